@@ -1,0 +1,28 @@
+import type { DescMethod, Message } from "@bufbuild/protobuf";
+import type { Cancellation } from "../runtime/cancellation.js";
+
+/** The largest request that either port reads. */
+export const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
+
+/** What a handler may know of a call, whatever its protocol. */
+export interface Call {
+  header(name: string): string | undefined;
+  /** Cancelled when the caller goes away or its deadline passes; never on success. */
+  readonly cancellation: Cancellation;
+}
+
+/** One RPC. Its handler validates the request, and throws nothing but ConnectError. */
+export type Route =
+  | { kind: "unary"; method: DescMethod; handle(request: Message, call: Call): Promise<Message> }
+  | { kind: "stream"; method: DescMethod; handle(request: Message, call: Call): AsyncIterable<Message> };
+
+/** The service, as its two ports see it. */
+export interface Api {
+  readonly routes: readonly Route[];
+  /** False while the database does not answer, and once draining has begun. */
+  ready(): boolean;
+  /** Turns unready, refuses new calls, and ends held calls and streams so that clients resume elsewhere. */
+  drain(): void;
+  /** Finishes commits and checkpoints, then closes the database. Call it after the ports have closed. */
+  close(): Promise<void>;
+}
