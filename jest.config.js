@@ -1,5 +1,5 @@
 /** @type {import("jest").Config} */
-module.exports = {
+const typescript = {
   transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2022" } }] },
   moduleNameMapper: {
     "^@weir/sdk$": "<rootDir>/sdk-ts/src/index.ts",
@@ -7,4 +7,26 @@ module.exports = {
     "^(\\.{1,2}/.*)\\.js$": "$1",
   },
   testMatch: ["**/*.test.ts"],
+};
+
+/** @type {import("jest").Config} */
+module.exports = {
+  testTimeout: 60_000,
+  // Integration tests mostly wait for other processes, so even two cores can run two files at once.
+  maxWorkers: Math.min(Math.max(require("node:os").availableParallelism() - 1, 2), 6),
+  projects: [
+    {
+      ...typescript,
+      displayName: "unit",
+      testPathIgnorePatterns: ["/node_modules/", "<rootDir>/integration-tests/"],
+    },
+    {
+      ...typescript,
+      displayName: "integration",
+      roots: ["<rootDir>/integration-tests"],
+      globalSetup: "<rootDir>/integration-tests/support/global-setup.ts",
+      globalTeardown: "<rootDir>/integration-tests/support/global-teardown.ts",
+      setupFilesAfterEnv: ["<rootDir>/integration-tests/support/after-env.ts"],
+    },
+  ],
 };

@@ -1,0 +1,51 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { GenericContainer, getContainerRuntimeClient, Wait } from "testcontainers";
+// Jest maps no module names in a global set-up, so this takes the built files.
+import { findMongod, startLocalMongodb } from "../../service/dist/mongod/index.js";
+
+declare global {
+  var stopTestMongodb: (() => Promise<unknown>) | undefined;
+}
+
+/** Gives all the test files one MongoDB, in WEIR_TEST_MONGODB_URI. */
+export default async function globalSetup() {
+  // Fetched here, where no test's time limit applies. The tests of `weir dev` need it even with Docker.
+  const binary = await findMongod(process.env.WEIR_MONGOD);
+  process.env.WEIR_TEST_MONGOD = binary;
+  if (process.env.WEIR_TEST_MONGODB_URI) return;
+
+  const hasDocker = await getContainerRuntimeClient().then(
+    () => true,
+    () => false,
+  );
+  const { uri, stop } = await (hasDocker ? inContainer() : inProcess(binary));
+  process.env.WEIR_TEST_MONGODB_URI = uri;
+  globalThis.stopTestMongodb = async () => {
+    // In watch mode the next round starts another.
+    delete process.env.WEIR_TEST_MONGODB_URI;
+    globalThis.stopTestMongodb = undefined;
+    await stop();
+  };
+}
+
+async function inContainer() {
+  const initiate = "try { rs.status() } catch { rs.initiate() }; quit(db.hello().isWritablePrimary ? 0 : 1)";
+  const container = await new GenericContainer("mongo:7.0")
+    .withCommand(["--replSet", "weir"])
+    .withExposedPorts(27017)
+    .withHealthCheck({ test: ["CMD", "mongosh", "--quiet", "--eval", initiate], interval: 1000, retries: 60 })
+    .withWaitStrategy(Wait.forHealthCheck())
+    .start();
+  return {
+    uri: `mongodb://${container.getHost()}:${container.getMappedPort(27017)}/?directConnection=true`,
+    stop: () => container.stop(),
+  };
+}
+
+async function inProcess(binary: string) {
+  const folder = await mkdtemp(join(tmpdir(), "weir-test-"));
+  const mongodb = await startLocalMongodb(binary, folder);
+  return { uri: mongodb.uri, stop: () => mongodb.stop().then(() => rm(folder, { recursive: true })) };
+}

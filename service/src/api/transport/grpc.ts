@@ -1,0 +1,120 @@
+import { promisify } from "node:util";
+import { toBinary, type Message } from "@bufbuild/protobuf";
+import {
+  Server,
+  ServerCredentials,
+  type sendUnaryData,
+  type ServerUnaryCall,
+  type ServerWritableStream,
+} from "@grpc/grpc-js";
+import { Cancellation } from "../../runtime/cancellation.js";
+import { MAX_REQUEST_BYTES, type Api, type Call, type Route } from "../route.js";
+import { dropWhenStalled } from "./drop-when-stalled.js";
+import { addHealth, addReflection } from "./grpc-discovery.js";
+import { toGrpcStatus } from "./grpc-status.js";
+import { address, listenError, type Port, type PortOptions } from "./port.js";
+import { decodeRequest } from "./requests.js";
+
+/** Serves the routes over gRPC, with reflection and the standard health service. */
+export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> {
+  const server = new Server({
+    // Past this, grpc-js answers RESOURCE_EXHAUSTED itself. The margin leaves most refusals to decodeRequest.
+    "grpc.max_receive_message_length": 4 * MAX_REQUEST_BYTES,
+    // Finds clients that vanished, whose polls would otherwise go on leasing tasks.
+    "grpc.keepalive_time_ms": 30_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.enable_channelz": 0,
+  });
+  for (const route of api.routes) register(server, route, options.stallMs);
+  const services = [...new Set(api.routes.map((route) => route.method.parent))];
+  addReflection(server, services);
+  const stopHealth = addHealth(server, services, () => api.ready());
+
+  const bind = promisify(server.bindAsync.bind(server));
+  const port = await bind(address(options), ServerCredentials.createInsecure()).catch((error: unknown) => {
+    stopHealth();
+    throw listenError("gRPC", options, error as Error);
+  });
+
+  async function close(graceMs: number): Promise<void> {
+    stopHealth();
+    await new Promise<unknown>((resolve) => {
+      setTimeout(resolve, graceMs).unref();
+      server.tryShutdown(resolve);
+    });
+    server.forceShutdown();
+  }
+  return { port, close };
+}
+
+function register(server: Server, route: Route, stallMs: number | undefined): void {
+  const { parent, name, output } = route.method;
+  const path = `/${parent.typeName}/${name}`;
+  const serialize = (message: Message): Buffer => {
+    const bytes = toBinary(output, message);
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  };
+  // Requests are decoded in the handler: grpc-js reports a deserializer's failure as INTERNAL.
+  const keepBytes = (bytes: Buffer): Buffer => bytes;
+  if (route.kind === "unary") {
+    const handler = (grpc: ServerUnaryCall<Buffer, Message>, respond: sendUnaryData<Message>): void =>
+      void answer(route, grpc, respond);
+    server.register(path, handler, serialize, keepBytes, "unary");
+  } else {
+    const handler = (grpc: ServerWritableStream<Buffer, Message>): void => void stream(route, grpc, stallMs);
+    server.register(path, handler, serialize, keepBytes, "serverStream");
+  }
+}
+
+class GrpcCall implements Call {
+  readonly cancellation = new Cancellation();
+  /** grpc-js reports every call as cancelled once its status has been sent. */
+  answered = false;
+
+  constructor(private readonly grpc: ServerUnaryCall<Buffer, Message>) {
+    grpc.on("cancelled", () => {
+      if (!this.answered) this.cancellation.cancel();
+    });
+  }
+
+  header(name: string): string | undefined {
+    const values = this.grpc.metadata.get(name);
+    return values.length === 0 ? undefined : values.join(", ");
+  }
+}
+
+async function answer(
+  route: Route & { kind: "unary" },
+  grpc: ServerUnaryCall<Buffer, Message>,
+  respond: sendUnaryData<Message>,
+): Promise<void> {
+  const call = new GrpcCall(grpc);
+  try {
+    respond(null, await route.handle(decodeRequest(route.method.input, grpc.request), call));
+  } catch (error) {
+    respond(toGrpcStatus(error));
+  }
+  call.answered = true;
+}
+
+async function stream(
+  route: Route & { kind: "stream" },
+  grpc: ServerWritableStream<Buffer, Message>,
+  stallMs: number | undefined,
+): Promise<void> {
+  const call = new GrpcCall(grpc);
+  let wake = (): void => undefined;
+  // A write to a cancelled call never calls back.
+  grpc.on("cancelled", () => wake());
+  try {
+    const messages = route.handle(decodeRequest(route.method.input, grpc.request), call);
+    for await (const message of dropWhenStalled(messages, call.cancellation, stallMs)) {
+      if (grpc.cancelled) break;
+      await new Promise<void>((resolve) => grpc.write(message, (wake = resolve)));
+    }
+    grpc.end();
+  } catch (error) {
+    grpc.emit("error", toGrpcStatus(error));
+  }
+  call.answered = true;
+}

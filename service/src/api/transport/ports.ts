@@ -1,0 +1,28 @@
+import type { Api } from "../route.js";
+import { listenGrpc } from "./grpc.js";
+import { listenHttp } from "./http.js";
+
+// Leaves time to close the database within the 10 s that Docker gives a container to stop.
+const SHUTDOWN_GRACE_MS = 5000;
+
+export interface Ports {
+  readonly grpcPort: number;
+  readonly httpPort: number;
+  close(): Promise<void>;
+}
+
+/** Opens both ports, or neither. */
+export async function openPorts(
+  api: Api,
+  { host, grpcPort, httpPort }: { host: string; grpcPort: number; httpPort: number },
+): Promise<Ports> {
+  const grpc = await listenGrpc(api, { host, port: grpcPort });
+  const http = await listenHttp(api, { host, port: httpPort }).catch(async (error: unknown) => {
+    await grpc.close(0);
+    throw error;
+  });
+  async function close(): Promise<void> {
+    await Promise.all([grpc.close(SHUTDOWN_GRACE_MS), http.close(SHUTDOWN_GRACE_MS)]);
+  }
+  return { grpcPort: grpc.port, httpPort: http.port, close };
+}

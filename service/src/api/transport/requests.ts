@@ -1,0 +1,25 @@
+import { fromBinary, type DescMessage, type Message } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { MAX_REQUEST_BYTES } from "../route.js";
+
+/** Far enough above the service's own ceilings on nesting that their clearer refusals come first. */
+export const READ_OPTIONS = { recursionLimit: 512 };
+
+// The libraries call these faults RESOURCE_EXHAUSTED and INTERNAL, which would invite a retry or blame the service.
+
+export function tooLarge(bytes: number): ConnectError {
+  return badRequest(`the request has ${bytes} bytes, and the limit is ${MAX_REQUEST_BYTES}`);
+}
+
+export function badRequest(message: string): ConnectError {
+  return new ConnectError(message, Code.InvalidArgument);
+}
+
+export function decodeRequest(schema: DescMessage, bytes: Uint8Array): Message {
+  if (bytes.length > MAX_REQUEST_BYTES) throw tooLarge(bytes.length);
+  try {
+    return fromBinary(schema, bytes, READ_OPTIONS);
+  } catch (error) {
+    throw badRequest(`the request is not a ${schema.typeName}: ${(error as Error).message}`);
+  }
+}

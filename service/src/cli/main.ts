@@ -1,0 +1,20 @@
+#!/usr/bin/env node
+import { Command } from "commander";
+import { addDev } from "./commands/dev.js";
+import { addServe } from "./commands/serve.js";
+import { redactCredentials } from "./redact.js";
+
+function writeError(text: string): void {
+  process.stderr.write(redactCredentials(text));
+}
+
+const program = new Command("weir")
+  .description("Durable workflows with budgets, idempotent dispatch and dependency waits, on MongoDB")
+  .configureOutput({ writeErr: writeError });
+addServe(program);
+addDev(program);
+
+program.parseAsync().catch((error: unknown) => {
+  writeError(`error: ${error instanceof Error ? error.message : String(error)}\n`);
+  process.exit(1);
+});

@@ -1,0 +1,51 @@
+import { setLogVerbosity, logVerbosity } from "@grpc/grpc-js";
+import { ConnectionString } from "mongodb-connection-string-url";
+import type { Logger } from "pino";
+import { openApi } from "../../api/open.js";
+import { openPorts } from "../../api/transport/ports.js";
+import type { Settings } from "../settings.js";
+
+const SHUTDOWN_LIMIT_MS = 25_000;
+
+/** Runs one replica until `untilStop` resolves, and shuts it down in order. */
+export async function runService(
+  mongodbUri: string,
+  settings: Settings,
+  log: Logger,
+  untilStop: () => Promise<string>,
+): Promise<void> {
+  // It would print its own version of a failure to listen.
+  if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
+  const named = databaseIn(mongodbUri);
+  const database = settings.mongodbDatabase ?? (named || "weir");
+  const api = await openApi({ mongodbUri, database, sweep: settings.sweep, log });
+  try {
+    const ports = await openPorts(api, settings);
+    const stopped = untilStop();
+    log.info(
+      { host: settings.host, grpcPort: ports.grpcPort, httpPort: ports.httpPort, database },
+      "listening",
+    );
+    log.info({ signal: await stopped }, "stopping");
+    setTimeout(() => {
+      log.error("gave up waiting for MongoDB; the other replicas, or the next start, will recover the work");
+      process.exit(1);
+    }, SHUTDOWN_LIMIT_MS).unref();
+    api.drain();
+    await ports.close();
+  } finally {
+    await api.close();
+  }
+}
+
+function databaseIn(uri: string): string {
+  try {
+    return decodeURIComponent(new ConnectionString(uri).pathname.slice(1));
+  } catch {
+    // The parser's message may quote the URI, password and all.
+    throw new Error(
+      "WEIR_MONGODB_URI (--mongodb-uri) is not a valid MongoDB URI. " +
+        "Any of : / ? # [ ] @ % in the user name or password must be percent-encoded.",
+    );
+  }
+}

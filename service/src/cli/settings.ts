@@ -1,0 +1,116 @@
+import { Option, type Command } from "commander";
+
+interface Setting<T> {
+  description: string;
+  /** As a user would type it. */
+  default?: string;
+  /** Only `weir dev` has it. */
+  devOnly?: true;
+  /** Throws what the value should have been. It must not repeat the value, which may hold a password. */
+  parse(text: string): T;
+}
+
+/** Every setting of the service. `grpcPort` is the flag --grpc-port and the variable WEIR_GRPC_PORT. */
+export const SETTINGS = {
+  mongodbUri: {
+    description: "A MongoDB replica set or sharded cluster, 7.0 or later",
+    parse: matching(/^mongodb(\+srv)?:\/\/./, "a URI that starts with mongodb:// or mongodb+srv://"),
+  },
+  mongodbDatabase: {
+    description: "The database; if unset, the one in the URI, or else weir",
+    parse: matching(
+      /^[^\s/\\."$*<>:|?]{1,63}$/,
+      'at most 63 characters, with no space and none of /\\."$*<>:|?',
+    ),
+  },
+  host: {
+    description: "The address that both ports listen on",
+    default: "127.0.0.1",
+    parse: matching(
+      /^([\w.-]+|[\da-f]*:[\da-f]*:[\da-f:.]*)$/i,
+      "a host name or an IP address, without a port",
+    ),
+  },
+  grpcPort: { description: "The gRPC port; 0 picks a free one", default: "7400", parse: port },
+  httpPort: {
+    description: "The Connect and gRPC-Web port; 0 picks a free one",
+    default: "7480",
+    parse: port,
+  },
+  logLevel: {
+    description: "The least that is logged: debug, info, warn, error or silent",
+    default: "info",
+    parse: oneOf("debug", "info", "warn", "error", "silent"),
+  },
+  sweep: {
+    description: "Whether to look for work that a crash left undone: on, or off for tests",
+    default: "on",
+    parse: (text: string): boolean => oneOf("on", "off")(text) === "on",
+  },
+  dataDir: {
+    description: "Where the local MongoDB keeps its data",
+    default: ".weir",
+    devOnly: true,
+    parse: String,
+  },
+  mongod: {
+    description: "The mongod to run; if unset, the one on the PATH, or else one that Weir fetches",
+    devOnly: true,
+    parse: String,
+  },
+} satisfies Record<string, Setting<unknown>>;
+
+type Table = typeof SETTINGS;
+export type Settings = {
+  [Key in keyof Table]:
+    ReturnType<Table[Key]["parse"]> | (Table[Key] extends { default: string } ? never : undefined);
+};
+
+/** The table's rows, with the names that users know them by. */
+export const DECLARED = Object.entries<Setting<unknown>>(SETTINGS).map(([key, setting]) => {
+  const words = key.split(/(?=[A-Z])/);
+  return {
+    ...setting,
+    key,
+    flag: `--${words.join("-").toLowerCase()}`,
+    variable: `WEIR_${words.join("_").toUpperCase()}`,
+  };
+});
+
+export function addSettings(command: Command): Command {
+  for (const setting of DECLARED) {
+    if (setting.devOnly && command.name() !== "dev") continue;
+    const option = new Option(`${setting.flag} <value>`, setting.description).env(setting.variable);
+    command.addOption(option.default(setting.default, setting.default));
+  }
+  return command;
+}
+
+/** Checks what commander gathered. An empty value counts as unset, as Compose files and shells produce them. */
+export function parseSettings(given: Record<string, string | undefined>): Settings {
+  const entries = DECLARED.map((setting) => {
+    const text = given[setting.key] || setting.default;
+    try {
+      return [setting.key, text === undefined ? undefined : setting.parse(text)];
+    } catch (cause) {
+      throw new Error(`${setting.variable} (${setting.flag}) must be ${(cause as Error).message}`, { cause });
+    }
+  });
+  return Object.fromEntries(entries) as Settings;
+}
+
+function matching(pattern: RegExp, expected: string): (text: string) => string {
+  return (text) => {
+    if (!pattern.test(text)) throw new Error(expected);
+    return text;
+  };
+}
+
+function oneOf(...choices: string[]): (text: string) => string {
+  return matching(new RegExp(`^(${choices.join("|")})$`), `one of ${choices.join(", ")}`);
+}
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65535) throw new Error("a port number from 0 to 65535");
+  return Number(text);
+}
