@@ -1,1 +1,35 @@
-export {};
+export { LosslessNumber } from "lossless-json";
+export type { Budget } from "./budget.js";
+export type {
+  Definition,
+  ModeOptions,
+  RetryPolicy,
+  StepOptions,
+  WaitOptions,
+  WorkflowRef,
+} from "./builder/draft.js";
+export type { ForEachOptions, ForEachResult } from "./builder/steps/for-each.js";
+export type { StartOptions } from "./builder/steps/start-workflows.js";
+export type { TaskOptions } from "./builder/steps/task.js";
+export type { SignalWaitOptions } from "./builder/steps/wait-for-signals.js";
+export type { RunSource, RunsSource } from "./builder/steps/wait-for-workflows.js";
+export { type Workflow, workflow } from "./builder/workflow.js";
+export type { DispatchOptions } from "./client/dispatcher.js";
+export { RunCancelledError, RunFailedError } from "./client/result.js";
+export type {
+  CallOptions,
+  DispatchedRun,
+  RunHandle,
+  RunUpdate,
+  SignalOptions,
+  WatchOptions,
+} from "./client/run-handle.js";
+export type { BudgetUsage, Failure, RunInfo, RunStatus, TaskProgress, Wait } from "./client/run-info.js";
+export { type ListOptions, type RegisterOptions, Weir } from "./client/weir.js";
+export { type BudgetBreach, BudgetExceededError, type ErrorCode, WeirError } from "./errors.js";
+export { type Handler, handler, PermanentError, ReleaseTask, type Task } from "./handler.js";
+export { parseJson, stringifyJson } from "./json.js";
+export type { RunEvent } from "./proto.js";
+export type { ConnectionOptions } from "./transport/options.js";
+export type { WorkerOptions } from "./worker/options.js";
+export type { StopOptions, Worker } from "./worker/worker.js";

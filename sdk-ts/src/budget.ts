@@ -1,0 +1,45 @@
+import { create } from "@bufbuild/protobuf";
+import { checkInteger, checkKeys, ifSet } from "./checks.js";
+import type { BudgetBreach } from "./errors.js";
+import * as pb from "./proto.js";
+
+/** Limits on one run. Unset means no limit; 0 means that none is allowed. */
+export interface Budget {
+  /** Completed steps of any kind. A whole for-each is one. */
+  maxTransitions?: number;
+  /** The items of any one for-each. */
+  maxForEachItems?: number;
+  /** UTF-8 bytes of the state as compact JSON. */
+  maxStateBytes?: number;
+  /** The summed cost of tasks and items. */
+  maxCostUnits?: number;
+  /** Runs that this run starts, over all its steps. */
+  maxStartedWorkflows?: number;
+}
+
+const COUNT_LIMITS = ["maxTransitions", "maxForEachItems", "maxStateBytes", "maxStartedWorkflows"] as const;
+
+export function encodeBudget(budget: Budget): pb.Budget {
+  checkKeys("a budget", budget, [...COUNT_LIMITS, "maxCostUnits"]);
+  const message = create(pb.BudgetSchema);
+  for (const name of COUNT_LIMITS) {
+    const limit = budget[name];
+    if (limit !== undefined) message[name] = checkInteger(name, limit, 0, 2 ** 31 - 1);
+  }
+  message.maxCostUnits = ifSet(budget.maxCostUnits, (limit) =>
+    BigInt(checkInteger("maxCostUnits", limit, 0, Number.MAX_SAFE_INTEGER)),
+  );
+  return message;
+}
+
+export function decodeBudget(message: pb.Budget | undefined): Budget {
+  const budget: Budget = {};
+  for (const name of [...COUNT_LIMITS, "maxCostUnits"] as const) {
+    if (message?.[name] !== undefined) budget[name] = Number(message[name]);
+  }
+  return budget;
+}
+
+export function decodeBreach({ limitName, limit, needed }: pb.BudgetExceeded): BudgetBreach {
+  return { limitName, limit: Number(limit), needed: Number(needed) };
+}

@@ -1,0 +1,37 @@
+import { invalid } from "./errors.js";
+
+/** The longest delay that `setTimeout` honours. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** Types do not catch every misspelt option, and a misspelt limit must not mean "no limit". */
+export function checkKeys<T extends object>(what: string, options: T, known: readonly (keyof T)[]): void {
+  if (typeof options !== "object" || options === null) throw invalid(`${what} must be an object`);
+  for (const key of Object.keys(options)) {
+    if (!known.includes(key as keyof T)) {
+      throw invalid(`${what} has no option "${key}"; it takes ${known.join(", ")}`);
+    }
+  }
+}
+
+export function checkInteger(what: string, value: number, min: number, max: number): number {
+  if (!Number.isInteger(value) || value < min || value > max) {
+    throw invalid(`${what} must be a whole number from ${min} to ${max}, not ${String(value)}`);
+  }
+  return value;
+}
+
+export function checkName(what: string, name: string): string {
+  if (typeof name !== "string" || name === "" || Buffer.byteLength(name) > 256) {
+    throw invalid(`${what} must be a string of 1 to 256 bytes`);
+  }
+  return name;
+}
+
+export function checkCost(what: string, costUnits: number): bigint {
+  return BigInt(checkInteger(what, costUnits, 0, 1e12));
+}
+
+/** Converts a value that was set, and leaves one that was not. */
+export function ifSet<T, U>(value: T | undefined, convert: (value: T) => U): U | undefined {
+  return value === undefined ? undefined : convert(value);
+}

@@ -1,0 +1,104 @@
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { WeirError } from "../errors.js";
+import * as pb from "../proto.js";
+import { callError } from "../transport/call-error.js";
+import type { Connection } from "../transport/connection.js";
+import { encode, inBatches } from "../transport/messages.js";
+
+const methods = pb.WorkflowService.method;
+
+type Kind = "dispatch" | "signal" | "getRun";
+type Request<K extends Kind> = MessageInitShape<(typeof methods)[K]["input"]>;
+type Response<K extends Kind> = MessageShape<(typeof methods)[K]["output"]>;
+
+interface Call {
+  kind: Kind;
+  request: Uint8Array;
+  timeoutMs: number;
+  signal: AbortSignal | undefined;
+  resolve(response: unknown): void;
+  reject(error: unknown): void;
+}
+
+/** Sends the calls of one turn of the event loop as one request. */
+export class Batcher {
+  private queued: Call[] = [];
+
+  constructor(private readonly connection: Connection) {}
+
+  /** Makes the call, and repeats it while it fails for a passing reason. */
+  async call<K extends Kind>(kind: K, init: Request<K>, signal?: AbortSignal): Promise<Response<K>> {
+    // Encoded alone, so that a call that cannot be encoded fails alone.
+    const request = encode<(typeof methods)[K]["input"]>(methods[kind].input, init);
+    const timeoutMs = this.connection.settings.attemptTimeoutMs + Number(init.wait?.seconds ?? 0) * 1000;
+    const attempt = (): Promise<unknown> =>
+      new Promise((resolve, reject) => {
+        if (this.queued.push({ kind, request, timeoutMs, signal, resolve, reject }) === 1) {
+          setImmediate(() => this.flush());
+        }
+      });
+    return (await this.connection.retrying(attempt, signal)) as Response<K>;
+  }
+
+  private flush(): void {
+    const calls = this.queued.filter(({ signal, reject }) => {
+      if (signal?.aborted) reject(signal.reason);
+      return !signal?.aborted;
+    });
+    this.queued = [];
+    for (const batch of inBatches(calls, (call) => call.request.length)) {
+      if (batch.length === 1) this.sendAlone(batch[0] as Call);
+      else void this.sendTogether(batch);
+    }
+  }
+
+  private sendAlone(call: Call): void {
+    this.connection
+      .unary<DescMessage>(methods[call.kind], call.request, call)
+      .then(call.resolve, call.reject);
+  }
+
+  private async sendTogether(calls: Call[]): Promise<void> {
+    const unanswered = new Map(calls.entries());
+    const timeoutMs = Math.max(...calls.map((call) => call.timeoutMs));
+    const signals = new Set(calls.flatMap((call) => call.signal ?? []));
+    const abandoned = signals.size > 0 ? new AbortController() : undefined;
+    // One caller's abort must not cancel the others' calls, so the request lives until nobody waits for it.
+    const onAbort = (): void => {
+      for (const [index, call] of unanswered) {
+        if (!call.signal?.aborted) continue;
+        call.reject(call.signal.reason);
+        unanswered.delete(index);
+      }
+      if (unanswered.size === 0) abandoned?.abort();
+    };
+    for (const signal of signals) signal.addEventListener("abort", onAbort);
+    try {
+      const options = { timeoutMs, signal: abandoned?.signal };
+      for await (const { answers } of this.connection.stream(methods.batch, encodeBatch(calls), options)) {
+        for (const { index, answer } of answers) {
+          const call = unanswered.get(index);
+          unanswered.delete(index);
+          if (answer.case !== "error") call?.resolve(answer.value);
+          else call?.reject(callError(answer.value.code, answer.value.message, answer.value.budget));
+        }
+        if (unanswered.size === 0 && [...signals].some((signal) => signal.aborted)) return;
+      }
+      if (unanswered.size > 0) throw new WeirError("unavailable", "the batch ended without an answer");
+    } catch (error) {
+      for (const call of unanswered.values()) call.reject(error);
+    } finally {
+      for (const signal of signals) signal.removeEventListener("abort", onAbort);
+    }
+  }
+}
+
+function encodeBatch(calls: Call[]): Uint8Array {
+  const writer = new BinaryWriter();
+  for (const { kind, request } of calls) {
+    writer.tag(pb.BatchRequestSchema.field.calls.number, WireType.LengthDelimited).fork();
+    writer.tag(pb.BatchCallSchema.field[kind].number, WireType.LengthDelimited).bytes(request).join();
+  }
+  return writer.finish();
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Duration } from "@bufbuild/protobuf/wkt";
+import { type Budget, encodeBudget } from "../budget.js";
+import { type Definition, encodeRef, isDefinition, type WorkflowRef } from "../builder/draft.js";
+import { checkKeys, ifSet } from "../checks.js";
+import { hasCode, invalid } from "../errors.js";
+import { stringifyJson } from "../json.js";
+import type * as pb from "../proto.js";
+import type { Batcher } from "./batcher.js";
+import { runOf } from "./result.js";
+import type { CallOptions } from "./run-handle.js";
+
+export interface DispatchOptions extends CallOptions {
+  /** A key that is in use returns its run, and starts nothing. */
+  idempotencyKey?: string;
+  /** Fail with "already_exists" where `mismatch` would have been true. */
+  rejectMismatch?: boolean;
+  /** For finding the run with `list`. */
+  labels?: Record<string, string>;
+  /** The limits set here replace the definition's, for this run. */
+  budget?: Budget;
+}
+
+type Target = MessageInitShape<typeof pb.DispatchRequestSchema>["target"];
+
+const KEYS = ["idempotencyKey", "rejectMismatch", "labels", "budget", "signal"] as const;
+
+/** Dispatches, naming by its hash each definition that the service is known to have. */
+export class Dispatcher {
+  private readonly hashes = new WeakMap<Definition, string>();
+
+  constructor(private readonly batcher: Batcher) {}
+
+  async dispatch(
+    workflow: Definition | WorkflowRef,
+    input: unknown,
+    options: DispatchOptions,
+    wait?: Duration,
+  ): Promise<pb.DispatchResponse> {
+    checkKeys("a dispatch", options, KEYS);
+    const { idempotencyKey: givenKey, rejectMismatch, labels, signal } = options;
+    // On the wire an empty key means none, which would make a retry start a second run.
+    if (givenKey !== undefined && !givenKey) throw invalid("idempotencyKey must not be blank");
+    const idempotencyKey = givenKey ?? randomUUID();
+    const initialState = { case: "inputJson", value: stringifyJson(input, "input") } as const;
+    const budget = ifSet(options.budget, encodeBudget);
+    const send = (target: Target): Promise<pb.DispatchResponse> =>
+      this.batcher.call(
+        "dispatch",
+        { target, initialState, idempotencyKey, rejectMismatch, labels, budget, wait },
+        signal,
+      );
+    const response = await (isDefinition(workflow)
+      ? this.sendDefinition(workflow, send)
+      : send({ case: "workflow", value: encodeRef(workflow) }));
+    // Only an earlier attempt of this very call can have used a generated key.
+    response.created ||= givenKey === undefined;
+    return response;
+  }
+
+  private async sendDefinition(
+    workflow: Definition,
+    send: (target: Target) => Promise<pb.DispatchResponse>,
+  ): Promise<pb.DispatchResponse> {
+    const hash = this.hashes.get(workflow);
+    if (hash !== undefined) {
+      try {
+        return await send({ case: "definitionHash", value: hash });
+      } catch (error) {
+        if (!hasCode(error, "not_found")) throw error;
+        this.hashes.delete(workflow);
+      }
+    }
+    const response = await send({ case: "definition", value: workflow.definition });
+    // A run that already held the key may have any other definition.
+    if (response.created) this.hashes.set(workflow, runOf(response).definitionHash);
+    return response;
+  }
+}

@@ -1,0 +1,45 @@
+import type { status } from "@grpc/grpc-js";
+
+/** A gRPC status code in lower case, such as "not_found". */
+export type ErrorCode = Lowercase<Exclude<keyof typeof status, "OK">>;
+
+/** A limit that was, or would have been, broken. */
+export interface BudgetBreach {
+  /** Such as "max_cost_units". */
+  limitName: string;
+  limit: number;
+  needed: number;
+}
+
+/** A call failed, or the SDK refused its arguments. */
+export class WeirError extends Error {
+  override name = "WeirError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** A dispatch or a signal was refused, because it would break a limit. */
+export class BudgetExceededError extends WeirError {
+  override name = "BudgetExceededError";
+
+  constructor(
+    message: string,
+    readonly budget: BudgetBreach,
+  ) {
+    super("failed_precondition", message);
+  }
+}
+
+export function invalid(message: string): WeirError {
+  return new WeirError("invalid_argument", message);
+}
+
+export function hasCode(error: unknown, code: ErrorCode): boolean {
+  return error instanceof WeirError && error.code === code;
+}

@@ -1,0 +1,62 @@
+import type { Duration } from "@bufbuild/protobuf/wkt";
+import { checkInteger, checkKeys, checkName } from "./checks.js";
+import { toDuration } from "./duration.js";
+import { invalid } from "./errors.js";
+
+/** One attempt at a task, as its handler sees it. */
+export interface Task<Item = unknown> {
+  /** The same for every attempt: pass it to other services as their idempotency key. */
+  readonly id: string;
+  readonly runId: string;
+  readonly step: string;
+  /** Starts at 1. */
+  readonly attempt: number;
+  /** The item of a for-each. Undefined in a plain step. */
+  readonly item: Item;
+  readonly itemIndex: number;
+  /** Aborts when the lease is lost, the attempt times out, or the worker stops waiting for it. */
+  readonly signal: AbortSignal;
+  /** Adds to what this attempt really cost. The sum is charged in place of the declared cost. */
+  reportCost(costUnits: number): void;
+}
+
+/** An object to merge into the state, or nothing. */
+export type Output = object | void;
+
+/** Declared once, for both the steps that use it and the workers that serve it. */
+export interface Handler<State = never, Out extends Output = Output, Item = never, Name = string> {
+  readonly name: Name;
+  readonly costUnits: number | undefined;
+  readonly run: (state: State, task: Task<Item>) => Out | PromiseLike<Out>;
+}
+
+/** Declares a handler. Annotate `state` with the keys that it needs; its output's type is inferred. */
+export function handler<Name extends string, State = object, Out extends Output = void, Item = unknown>(
+  declaration: Name | { name: Name; costUnits?: number },
+  run: (state: State, task: Task<Item>) => Out | PromiseLike<Out>,
+): Handler<State, Out, Item, Name> {
+  const options = typeof declaration === "string" ? { name: declaration } : declaration;
+  checkKeys("a handler", options, ["name", "costUnits"]);
+  const { name, costUnits } = options;
+  checkName("a handler's name", name);
+  if (costUnits === 0) throw invalid(`handler "${name}" cannot cost 0; set costUnits: 0 on its step`);
+  if (costUnits !== undefined) checkInteger("a handler's costUnits", costUnits, 1, 1e12);
+  if (typeof run !== "function") throw invalid(`handler "${name}" needs a function`);
+  return Object.freeze({ name, costUnits, run });
+}
+
+/** Thrown by a handler to fail its task without another attempt. */
+export class PermanentError extends Error {
+  override name = "PermanentError";
+}
+
+/** Thrown by a handler to hand its task back for later, without using up an attempt. */
+export class ReleaseTask extends Error {
+  override name = "ReleaseTask";
+  readonly after: Duration;
+
+  constructor({ afterMs = 0 }: { afterMs?: number } = {}) {
+    super(`the task was released for ${afterMs} ms`);
+    this.after = toDuration("afterMs", afterMs);
+  }
+}

@@ -1,0 +1,200 @@
+import { setMaxListeners } from "node:events";
+import {
+  type DescMessage,
+  type DescMethod,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+} from "@bufbuild/protobuf";
+import { Client, connectivityState, type ServiceError } from "@grpc/grpc-js";
+import { WeirError } from "../errors.js";
+import { Backoff } from "./backoff.js";
+import { fromGrpcError, isTransient } from "./call-error.js";
+import { encode } from "./messages.js";
+import { type ConnectionOptions, resolveOptions, type Settings } from "./options.js";
+
+/** How long an address that has failed a call is passed over, while others are fine. */
+const AVOID_MS = 5000;
+
+type Method<Output extends DescMessage> = Pick<DescMethod, "parent" | "name"> & { output: Output };
+
+export interface AttemptOptions {
+  /** Infinity for none. Defaults to the attempt timeout. */
+  timeoutMs?: number;
+  /** Cancels the call. */
+  signal?: AbortSignal;
+}
+
+interface Endpoint {
+  address: string;
+  client: Client;
+  avoidUntilMs: number;
+}
+
+/** Calls, spread over the service's addresses. */
+export class Connection {
+  readonly settings: Settings;
+  private readonly endpoints: Endpoint[];
+  private readonly closing = new AbortController();
+  private readonly calls = new Set<{ cancel(): void }>();
+  private turn = 0;
+
+  constructor(options: ConnectionOptions) {
+    this.settings = resolveOptions(options);
+    const { addresses, credentials, channelOptions } = this.settings;
+    this.endpoints = addresses.map((address) => ({
+      address,
+      client: new Client(address, credentials, channelOptions),
+      avoidUntilMs: 0,
+    }));
+    setMaxListeners(0, this.closed);
+  }
+
+  get closed(): AbortSignal {
+    return this.closing.signal;
+  }
+
+  unary<Output extends DescMessage>(
+    method: Method<Output>,
+    request: Uint8Array,
+    options: AttemptOptions = {},
+  ): Promise<MessageShape<Output>> {
+    return new Promise((resolve, reject) => {
+      const endpoint = this.pick(options);
+      const call = endpoint.client.makeUnaryRequest(
+        pathOf(method),
+        asBuffer,
+        (bytes) => fromBinary<Output>(method.output, bytes),
+        request,
+        this.settings.metadata(),
+        { deadline: this.deadline(options) },
+        (error, response) => {
+          forget();
+          if (error) reject(this.failure(endpoint, error, options));
+          else resolve(response as MessageShape<Output>);
+        },
+      );
+      const forget = this.track(call, options);
+    });
+  }
+
+  /** With `silenceMs`, fails if it has to wait that long for a message. Leaving the loop cancels the call. */
+  async *stream<Output extends DescMessage>(
+    method: Method<Output>,
+    request: Uint8Array,
+    options: AttemptOptions & { silenceMs?: number } = {},
+  ): AsyncGenerator<MessageShape<Output>, void> {
+    const endpoint = this.pick(options);
+    const call = endpoint.client.makeServerStreamRequest(
+      pathOf(method),
+      asBuffer,
+      (bytes) => fromBinary<Output>(method.output, bytes),
+      request,
+      this.settings.metadata(),
+      { deadline: this.deadline(options) },
+    );
+    const forget = this.track(call, options);
+    // The cancellation below raises an error after the loop has stopped listening.
+    call.on("error", () => {});
+    const { silenceMs } = options;
+    const startTimer = (): NodeJS.Timeout | undefined =>
+      silenceMs === undefined
+        ? undefined
+        : setTimeout(
+            () => call.destroy(new WeirError("unavailable", `silent for ${silenceMs} ms`)),
+            silenceMs,
+          );
+    let timer = startTimer();
+    try {
+      for await (const message of call) {
+        clearTimeout(timer);
+        yield message as MessageShape<Output>;
+        timer = startTimer();
+      }
+    } catch (error) {
+      throw this.failure(endpoint, error as ServiceError | WeirError, options);
+    } finally {
+      clearTimeout(timer);
+      forget();
+      call.cancel();
+    }
+  }
+
+  /** A unary call that is safe to repeat, with its retries. */
+  call<Input extends DescMessage, Output extends DescMessage>(
+    method: Method<Output> & { input: Input },
+    init: MessageInitShape<Input>,
+    signal: AbortSignal | undefined,
+  ): Promise<MessageShape<Output>> {
+    const request = encode<Input>(method.input, init);
+    return this.retrying(() => this.unary<Output>(method, request, { signal }), signal);
+  }
+
+  backoff(signal: AbortSignal | undefined): Backoff {
+    return new Backoff(this.settings.retryForMs, [this.closed, signal]);
+  }
+
+  /** Repeats an attempt, which must be safe to repeat, while it fails for a passing reason. */
+  async retrying<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    let backoff: Backoff | undefined;
+    for (;;) {
+      try {
+        return await attempt();
+      } catch (error) {
+        await (backoff ??= this.backoff(signal)).after(error);
+      }
+    }
+  }
+
+  close(): void {
+    if (this.closed.aborted) return;
+    this.closing.abort(new WeirError("cancelled", "the client was closed"));
+    for (const call of this.calls) call.cancel();
+    for (const { client } of this.endpoints) client.close();
+  }
+
+  private pick({ signal }: AttemptOptions): Endpoint {
+    this.closed.throwIfAborted();
+    signal?.throwIfAborted();
+    const next = (): Endpoint => this.endpoints[this.turn++ % this.endpoints.length] as Endpoint;
+    for (let tried = 0; tried < this.endpoints.length; tried++) {
+      const endpoint = next();
+      const state = endpoint.client.getChannel().getConnectivityState(false);
+      if (state !== connectivityState.TRANSIENT_FAILURE && endpoint.avoidUntilMs <= performance.now()) {
+        return endpoint;
+      }
+    }
+    return next();
+  }
+
+  private deadline({ timeoutMs = this.settings.attemptTimeoutMs }: AttemptOptions): number {
+    return Date.now() + timeoutMs;
+  }
+
+  private track(call: { cancel(): void }, { signal }: AttemptOptions): () => void {
+    const cancel = (): void => call.cancel();
+    this.calls.add(call);
+    signal?.addEventListener("abort", cancel);
+    return () => {
+      this.calls.delete(call);
+      signal?.removeEventListener("abort", cancel);
+    };
+  }
+
+  private failure(endpoint: Endpoint, cause: ServiceError | WeirError, { signal }: AttemptOptions): Error {
+    if (signal?.aborted) return signal.reason as Error;
+    if (this.closed.aborted) return this.closed.reason as Error;
+    const error = cause instanceof WeirError ? cause : fromGrpcError(cause);
+    if (!isTransient(error)) return error;
+    endpoint.avoidUntilMs = performance.now() + AVOID_MS;
+    return new WeirError(error.code, `${endpoint.address}: ${error.message}`);
+  }
+}
+
+function pathOf(method: Method<DescMessage>): string {
+  return `/${method.parent.typeName}/${method.name}`;
+}
+
+function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}

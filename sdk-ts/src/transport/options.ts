@@ -1,0 +1,113 @@
+import { type ChannelCredentials, type ChannelOptions, credentials, Metadata } from "@grpc/grpc-js";
+import { checkInteger, checkKeys, MAX_TIMER_MS } from "../checks.js";
+import { invalid } from "../errors.js";
+
+export interface ConnectionOptions {
+  /** "host:port", or several, which take turns. Defaults to WEIR_ADDRESS, else "127.0.0.1:7400". */
+  address?: string | readonly string[];
+  namespace?: string;
+  /** True trusts the system's authorities. Certificates and the key are PEM. */
+  tls?: boolean | { ca?: string | Buffer; cert?: string | Buffer; key?: string | Buffer };
+  /** Sent as a bearer token. A function is asked before every call. */
+  token?: string | (() => string);
+  /** Further headers for every call. */
+  metadata?: Record<string, string>;
+  /** How long a call is retried after its first failure. Defaults to 2 minutes. */
+  retryForMs?: number;
+  /** How long one attempt may take, beyond any time that it asks to be held. Defaults to 15 s. */
+  attemptTimeoutMs?: number;
+  /** How long a watch may hear nothing before it reconnects. Defaults to 35 s: two missed heartbeats. */
+  watchSilenceMs?: number;
+  /** Overrides for the channels of grpc-js. */
+  channelOptions?: ChannelOptions;
+}
+
+export interface Settings {
+  addresses: string[];
+  credentials: ChannelCredentials;
+  channelOptions: ChannelOptions;
+  metadata: () => Metadata;
+  retryForMs: number;
+  attemptTimeoutMs: number;
+  watchSilenceMs: number;
+}
+
+const CHANNEL_OPTIONS: ChannelOptions = {
+  "grpc.keepalive_time_ms": 20_000,
+  "grpc.keepalive_timeout_ms": 10_000,
+  // The default grows to 2 minutes, which would outlast the retries.
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 2000,
+  // One answer to a batch can hold many states.
+  "grpc.max_receive_message_length": -1,
+  "grpc-node.flow_control_window": 4 * 1024 * 1024,
+  "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
+  "grpc.enable_retries": 0,
+  "grpc.enable_channelz": 0,
+  // A proxy that was set up for the web would also be asked for loopback and cluster addresses.
+  "grpc.enable_http_proxy": 0,
+};
+
+export function resolveOptions(options: ConnectionOptions): Settings {
+  checkKeys("the client", options, [
+    "address",
+    "namespace",
+    "tls",
+    "token",
+    "metadata",
+    "retryForMs",
+    "attemptTimeoutMs",
+    "watchSilenceMs",
+    "channelOptions",
+  ]);
+  const { retryForMs = 120_000, attemptTimeoutMs = 15_000, watchSilenceMs = 35_000 } = options;
+  return {
+    addresses: parseAddresses(options.address ?? (process.env.WEIR_ADDRESS || "127.0.0.1:7400")),
+    credentials: createCredentials(options.tls),
+    channelOptions: { ...CHANNEL_OPTIONS, ...options.channelOptions },
+    metadata: createMetadata(options),
+    retryForMs:
+      retryForMs === Infinity ? retryForMs : checkInteger("retryForMs", retryForMs, 0, MAX_TIMER_MS),
+    attemptTimeoutMs: checkInteger("attemptTimeoutMs", attemptTimeoutMs, 1, 3_600_000),
+    watchSilenceMs: checkInteger("watchSilenceMs", watchSilenceMs, 1, MAX_TIMER_MS),
+  };
+}
+
+function parseAddresses(given: string | readonly string[]): string[] {
+  const addresses = (typeof given === "string" ? given.split(",") : given).map((address) => address.trim());
+  if (addresses.length === 0) throw invalid("address must name at least one host:port");
+  for (const address of addresses) {
+    if (address === "" || /^(https?|grpcs?):\/\//.test(address)) {
+      throw invalid(`an address is the host:port of the gRPC port, not "${address}"`);
+    }
+  }
+  return addresses;
+}
+
+function createCredentials(tls: ConnectionOptions["tls"]): ChannelCredentials {
+  if (!tls) return credentials.createInsecure();
+  if (tls === true) return credentials.createSsl();
+  checkKeys("tls", tls, ["ca", "cert", "key"]);
+  const [ca, key, cert] = [tls.ca, tls.key, tls.cert].map((pem) => (pem ? Buffer.from(pem) : null));
+  return credentials.createSsl(ca, key, cert);
+}
+
+function setHeader(metadata: Metadata, name: string, value: string): Metadata {
+  try {
+    metadata.set(name, value);
+    return metadata;
+  } catch {
+    // The library's own message would quote the value, which may be a secret.
+    throw invalid(`header "${name}" has an invalid name, or a value that is not printable ASCII`);
+  }
+}
+
+function createMetadata({ metadata: headers = {}, namespace, token }: ConnectionOptions): () => Metadata {
+  const metadata = new Metadata();
+  for (const [name, value] of Object.entries(headers)) setHeader(metadata, name, value);
+  if (namespace !== undefined) setHeader(metadata, "weir-namespace", namespace);
+  if (typeof token === "function")
+    return () => setHeader(metadata.clone(), "authorization", `Bearer ${token()}`);
+  if (token !== undefined) setHeader(metadata, "authorization", `Bearer ${token}`);
+  return () => metadata;
+}
