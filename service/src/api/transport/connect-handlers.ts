@@ -5,6 +5,7 @@ import { Cancellation } from "../../runtime/cancellation.js";
 import { MAX_REQUEST_BYTES, type Call, type Route } from "../route.js";
 import { dropWhenStalled } from "./drop-when-stalled.js";
 import { READ_OPTIONS } from "./requests.js";
+import { sendableError } from "./sendable-error.js";
 
 /** The routes as Connect and gRPC-Web handlers, by path. */
 export function connectHandlers(routes: readonly Route[], stallMs?: number): Map<string, UniversalHandler> {
@@ -15,23 +16,46 @@ export function connectHandlers(routes: readonly Route[], stallMs?: number): Map
     jsonOptions: { ...READ_OPTIONS, ignoreUnknownFields: false },
   });
   for (const route of routes) {
-    if (route.kind === "unary") {
-      router.rpc(route.method as DescMethodUnary, async (request: Message, context: HandlerContext) => {
-        const call = new ConnectCall(context);
-        return route.handle(request, call).finally(() => (call.answered = true));
-      });
-    } else {
-      router.rpc(
-        route.method as DescMethodServerStreaming,
-        async function* (request: Message, context: HandlerContext) {
-          const call = new ConnectCall(context);
-          yield* dropWhenStalled(route.handle(request, call), call.cancellation, stallMs);
-          call.answered = true;
-        },
+    const { method } = route;
+    if (route.kind === "unary")
+      router.rpc(method as DescMethodUnary, (request, context) => answer(route, request, context));
+    else
+      router.rpc(method as DescMethodServerStreaming, (request, context) =>
+        stream(route, request, context, stallMs),
       );
-    }
   }
   return new Map(router.handlers.map((handler) => [handler.requestPath, handler]));
+}
+
+async function answer(
+  route: Route & { kind: "unary" },
+  request: Message,
+  context: HandlerContext,
+): Promise<Message> {
+  const call = new ConnectCall(context);
+  try {
+    return await route.handle(request, call);
+  } catch (error) {
+    throw sendableError(error);
+  } finally {
+    call.answered = true;
+  }
+}
+
+async function* stream(
+  route: Route & { kind: "stream" },
+  request: Message,
+  context: HandlerContext,
+  stallMs: number | undefined,
+): AsyncGenerator<Message> {
+  const call = new ConnectCall(context);
+  try {
+    yield* dropWhenStalled(route.handle(request, call), call.cancellation, stallMs);
+  } catch (error) {
+    throw sendableError(error);
+  } finally {
+    call.answered = true;
+  }
 }
 
 class ConnectCall implements Call {

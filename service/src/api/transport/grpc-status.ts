@@ -1,26 +1,22 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { anyPack, AnySchema } from "@bufbuild/protobuf/wkt";
-import { Code, ConnectError } from "@connectrpc/connect";
+import type { ConnectError } from "@connectrpc/connect";
 import { Metadata, type StatusObject } from "@grpc/grpc-js";
-
-// Clients commonly refuse trailers above 8 KiB, and percent-encoding can triple the message.
-const MAX_MESSAGE_BYTES = 1500;
+import { sendableError } from "./sendable-error.js";
 
 export function toGrpcStatus(reason: unknown): StatusObject {
-  const error = ConnectError.from(reason, Code.Internal);
-  // Going through UTF-8 also replaces lone surrogates, on which grpc-js would throw.
-  const message = Buffer.from(error.rawMessage).toString("utf8", 0, MAX_MESSAGE_BYTES);
+  const error = sendableError(reason);
   const metadata = new Metadata();
-  if (error.details.length > 0) metadata.set("grpc-status-details-bin", richStatus(error, message));
-  return { code: error.code.valueOf(), details: message, metadata };
+  if (error.details.length > 0) metadata.set("grpc-status-details-bin", richStatus(error));
+  return { code: error.code.valueOf(), details: error.rawMessage, metadata };
 }
 
 /** A google.rpc.Status, whose three fields do not justify generating it. */
-function richStatus(error: ConnectError, message: string): Buffer {
+function richStatus(error: ConnectError): Buffer {
   const writer = new BinaryWriter();
   writer.tag(1, WireType.Varint).int32(error.code);
-  writer.tag(2, WireType.LengthDelimited).string(message);
+  writer.tag(2, WireType.LengthDelimited).string(error.rawMessage);
   for (const detail of error.details) {
     const any =
       "desc" in detail

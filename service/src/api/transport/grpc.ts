@@ -17,13 +17,13 @@ import { decodeRequest } from "./requests.js";
 
 /** Serves the routes over gRPC, with reflection and the standard health service. */
 export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> {
+  // Channelz stays on: without it, forceShutdown closes no connections.
   const server = new Server({
     // Past this, grpc-js answers RESOURCE_EXHAUSTED itself. The margin leaves most refusals to decodeRequest.
     "grpc.max_receive_message_length": 4 * MAX_REQUEST_BYTES,
     // Finds clients that vanished, whose polls would otherwise go on leasing tasks.
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 20_000,
-    "grpc.enable_channelz": 0,
   });
   for (const route of api.routes) register(server, route, options.stallMs);
   const services = [...new Set(api.routes.map((route) => route.method.parent))];
@@ -103,14 +103,10 @@ async function stream(
   stallMs: number | undefined,
 ): Promise<void> {
   const call = new GrpcCall(grpc);
-  let wake = (): void => undefined;
-  // A write to a cancelled call never calls back.
-  grpc.on("cancelled", () => wake());
   try {
     const messages = route.handle(decodeRequest(route.method.input, grpc.request), call);
     for await (const message of dropWhenStalled(messages, call.cancellation, stallMs)) {
-      if (grpc.cancelled) break;
-      await new Promise<void>((resolve) => grpc.write(message, (wake = resolve)));
+      await new Promise((resolve) => grpc.write(message, resolve));
     }
     grpc.end();
   } catch (error) {
