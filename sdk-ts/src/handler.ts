@@ -21,6 +21,7 @@ export interface Task<Item = unknown> {
 }
 
 /** An object to merge into the state, or nothing. */
+// eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- a function without a return gives void
 export type Output = object | void;
 
 /** Declared once, for both the steps that use it and the workers that serve it. */

@@ -13,7 +13,7 @@ type Overwrite<State, Added, Kept extends keyof State & keyof Added> = Flat<
 export type Merge<State, Added> = Overwrite<State, Added, MaybeAbsent<Added> & keyof State & keyof Added>;
 
 /** What a handler's return value merges, given that it may return nothing. */
-export type Returned<Out> = [Out] extends [void]
+export type Returned<Out> = [Exclude<Out, void>] extends [never]
   ? object
   : undefined extends Out
     ? Partial<Pick<Exclude<Out, void>, keyof Exclude<Out, void>>>

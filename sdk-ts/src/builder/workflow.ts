@@ -111,7 +111,7 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     handler:
       Handler<NoInfer<Omit<State, Items>>, Out, NoInfer<ItemOf<State, Items>>, HandlerName> | HandlerName,
     options: ForEachOptions<Name, Key> = {},
-  ): Workflow<Input, Merge<State, Record<Key, ForEachResult<Returned<Out>>>>, Groups> {
+  ): Workflow<Input, Merge<State, Record<NoInfer<Key>, ForEachResult<Returned<Out>>>>, Groups> {
     return this.#add(forEachStep(itemsKey, handler, options));
   }
 
@@ -127,7 +127,11 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     itemsKey: Items,
     child: Definition<NoInfer<ChildInput<State, Items, Key, Payload, Inherit>>, Child> | WorkflowRef,
     options: StartOptions<Group, Key, Payload, Inherit> = {},
-  ): Workflow<Input, Merge<State, Record<Key, string[]>>, Merge<Groups, Record<Group, Child>>> {
+  ): Workflow<
+    Input,
+    Merge<State, Record<NoInfer<Key>, string[]>>,
+    Merge<Groups, Record<NoInfer<Group>, Child>>
+  > {
     return this.#add(startWorkflowsStep(itemsKey, child, options));
   }
 

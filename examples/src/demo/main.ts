@@ -1,0 +1,61 @@
+import { constants } from "node:os";
+import { join, resolve } from "node:path";
+import { Weir } from "@weir/sdk";
+import { startLocalService } from "./local-service.js";
+import { play } from "./scenes.js";
+import { count, printable, say } from "./terminal.js";
+import { findTextFiles } from "./text-files.js";
+
+const USAGE = "usage: npm run demo [-- FOLDER]";
+const MAX_SKIPPED_SHOWN = 10;
+
+/** Resolves with the exit code once the user, or a closed pipe, has ended the demo. */
+function interruption(): Promise<number> {
+  return new Promise((done) => {
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+      process.on(signal, () => done(128 + constants.signals[signal]));
+    }
+    process.stdout.on("error", () => done(1));
+  });
+}
+
+async function main([given, ...extra]: string[]): Promise<number> {
+  if (given === "--help" || given === "-h") {
+    say(USAGE);
+    return 0;
+  }
+  if (extra.length > 0) throw new Error(`the demo takes one folder; ${USAGE}`);
+  // npm runs scripts in the project's root, and says in INIT_CWD where the user was.
+  const folder = given ? resolve(process.env.INIT_CWD ?? ".", given) : join(__dirname, "../../../docs");
+  const { files, skipped } = await findTextFiles(folder);
+
+  const interrupted = interruption();
+  say(`Reading ${count(files.length, "text file")} in ${folder}`);
+  for (const { file, reason } of skipped.slice(0, MAX_SKIPPED_SHOWN)) say(`Skipping ${file}: ${reason}`);
+  if (skipped.length > MAX_SKIPPED_SHOWN) say(`Skipping ${skipped.length - MAX_SKIPPED_SHOWN} more`);
+
+  say("Starting Weir and a temporary MongoDB");
+  const service = startLocalService();
+  const stopping = new AbortController();
+  const played = service.listening.then(async (address) => {
+    const weir = new Weir({ address });
+    await play(weir, folder, files.length, stopping.signal);
+    await weir.close();
+    return 0;
+  });
+  try {
+    return await Promise.race([interrupted, played, service.ended]);
+  } finally {
+    stopping.abort();
+    await service.stop();
+  }
+}
+
+// After an interruption the client would go on calling the service that has just been stopped.
+main(process.argv.slice(2)).then(
+  (code) => process.exit(code),
+  (error: Error) => {
+    console.error(`error: ${printable(error.message)}`);
+    process.exit(1);
+  },
+);

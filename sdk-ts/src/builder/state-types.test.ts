@@ -1,0 +1,94 @@
+import { expect, test } from "@jest/globals";
+import ts from "typescript";
+import { type Definition, type ForEachResult, handler, type Task, type Weir, workflow } from "../index.js";
+
+// Jest strips types without checking them, so this file hands itself to the compiler.
+test("the state's type flows from step to step", () => {
+  const program = ts.createProgram([__filename], {
+    strict: true,
+    noUncheckedIndexedAccess: true,
+    noEmit: true,
+    skipLibCheck: true,
+    target: ts.ScriptTarget.ES2023,
+    module: ts.ModuleKind.Node20,
+    types: ["node"],
+  });
+  const problems = ts.getPreEmitDiagnostics(program, program.getSourceFile(__filename));
+  const host = { getCanonicalFileName: String, getCurrentDirectory: () => __dirname, getNewLine: () => "\n" };
+  expect(ts.formatDiagnostics(problems, host)).toBe("");
+}, 120_000);
+
+type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+
+declare function stateOf<State>(built: Definition<never, State>): {
+  is<Expected>(...proof: Same<State, Expected> extends true ? [] : [never]): void;
+};
+
+export async function compiledButNeverRun(weir: Weir) {
+  const start = workflow<{ n: number }>("w");
+  const toText = handler("to_text", async (state: { n: number }) => ({
+    n: String(state.n),
+    _next_step: "x",
+  }));
+  const plan = handler("plan", () => ({ topics: [{ topic: "a" }], words: ["a"] }));
+  const maybe = handler("maybe", (state: { n: number }) => (state.n ? { n: "some", extra: 1 } : undefined));
+  const size = handler("size", (_state: { n: number }, task: Task<string>) => ({ size: task.item.length }));
+
+  stateOf(start.step(toText)).is<{ n: string }>();
+  stateOf(start.step(maybe)).is<{ n: string | number; extra?: number }>();
+  stateOf(
+    start
+      .step(handler("quiet", () => {}))
+      .step("remote")
+      .delay(1),
+  ).is<{ n: number }>();
+  stateOf(start.step<{ price: number }>("remote")).is<{ n: number; price: number }>();
+  stateOf(start.step(handler("inline", (state) => ({ twice: state.n * 2 })))).is<{
+    n: number;
+    twice: number;
+  }>();
+  stateOf(start.waitForSignal<{ by: string }>("ok")).is<{ n: number; by: string }>();
+  stateOf(start.waitForSignal("ok", { resultKey: "ok" })).is<{ n: number; ok: object }>();
+  // @ts-expect-error The helper itself must be able to fail.
+  stateOf(start).is<{ n: string }>();
+  // @ts-expect-error n has become a string.
+  start.step(toText).step(toText);
+  // @ts-expect-error The handler needs an item.
+  start.step(size);
+
+  const planned = start.step(plan);
+  const sized = await weir.execute(planned.forEach("words", size), { n: 1 });
+  sized.size_results satisfies ForEachResult<{ size: number }>;
+  (await weir.execute(planned.forEach("words", size, { name: "x" }), { n: 1 })).x_results satisfies object;
+  (await weir.execute(planned.forEach("words", "remote", { resultKey: "y" }), { n: 1 })).y satisfies object;
+  // @ts-expect-error The items are not strings.
+  planned.forEach("topics", size);
+  // @ts-expect-error n is no list.
+  planned.forEach("n", "remote");
+
+  const agent = workflow<{ topic: string }>("agent").step<{ notes: string }>("remote");
+  const started = planned.startAgents("topics", agent, { group: "g" });
+  const run = await weir.dispatch(started.waitForAgentGroup("g", { quorum: 1, resultKey: "found" }), {
+    n: 1,
+  });
+  (await run.result()).found satisfies Record<string, { notes: string }>;
+  (await weir.execute(started.waitForWorkflowGroup("g"), { n: 1 })).notes satisfies string;
+  (await weir.execute(planned.startAgents("words", "remote", { resultKey: "ids" }), { n: 1 }))
+    .ids satisfies string[];
+  started.waitForWorkflows({ stateKey: "started_workflow_ids" });
+  planned.startWorkflows("words", agent, { payloadKey: "topic" });
+  planned.startWorkflows("words", start, { inheritState: true });
+  // @ts-expect-error The child would get "item", and needs "topic".
+  planned.startWorkflows("words", agent);
+  // @ts-expect-error The child does not inherit n.
+  planned.startWorkflows("words", start);
+  // @ts-expect-error No step starts this group.
+  started.waitForAgentGroup("h");
+  // @ts-expect-error n is no run id.
+  started.waitForWorkflow({ stateKey: "n" });
+  // @ts-expect-error The input lacks n.
+  await weir.dispatch(start, {});
+
+  workflow<Record<string, unknown>>("loose").forEach("any", "remote").waitForWorkflow({ stateKey: "any" });
+  await weir.dispatch("registered", { anything: 1 });
+}
