@@ -1,0 +1,105 @@
+import { FailureReason, WaitMode } from "@weir/sdk/proto";
+import { withSightings } from "../apply.js";
+import { CEILINGS } from "../ceilings.js";
+import type { Decision } from "../decision.js";
+import { type Member, membersOf, objectOf } from "../json/text.js";
+import { type DependencyWait, type Run, type Sighting, stepOf } from "../run.js";
+import { verdictOf } from "../steps/quorum.js";
+import { unknownRuns } from "../steps/wait-for-runs.js";
+
+/** A dependency ended or was retried. News never ends a wait; it makes a look owed. */
+export interface News {
+  readonly kind: "news";
+  readonly sighting: Sighting;
+}
+
+/** The dependencies, read after the wait's edges were stored. */
+export interface Look {
+  readonly kind: "look";
+  readonly epoch: number;
+  /** In the list's order. Runs already known to have completed may be left out. */
+  readonly sightings: readonly Sighting[];
+  readonly missingIds: readonly string[];
+  /** Set if enough had completed. */
+  readonly harvest?: Harvest;
+}
+
+/** Collects the winners' states one at a time, keeping no more than could ever be merged. */
+export class Harvest {
+  private readonly collected = new Map<string, string>();
+  private length = 0;
+
+  constructor(private readonly run: Run) {}
+
+  /** Once true, the state cannot fit, and further states are pointless. */
+  get overflowing(): boolean {
+    return this.length > 2 * CEILINGS.stateBytes;
+  }
+
+  add(id: string, state: string): void {
+    const members: Member[] = stepOf(this.run).dependencies?.resultKey ? [[id, state]] : membersOf(state);
+    for (const [key, json] of members) {
+      this.length += json.length - (this.collected.get(key)?.length ?? -key.length);
+      this.collected.set(key, json);
+    }
+  }
+
+  members(): Member[] {
+    const { resultKey, keyedById } = stepOf(this.run).dependencies ?? {};
+    if (!resultKey) return [...this.collected];
+    return [[resultKey, keyedById ? objectOf(this.collected) : [...this.collected.values()].join()]];
+  }
+}
+
+/** The dependency's highest sequence wins, so news may come late, twice or out of order. */
+function newer(wait: DependencyWait, sightings: readonly Sighting[]): Sighting[] {
+  return sightings.filter(({ id, sequence }) => sequence > (wait.members.get(id)?.sequence ?? Infinity));
+}
+
+export function waitVerdict(run: Run, wait: DependencyWait): ReturnType<typeof verdictOf> {
+  const quorum = stepOf(run).dependencies?.quorum;
+  return quorum ? verdictOf(quorum, wait.ids.length, wait.completed, wait.failed) : "open";
+}
+
+/** The runs whose states the wait takes, in the list's order, if these sightings satisfy it. */
+export function winnersOf(run: Run, sightings: readonly Sighting[]): string[] | undefined {
+  const wait = run.wait && withSightings(run.wait, newer(run.wait, sightings));
+  if (!wait || waitVerdict(run, wait) !== "met") return undefined;
+  const completed = wait.ids.filter((id) => wait.members.get(id)?.outcome === "completed");
+  return stepOf(run).dependencies?.quorum.mode === WaitMode.ANY ? completed.slice(0, 1) : completed;
+}
+
+function record(decision: Decision, seen: readonly Sighting[]): void {
+  const sightings = decision.run.wait ? newer(decision.run.wait, seen) : [];
+  if (sightings.length > 0) decision.emit({ type: "dependenciesChanged", sightings });
+}
+
+export function news(decision: Decision, { sighting }: News): void {
+  record(decision, [sighting]);
+}
+
+export function look(decision: Decision, { epoch, sightings, missingIds, harvest }: Look): void {
+  if (decision.run.wait?.epoch !== epoch) return;
+  if (missingIds.length > 0) {
+    decision.fail(unknownRuns(missingIds));
+    return;
+  }
+  record(decision, sightings);
+  const { wait } = decision.run;
+  if (harvest) {
+    decision.completeStep(harvest.members());
+    return;
+  }
+  // Only a failure that this look saw for itself counts: one known from news may since have been retried.
+  const dependencyIds = sightings
+    .filter(({ id, outcome }) => outcome === "failed" && wait.members.get(id)?.outcome === "failed")
+    .map(({ id }) => id);
+  if (waitVerdict(decision.run, { ...wait, failed: dependencyIds.length }) === "missed") {
+    const named = dependencyIds.slice(0, 5).join(", ") + (dependencyIds.length > 5 ? ", …" : "");
+    const tally = `${String(dependencyIds.length)} of ${String(wait.ids.length)} dependencies`;
+    const message = `${tally} failed or were cancelled: ${named}`;
+    decision.fail({ reason: FailureReason.DEPENDENCY_FAILED, message, dependencyIds });
+  } else if (!wait.registered) {
+    decision.emit({ type: "waitRegistered", note: true });
+  }
+}

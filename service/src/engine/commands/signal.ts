@@ -1,0 +1,37 @@
+import { RunStatus } from "@weir/sdk/proto";
+import { CEILINGS } from "../ceilings.js";
+import type { Decision } from "../decision.js";
+import { Refusal } from "../errors.js";
+import { aboveCeiling } from "../limits.js";
+import { type Failure, statusOf, stepOf } from "../run.js";
+import { requireOpen } from "./control.js";
+
+export interface SendSignal {
+  readonly kind: "signal";
+  readonly name: string;
+  /** A compact JSON object. */
+  readonly data: string;
+  readonly signalId: string;
+}
+
+function refuseOn(failure: Failure | undefined): void {
+  if (failure)
+    throw new Refusal("precondition", `the signal was not stored: ${failure.message}`, failure.breach);
+}
+
+export function signal(decision: Decision, { name, data, signalId }: SendSignal): "stored" | "duplicate" {
+  if (decision.run.signalIds.has(signalId)) return "duplicate";
+  requireOpen(decision.run, "takes no more signals");
+  decision.emit({ type: "signalReceived", name, data, id: signalId });
+
+  // Here, unlike anywhere else, a broken limit has a caller to refuse, so the run need not fail.
+  if (statusOf(decision.run) === RunStatus.WAITING_FOR_SIGNAL) {
+    stepOf(decision.run).advance(decision);
+    refuseOn(decision.run.end?.failure);
+  }
+  const { signals } = decision.run;
+  const bytes = signals.reduce((sum, pending) => sum + pending.bytes, 0);
+  refuseOn(aboveCeiling("signals not yet taken", CEILINGS.pendingSignals, signals.length));
+  refuseOn(aboveCeiling("the bytes of signals not yet taken", CEILINGS.pendingSignalBytes, bytes));
+  return "stored";
+}

@@ -1,0 +1,77 @@
+import { toJson } from "@bufbuild/protobuf";
+import { type Step as StepMessage, StepSchema, type Workflow, WorkflowSchema } from "@weir/sdk/proto";
+import canonicalize from "canonicalize";
+import { CEILINGS } from "./ceilings.js";
+import { invalid, quote } from "./errors.js";
+import { sha256 } from "./ids.js";
+import { limitsOf } from "./limits.js";
+import type { Behaviour, Needs, Plan, Step, StepContext } from "./plan.js";
+import { delay } from "./steps/delay.js";
+import { forEach } from "./steps/for-each.js";
+import { startWorkflows } from "./steps/start-workflows.js";
+import { task } from "./steps/task.js";
+import { waitForWorkflow, waitForWorkflows } from "./steps/wait-for-runs.js";
+import { waitForSignal, waitForSignals } from "./steps/wait-for-signals.js";
+
+type Kind = Exclude<StepMessage["kind"], { case: undefined }>;
+type Compiler<Message> = (message: Message, context: StepContext) => Behaviour;
+
+const KINDS: { [K in Kind as K["case"]]: Compiler<K["value"]> } = {
+  task,
+  forEach,
+  startWorkflows,
+  waitForWorkflow,
+  waitForWorkflows,
+  waitForSignal,
+  waitForSignals,
+  delay,
+};
+
+function indexSteps(definition: Workflow, path: string): Map<string, number> {
+  const indexes = new Map<string, number>();
+  definition.steps.forEach((step, index) => {
+    const name = step.name || String(index);
+    const at = `${path}.steps[${String(index)}].name`;
+    if (name.startsWith("_")) throw invalid(at, `${quote(name)} may not start with "_"`);
+    if (indexes.has(name)) throw invalid(at, `an earlier step is named ${quote(name)} too`);
+    indexes.set(name, index);
+  });
+  return indexes;
+}
+
+/** Checks what the field rules of the contract cannot, and refuses with the path of the field at fault. */
+export function compile(definition: Workflow, path = "definition"): Plan {
+  const stepIndexes = indexSteps(definition, path);
+  const needs: Needs = { workflows: [], runs: [] };
+  const compileChild = (child: Workflow, childPath: string): Plan => {
+    const plan = compile(child, childPath);
+    for (const workflow of plan.needs.workflows) needs.workflows.push(workflow);
+    for (const run of plan.needs.runs) needs.runs.push(run);
+    return plan;
+  };
+
+  const steps = definition.steps.map(({ name: given, kind }, index): Step => {
+    const stepPath = `${path}.steps[${String(index)}]`;
+    if (kind.case === undefined) throw invalid(stepPath, "must have a kind, such as task");
+    const name = given || String(index);
+    const kindPath = `${stepPath}.${StepSchema.field[kind.case].name}`;
+    const context = { definition, name, path: kindPath, stepIndexes, needs, compileChild };
+    return { name, ...(KINDS[kind.case] as Compiler<unknown>)(kind.value, context) };
+  });
+
+  const canonicalJson = canonicalize(toJson(WorkflowSchema, definition, { useProtoFieldName: true })) ?? "";
+  if (Buffer.byteLength(canonicalJson) > CEILINGS.definitionBytes) {
+    throw invalid(path, `is larger than ${String(CEILINGS.definitionBytes)} bytes as JSON`);
+  }
+  const { name, version, priority, budget } = definition;
+  return {
+    name,
+    version,
+    priority,
+    hash: sha256(canonicalJson),
+    canonicalJson,
+    limits: limitsOf(budget),
+    steps,
+    needs,
+  };
+}

@@ -1,0 +1,61 @@
+import { childrenCreated, type ChildrenCreated } from "./commands/children-created.js";
+import { cancel, type Cancel, retry, type Retry, setBudget, type SetBudget } from "./commands/control.js";
+import { look, type Look, news, type News } from "./commands/dependencies.js";
+import { lease, type LeaseTasks } from "./commands/lease.js";
+import { report, type Report } from "./commands/report.js";
+import { type SendSignal, signal } from "./commands/signal.js";
+import { tick, type Tick } from "./commands/tick.js";
+import { Decision } from "./decision.js";
+import { Refusal } from "./errors.js";
+import type { Event } from "./events.js";
+import { exceeded, type Limits } from "./limits.js";
+import type { Plan } from "./plan.js";
+import { blankRun, type Origin, type Run } from "./run.js";
+
+export type Command =
+  LeaseTasks | Report | Tick | SendSignal | Cancel | Retry | SetBudget | News | Look | ChildrenCreated;
+
+const COMMANDS = { lease, report, tick, signal, cancel, retry, setBudget, news, look, childrenCreated };
+
+/** What a command tells its caller, once its events are committed. */
+export type Answer<C extends Command> = ReturnType<(typeof COMMANDS)[C["kind"]]>;
+
+export interface Decided<A = undefined> {
+  readonly run: Run;
+  readonly events: readonly Event[];
+  readonly answer: A;
+}
+
+/** The events that a command causes, and the run after them. Throws a Refusal, and then nothing happened. */
+export function decide<C extends Command>(run: Run, command: C, nowMs: number): Decided<Answer<C>> {
+  const decision = new Decision(run, nowMs);
+  const answer = (COMMANDS[command.kind] as (decision: Decision, command: Command) => unknown)(
+    decision,
+    command,
+  ) as Answer<C>;
+  decision.advance();
+  return { run: decision.run, events: decision.events, answer };
+}
+
+export interface NewRun {
+  readonly id: string;
+  readonly plan: Plan;
+  readonly origin: Origin;
+  /** A compact JSON object. */
+  readonly input: string;
+  /** Replace the definition's. */
+  readonly limits?: Limits;
+}
+
+/** The first events of a run. */
+export function dispatch({ id, plan, origin, input, limits: own }: NewRun, nowMs: number): Decided {
+  const limits = { ...plan.limits, ...own };
+  const decision = new Decision(blankRun(id, plan, origin), nowMs);
+  decision.emit({ type: "runDispatched", origin, definitionHash: plan.hash, input, limits });
+  const failure = exceeded(limits, "maxStateBytes", decision.run.state.bytes);
+  if (failure)
+    throw new Refusal("precondition", `the input is too large: ${failure.message}`, failure.breach);
+  decision.emit({ type: "stepStarted", index: 0 });
+  decision.advance();
+  return { run: decision.run, events: decision.events, answer: undefined };
+}

@@ -1,0 +1,33 @@
+import type { JsonValue } from "@bufbuild/protobuf";
+import { CEILINGS } from "../ceilings.js";
+import { invalid } from "../errors.js";
+import { compact, depthOf, describe, isObject } from "./text.js";
+
+/** Checks and compacts a JSON object from a caller. `path` names it in the refusal. */
+export function readObject(text: string, path: string): string {
+  let json: string;
+  try {
+    json = compact(text);
+  } catch (error) {
+    throw invalid(path, `must be a JSON object, but is not JSON (${(error as Error).message})`);
+  }
+  if (!isObject(json)) throw invalid(path, `must be a JSON object, but is ${describe(json)}`);
+  if (depthOf(json) > CEILINGS.jsonDepth) {
+    throw invalid(path, `is nested more than ${String(CEILINGS.jsonDepth)} levels deep`);
+  }
+  return json;
+}
+
+/** The same for a google.protobuf.Struct, whose long numbers may have been rounded on the way here. */
+export function readStruct(struct: JsonValue, path: string): string {
+  const text = JSON.stringify(struct, (_key, value: unknown) => {
+    if (typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
+      throw invalid(
+        path,
+        `a Struct cannot hold the number ${String(value)} exactly; send JSON text or a string`,
+      );
+    }
+    return value;
+  });
+  return readObject(text, path);
+}

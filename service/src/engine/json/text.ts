@@ -1,0 +1,121 @@
+// Users' JSON is kept as compact text and never turned into values, so no number is rounded and no
+// key is special. Every function here but `compact` takes text that `compact` has returned.
+
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const BACKSLASH = 0x5c;
+const SPACE = 0x20;
+
+/** A key and the JSON text of its value. */
+export type Member = readonly [key: string, json: string];
+
+function nesting(code: number): number {
+  if (code === 0x7b || code === 0x5b) return 1;
+  return code === 0x7d || code === 0x5d ? -1 : 0;
+}
+
+/** The index just past the string that opens at `start`. */
+export function stringEnd(json: string, start: number): number {
+  for (let end = json.indexOf('"', start + 1); ; end = json.indexOf('"', end + 1)) {
+    let backslashes = 0;
+    while (json.charCodeAt(end - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return end + 1;
+  }
+}
+
+/**
+ * Drops white space and needless escapes, so that a value has one size whichever language wrote it.
+ * Throws SyntaxError if the text is not JSON.
+ */
+export function compact(text: string): string {
+  const json = text.trim();
+  JSON.parse(json);
+  const parts: string[] = [];
+  let copied = 0;
+  let backslash = json.indexOf("\\");
+  for (let at = 0; at < json.length;) {
+    const code = json.charCodeAt(at);
+    if (code === QUOTE) {
+      const end = stringEnd(json, at);
+      if (backslash !== -1 && backslash < end) {
+        parts.push(json.slice(copied, at), JSON.stringify(JSON.parse(json.slice(at, end))));
+        copied = end;
+        backslash = json.indexOf("\\", end);
+      }
+      at = end;
+    } else {
+      if (code <= SPACE) {
+        if (copied < at) parts.push(json.slice(copied, at));
+        copied = at + 1;
+      }
+      at++;
+    }
+  }
+  return copied === 0 ? json : parts.join("") + json.slice(copied);
+}
+
+/** How many objects and lists enclose the innermost value. */
+export function depthOf(json: string): number {
+  let depth = 0;
+  let deepest = 0;
+  for (let at = 0; at < json.length;) {
+    const code = json.charCodeAt(at);
+    depth += nesting(code);
+    if (depth > deepest) deepest = depth;
+    at = code === QUOTE ? stringEnd(json, at) : at + 1;
+  }
+  return deepest;
+}
+
+/** What stands between the commas of a list or an object. */
+export function elementsOf(json: string): string[] {
+  const elements: string[] = [];
+  const last = json.length - 1;
+  let start = 1;
+  let depth = 0;
+  for (let at = 1; at < last;) {
+    const code = json.charCodeAt(at);
+    if (code === COMMA && depth === 0) {
+      elements.push(json.slice(start, at));
+      start = at + 1;
+    }
+    depth += nesting(code);
+    at = code === QUOTE ? stringEnd(json, at) : at + 1;
+  }
+  if (start < last) elements.push(json.slice(start, last));
+  return elements;
+}
+
+export function membersOf(object: string): Member[] {
+  return elementsOf(object).map((member) => {
+    const colon = stringEnd(member, 0);
+    return [JSON.parse(member.slice(0, colon)) as string, member.slice(colon + 1)];
+  });
+}
+
+export function objectOf(members: Iterable<Member>): string {
+  const parts: string[] = [];
+  for (const [key, json] of members) parts.push(`${JSON.stringify(key)}:${json}`);
+  return `{${parts.join(",")}}`;
+}
+
+export function isObject(json: string): boolean {
+  return json.startsWith("{");
+}
+
+export function isList(json: string): boolean {
+  return json.startsWith("[");
+}
+
+/** The text of a JSON string, or undefined for any other value. */
+export function stringOf(json: string): string | undefined {
+  return json.startsWith('"') ? (JSON.parse(json) as string) : undefined;
+}
+
+/** Names a value's type for an error message. */
+export function describe(json: string): string {
+  if (isObject(json)) return "an object";
+  if (isList(json)) return "a list";
+  if (json.startsWith('"')) return "a string";
+  return /^[a-z]/.test(json) ? json : "a number";
+}

@@ -1,0 +1,78 @@
+import type { RunStatus, WaitMode, WaitType, Workflow } from "@weir/sdk/proto";
+import type { Decision } from "./decision.js";
+import type { Limits } from "./limits.js";
+import type { Run } from "./run.js";
+import type { StartPlan } from "./steps/start-workflows.js";
+import type { TaskPlan } from "./steps/task-plan.js";
+import type { Quorum } from "./steps/quorum.js";
+
+export interface WorkflowName {
+  readonly name: string;
+  /** Empty means the default version. */
+  readonly version: string;
+}
+
+/** What a definition needs from outside itself, each with the path of the field that names it. */
+export interface Needs {
+  readonly workflows: { readonly path: string; readonly ref: WorkflowName }[];
+  readonly runs: { readonly path: string; readonly id: string }[];
+}
+
+/** A definition that was checked, with its defaults filled in. */
+export interface Plan extends WorkflowName {
+  readonly hash: string;
+  /** The text that was hashed, and that is stored. */
+  readonly canonicalJson: string;
+  readonly limits: Limits;
+  readonly priority: number;
+  readonly steps: readonly Step[];
+  /** Those of the definitions nested in it too. */
+  readonly needs: Needs;
+}
+
+/** What a parked run waits for. */
+export interface WaitView {
+  readonly type: WaitType;
+  readonly mode?: WaitMode;
+  readonly quorum?: number;
+  readonly groupKey?: string;
+  readonly wakeAtMs?: number;
+  readonly members?: {
+    readonly all: readonly string[];
+    readonly matched: number;
+    readonly failed: number;
+    standing(member: string): "matched" | "failed" | "remaining";
+  };
+}
+
+/** What one kind of step does. */
+export interface Behaviour {
+  /** The status of a live run at this step. */
+  readonly status: RunStatus;
+  /** Does whatever the run now allows, which may be nothing. It is called after every command. */
+  advance(decision: Decision): void;
+  view?(run: Run): WaitView | undefined;
+  /** Set by the kinds whose work the runtime carries out. */
+  readonly task?: TaskPlan;
+  readonly start?: StartPlan;
+  readonly dependencies?: {
+    readonly quorum: Quorum;
+    readonly resultKey: string;
+    readonly keyedById: boolean;
+  };
+}
+
+export interface Step extends Behaviour {
+  readonly name: string;
+}
+
+/** What a step may know of its surroundings while it is compiled. */
+export interface StepContext {
+  readonly definition: Workflow;
+  readonly name: string;
+  /** Of the step's kind, such as "definition.steps[2].task". */
+  readonly path: string;
+  readonly stepIndexes: ReadonlyMap<string, number>;
+  readonly needs: Needs;
+  compileChild(definition: Workflow, path: string): Plan;
+}

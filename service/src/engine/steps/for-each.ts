@@ -1,0 +1,105 @@
+import { create } from "@bufbuild/protobuf";
+import { FailureReason, type ForEach, RunStatus, TaskSchema } from "@weir/sdk/proto";
+import { apply } from "../apply.js";
+import type { Decision } from "../decision.js";
+import { invalid, quote } from "../errors.js";
+import type { Event } from "../events.js";
+import { depthOf } from "../json/text.js";
+import { exceeded, invalidState, tooDeep } from "../limits.js";
+import type { Behaviour, StepContext } from "../plan.js";
+import type { Failure, Run } from "../run.js";
+import { type HeldOutput, NEXT_STEP_KEY, NO_WORK, readOutput, type Work } from "../work.js";
+import { compileQuorum, successesNeeded, verdictOf } from "./quorum.js";
+import { lacking } from "./state-keys.js";
+import { compileTask, refuseOutput } from "./task-plan.js";
+
+/** The state, the result, its list and the entry. */
+const LEVELS_ABOVE_AN_OUTPUT = 4;
+
+const NO_JUMPS = "an item of a for-each cannot jump; use a task after it";
+
+function resultOf(counts: Work, skipped: number, entries: Work): string {
+  return (
+    `{"total":${String(counts.total)},"succeeded":${String(counts.succeeded)},` +
+    `"failed":${String(counts.failures.size)},"skipped":${String(skipped)},"winner":${entries.winner ?? "null"},` +
+    `"results":[${entries.results.valuesArray().join(",")}],"failures":[${entries.failures.valuesArray().join(",")}]}`
+  );
+}
+
+export function forEach(message: ForEach, context: StepContext): Behaviour {
+  const { itemsKey, task = create(TaskSchema) } = message;
+  if (task.nextSteps.length > 0) throw invalid(`${context.path}.task.next_steps`, NO_JUMPS);
+  const plan = {
+    ...compileTask(task, context),
+    itemsKey,
+    maxConcurrency: message.maxConcurrency || Infinity,
+  };
+  const quorum = compileQuorum(message, context.path);
+  const resultKey = message.resultKey || `${context.name}_results`;
+  const keep: Event = { type: "outputKept", note: true, discarded: message.discardOutputs || undefined };
+
+  /** Judges the least that the result can come to, without building it. */
+  function outgrown({ limits, state, work = NO_WORK }: Run): Failure | undefined {
+    const bytes = state.bytesWith([[resultKey, resultOf(work, 0, NO_WORK)]]) + work.entryBytes;
+    return exceeded(limits, "maxStateBytes", bytes);
+  }
+
+  function open(decision: Decision, total: number): void {
+    const needed = successesNeeded(quorum, total);
+    if (needed > total) {
+      const sizes = `${String(needed)} to succeed, but ${quote(itemsKey)} lists ${String(total)}`;
+      decision.fail(invalidState(`the step needs ${sizes}`));
+    } else if (!decision.breaks("maxCostUnits", decision.run.costUnits + needed * (plan.costUnits ?? 1))) {
+      decision.emit({ type: "workOpened", note: true, total });
+    }
+  }
+
+  function flawOf(run: Run, { output }: HeldOutput): Failure | undefined {
+    if (output.includes(NEXT_STEP_KEY) && readOutput(output).jump !== undefined) {
+      return {
+        reason: FailureReason.INVALID_OUTPUT,
+        message: `the output has a ${NEXT_STEP_KEY}, but ${NO_JUMPS}`,
+      };
+    }
+    if (message.discardOutputs) return undefined;
+    return tooDeep(depthOf(output) + LEVELS_ABOVE_AN_OUTPUT) ?? outgrown(apply(run, keep, 0));
+  }
+
+  function conclude(decision: Decision, work: Work): void {
+    const { total, succeeded, failures } = work;
+    const verdict = verdictOf(quorum, total, succeeded, failures.size);
+    if (verdict === "missed") {
+      const tally = `${String(failures.size)} of ${String(total)} items failed`;
+      decision.fail({
+        reason: FailureReason.TASK_FAILED,
+        message: `${tally}, the last with: ${work.lastError}`,
+      });
+    } else if (verdict === "met") {
+      decision.completeStep([[resultKey, resultOf(work, total - succeeded - failures.size, work)]]);
+    } else {
+      decision.fail(outgrown(decision.run));
+    }
+  }
+
+  return {
+    status: RunStatus.RUNNING,
+    task: plan,
+    advance(decision): void {
+      if (decision.outOfTransitions()) return;
+      const { state, work } = decision.run;
+      const total = work?.total ?? state.items(itemsKey)?.length;
+      if (total === undefined) {
+        decision.fail(lacking(state, itemsKey, "a list"));
+        return;
+      }
+      if (decision.breaks("maxForEachItems", total)) return;
+      if (!work) open(decision, total);
+      if (work?.held) {
+        const flaw = work.held.flaw ?? flawOf(decision.run, work.held);
+        if (flaw) refuseOutput(decision, flaw);
+        else decision.emit(keep);
+      }
+      if (!decision.ended && decision.run.work) conclude(decision, decision.run.work);
+    },
+  };
+}

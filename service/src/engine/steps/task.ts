@@ -1,0 +1,71 @@
+import { FailureReason, RunStatus, type Task } from "@weir/sdk/proto";
+import type { Decision } from "../decision.js";
+import { invalid, quote } from "../errors.js";
+import { describe, stringOf } from "../json/text.js";
+import { exceeded } from "../limits.js";
+import type { Behaviour, StepContext } from "../plan.js";
+import type { Failure } from "../run.js";
+import { type HeldOutput, NEXT_STEP_KEY, readOutput } from "../work.js";
+import { compileTask, refuseOutput } from "./task-plan.js";
+
+const END = "_end";
+
+function compileJumps(
+  { nextSteps }: Task,
+  { stepIndexes, path }: StepContext,
+): Map<string | undefined, number> {
+  return new Map(
+    nextSteps.map((name, at) => {
+      const index = name === END ? stepIndexes.size : stepIndexes.get(name);
+      if (index === undefined)
+        throw invalid(`${path}.next_steps[${String(at)}]`, `no step is named ${quote(name)}`);
+      return [name, index];
+    }),
+  );
+}
+
+function forbiddenJump(jump: string): Failure {
+  const name = stringOf(jump);
+  const problem =
+    name === undefined
+      ? `must be a step's name, but is ${describe(jump)}`
+      : `names ${quote(name)}; to allow that, add it to the task's next_steps`;
+  return { reason: FailureReason.INVALID_OUTPUT, message: `the output's ${NEXT_STEP_KEY} ${problem}` };
+}
+
+export function task(message: Task, context: StepContext): Behaviour {
+  const plan = compileTask(message, context);
+  const jumps = compileJumps(message, context);
+
+  function applyOutput(decision: Decision, output: string): Failure | undefined {
+    const { limits, state, stepIndex } = decision.run;
+    const { members, jump } = readOutput(output);
+    const next = jump === undefined ? stepIndex + 1 : jumps.get(stringOf(jump));
+    if (next === undefined) return forbiddenJump(jump ?? "");
+    const failure = exceeded(limits, "maxStateBytes", state.bytesWith(members));
+    if (!failure) decision.transition({ type: "stepCompleted" }, next);
+    return failure;
+  }
+
+  function settle(decision: Decision, held: HeldOutput): void {
+    const failure = held.flaw ?? applyOutput(decision, held.output);
+    if (failure) refuseOutput(decision, failure);
+  }
+
+  return {
+    status: RunStatus.RUNNING,
+    task: plan,
+    advance(decision): void {
+      if (decision.outOfTransitions()) return;
+      const { work, costUnits } = decision.run;
+      if (!work) {
+        if (decision.breaks("maxCostUnits", costUnits + (plan.costUnits ?? 0))) return;
+        decision.emit({ type: "workOpened", note: true, total: 1 });
+      } else if (work.held) {
+        settle(decision, work.held);
+      } else if (work.failures.size > 0) {
+        decision.fail({ reason: FailureReason.TASK_FAILED, message: work.lastError });
+      }
+    },
+  };
+}

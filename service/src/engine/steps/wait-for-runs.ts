@@ -1,0 +1,119 @@
+import { RunStatus, type WaitForWorkflow, type WaitForWorkflows, WaitType } from "@weir/sdk/proto";
+import { CEILINGS } from "../ceilings.js";
+import { invalid, quote } from "../errors.js";
+import { isRunId } from "../ids.js";
+import { describe, stringOf } from "../json/text.js";
+import { aboveCeiling, invalidState } from "../limits.js";
+import type { Behaviour, StepContext, WaitView } from "../plan.js";
+import type { Failure, Run } from "../run.js";
+import { ALL, compileQuorum, type Quorum, successesNeeded } from "./quorum.js";
+import { lacking } from "./state-keys.js";
+
+// A step here only opens the wait. It ends on a look at the dependencies: see commands/dependencies.ts.
+
+type Source = (run: Run) => readonly string[] | Failure;
+
+const STANDINGS = { active: "remaining", completed: "matched", failed: "failed" } as const;
+
+export function unknownRuns(ids: readonly string[]): Failure {
+  const named = ids.slice(0, 5).map(quote).join(", ");
+  return {
+    ...invalidState(`no run in this namespace has the id ${named}`),
+    dependencyIds: ids.filter(isRunId),
+  };
+}
+
+function literal(ids: readonly string[], pathOf: (index: number) => string, context: StepContext): Source {
+  ids.forEach((id, index) => context.needs.runs.push({ path: pathOf(index), id }));
+  return () => ids;
+}
+
+function fromState(key: string, many: boolean): Source {
+  return ({ state }) => {
+    const one = stringOf(state.get(key) ?? "");
+    if (one !== undefined) return [one];
+    const items = state.items(key);
+    if (!items || (!many && items.length !== 1)) return lacking(state, key, many ? "run ids" : "one run id");
+    const odd = items.find((item) => stringOf(item) === undefined);
+    if (odd !== undefined)
+      return invalidState(`${quote(key)} lists ${describe(odd)}, but a run id is a string`);
+    return items.map((item) => stringOf(item) ?? "");
+  };
+}
+
+function fromGroup(group: string, { definition, path }: StepContext): Source {
+  if (!definition.steps.some(({ kind }) => kind.case === "startWorkflows" && kind.value.groupKey === group)) {
+    throw invalid(`${path}.group_key`, `no step starts the group ${quote(group)}`);
+  }
+  return ({ groups }) => groups.get(group) ?? invalidState(`the group ${quote(group)} has not been started`);
+}
+
+function unfit(ids: readonly string[], quorum: Quorum): Failure | undefined {
+  const malformed = ids.filter((id) => !isRunId(id));
+  if (malformed.length > 0) return unknownRuns(malformed);
+  const needed = successesNeeded(quorum, ids.length);
+  if (needed > ids.length) {
+    return invalidState(
+      `the step needs ${String(needed)} to complete, but has ${String(ids.length)} runs to wait for`,
+    );
+  }
+  return aboveCeiling("runs in one wait", CEILINGS.runsPerStep, ids.length);
+}
+
+function runWait(
+  source: Source,
+  dependencies: NonNullable<Behaviour["dependencies"]>,
+  groupKey = "",
+): Behaviour {
+  const { quorum, resultKey } = dependencies;
+  return {
+    status: RunStatus.WAITING_FOR_WORKFLOWS,
+    dependencies,
+    advance(decision): void {
+      if (decision.run.wait) return;
+      const found = source(decision.run);
+      if ("reason" in found) {
+        decision.fail(found);
+        return;
+      }
+      const ids = [...new Set(found)];
+      if (decision.fail(unfit(ids, quorum))) return;
+      if (ids.length > 0) decision.emit({ type: "waitOpened", note: true, ids });
+      else decision.completeStep(resultKey ? [[resultKey, "{}"]] : []);
+    },
+    view: ({ wait }): WaitView | undefined =>
+      wait && {
+        type: WaitType.WORKFLOW,
+        ...quorum,
+        groupKey,
+        members: {
+          all: wait.ids,
+          matched: wait.completed,
+          failed: wait.failed,
+          standing: (id) => STANDINGS[wait.members.get(id)?.outcome ?? "active"],
+        },
+      },
+  };
+}
+
+export function waitForWorkflow({ source, resultKey }: WaitForWorkflow, context: StepContext): Behaviour {
+  const ids =
+    source.case === "runId"
+      ? literal([source.value], () => `${context.path}.run_id`, context)
+      : fromState(source.value ?? "", false);
+  return runWait(ids, { quorum: ALL, resultKey, keyedById: false });
+}
+
+export function waitForWorkflows(message: WaitForWorkflows, context: StepContext): Behaviour {
+  const { runIds, stateKey, groupKey, resultKey } = message;
+  const { path } = context;
+  // An empty run_ids cannot be told from none, and must not let a forgotten source pass the wait.
+  if ([runIds, stateKey, groupKey].filter(({ length }) => length > 0).length !== 1) {
+    throw invalid(path, "takes exactly one of run_ids, state_key and group_key");
+  }
+  const quorum = compileQuorum(message, path, new Set(runIds).size || Infinity);
+  let source = literal(runIds, (index) => `${path}.run_ids[${String(index)}]`, context);
+  if (stateKey) source = fromState(stateKey, true);
+  if (groupKey) source = fromGroup(groupKey, context);
+  return runWait(source, { quorum, resultKey, keyedById: true }, groupKey);
+}

@@ -1,0 +1,69 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ChangeStream, ChangeStreamInsertDocument } from "mongodb";
+import type { Logger } from "pino";
+import type { ChangeListener, Notice } from "../store.js";
+import type { Database } from "./database.js";
+import { commitKeyOf } from "./documents.js";
+
+const REOPEN_MS = 250;
+
+type Change = ChangeStreamInsertDocument<{ _id: string; news?: true; notices?: Notice[] }>;
+
+/** The replica's one change stream. It is only a fast path, so after a break it starts afresh. */
+export class Changes {
+  private stream: ChangeStream | undefined;
+  private closed = false;
+
+  constructor(
+    private readonly database: Database,
+    private readonly log: Logger,
+  ) {}
+
+  async follow(writer: string, listener: ChangeListener): Promise<void> {
+    while (!this.closed) {
+      try {
+        await this.read(writer, listener);
+      } catch (error) {
+        this.complain(error);
+      }
+      await sleep(REOPEN_MS, undefined, { ref: false });
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.stream?.close();
+  }
+
+  private complain(error: unknown): void {
+    if (!this.closed) this.log.warn({ reason: String(error) }, "the change stream broke; reopening it");
+  }
+
+  private async read(writer: string, listener: ChangeListener): Promise<void> {
+    // A stream opens lazily. Starting it at a read's time leaves nothing between it and the rescan.
+    await this.database.find("meta", { _id: "format" });
+    if (this.closed) return;
+    const pipeline = [
+      {
+        $match: {
+          operationType: "insert",
+          "ns.coll": { $in: ["journal", "notices"] },
+          "fullDocument.writer": { $ne: writer },
+        },
+      },
+      { $project: { "fullDocument._id": 1, "fullDocument.news": 1, "fullDocument.notices": 1 } },
+    ];
+    const options = {
+      startAtOperationTime: this.database.operationTime,
+      maxAwaitTimeMS: 2000,
+      batchSize: 5000,
+    };
+    const stream = (this.stream = this.database.db.watch(pipeline, options));
+    listener.gap();
+    for await (const change of stream) {
+      const { _id, news, notices } = (change as Change).fullDocument;
+      if (!notices) listener.commit({ ...commitKeyOf(_id), news: news === true });
+      for (const notice of notices ?? []) listener.notice(notice);
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import { MongoClient } from "mongodb";
+import type { Logger } from "pino";
+import { FORMAT_VERSION } from "../format.js";
+import type { Store } from "../store.js";
+import { Database } from "./database.js";
+import { MongoStore } from "./mongo-store.js";
+import { COLLECTIONS } from "./schema.js";
+
+const WIRE_VERSION_OF_7_0 = 21;
+
+const STANDALONE =
+  "MongoDB is a standalone server, but Weir needs a replica set or a sharded cluster. One member is enough: " +
+  "restart mongod with --replSet rs0, then run rs.initiate() once in mongosh. Its data is kept.";
+
+export interface MongoOptions {
+  readonly mongodbUri: string;
+  readonly database: string;
+}
+
+export async function connect({ mongodbUri, database }: MongoOptions): Promise<Database> {
+  const client = new MongoClient(mongodbUri, {
+    appName: "weir",
+    readPreference: "primary",
+    // The runtime resends a write itself, and a retryable one costs MongoDB a second write.
+    retryWrites: false,
+    ignoreUndefined: true,
+    // By default, the driver would wait for a frozen server for ever.
+    serverSelectionTimeoutMS: 5000,
+    connectTimeoutMS: 5000,
+    heartbeatFrequencyMS: 2000,
+    socketTimeoutMS: 20_000,
+    waitQueueTimeoutMS: 5000,
+  });
+  try {
+    await client.connect();
+  } catch (error) {
+    await client.close();
+    throw new Error(`cannot reach MongoDB: ${(error as Error).message}`, { cause: error });
+  }
+  return new Database(client.db(database));
+}
+
+async function checkServer(database: Database): Promise<void> {
+  const hello = await database.command({ hello: 1 });
+  if (hello.setName === undefined && hello.msg !== "isdbgrid") {
+    throw new Error(
+      hello.isreplicaset
+        ? "MongoDB's replica set is not initiated: run rs.initiate() in mongosh"
+        : STANDALONE,
+    );
+  }
+  if (hello.maxWireVersion < WIRE_VERSION_OF_7_0) throw new Error("Weir needs MongoDB 7.0 or later");
+}
+
+async function checkFormat(database: Database): Promise<void> {
+  await database.insertMissing("meta", [{ _id: "format", version: FORMAT_VERSION }]);
+  const [stored] = await database.find<{ version: unknown }>("meta", { _id: "format" });
+  if (stored?.version !== FORMAT_VERSION) {
+    throw new Error(
+      `the database "${database.db.databaseName}" is in format ${String(stored?.version)}, but this release of ` +
+        `Weir reads format ${String(FORMAT_VERSION)}: upgrade Weir`,
+    );
+  }
+}
+
+/** Checks the server and the stored format, and creates whatever indexes are missing. */
+export async function prepare(database: Database): Promise<void> {
+  await checkServer(database);
+  await checkFormat(database);
+  await Promise.all(
+    Object.entries(COLLECTIONS).map(([name, { indexes }]) =>
+      database.command({ createIndexes: name, indexes: [{ name: "_id_", key: { _id: 1 } }, ...indexes] }),
+    ),
+  );
+}
+
+export async function openMongoStore(options: MongoOptions, log: Logger): Promise<Store> {
+  const database = await connect(options);
+  try {
+    await prepare(database);
+  } catch (error) {
+    await database.db.client.close();
+    throw error;
+  }
+  return new MongoStore(database, log);
+}

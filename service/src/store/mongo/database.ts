@@ -1,0 +1,111 @@
+import { type Db, type Document, type FindOptions, MongoError, type Timestamp } from "mongodb";
+import { type Insertion, StoreError } from "../store.js";
+import type { CollectionName } from "./schema.js";
+
+const DUPLICATE_KEY = 11000;
+const MAJORITY = { w: "majority", j: true, wtimeout: 10_000 };
+
+interface WriteReply {
+  operationTime?: Timestamp;
+  nModified?: number;
+  writeErrors?: { index: number; code: number; errmsg: string }[];
+}
+
+export interface Update {
+  readonly q: Document;
+  readonly u: Document;
+  readonly upsert?: boolean;
+  readonly multi?: boolean;
+  readonly hint?: string;
+}
+
+function asStoreError(error: unknown): never {
+  throw error instanceof MongoError ? new StoreError(error.message, { cause: error }) : error;
+}
+
+/**
+ * Majority reads and writes, in causal order. Writes are plain commands: the driver's bulk layer costs more
+ * than the write, and hides whether a write concern was met. One that was not rejects here.
+ */
+export class Database {
+  /** The latest cluster time of anything written or read. Every read waits for it. */
+  private seen: Timestamp | undefined;
+
+  constructor(readonly db: Db) {}
+
+  get operationTime(): Timestamp | undefined {
+    return this.seen;
+  }
+
+  async find<T extends Document>(
+    name: CollectionName,
+    filter: Document,
+    options?: FindOptions,
+  ): Promise<T[]> {
+    const session = this.db.client.startSession({ causalConsistency: true });
+    try {
+      if (this.seen) session.advanceOperationTime(this.seen);
+      const found = await this.db
+        .collection(name)
+        .find<T>(filter, { ...options, session, readConcern: "majority", batchSize: 10_000 })
+        .toArray();
+      this.observe(session.operationTime);
+      return found;
+    } catch (error) {
+      return asStoreError(error);
+    } finally {
+      await session.endSession();
+    }
+  }
+
+  /** One result for each id, in order. */
+  async findByIds<T extends { _id: string }>(
+    name: CollectionName,
+    ids: readonly string[],
+  ): Promise<(T | undefined)[]> {
+    const found = await this.find<T>(name, { _id: { $in: [...new Set(ids)] } });
+    const byId = new Map(found.map((document) => [document._id, document]));
+    return ids.map((id) => byId.get(id));
+  }
+
+  async insert(name: CollectionName, documents: readonly Document[]): Promise<Insertion[]> {
+    const { writeErrors = [] } = await this.write({ insert: name, documents });
+    const outcomes = documents.map((): Insertion => "inserted");
+    for (const { index, code } of writeErrors) outcomes[index] = code === DUPLICATE_KEY ? "taken" : "unknown";
+    return outcomes;
+  }
+
+  /** Inserts documents whose twins, if stored, are as good. */
+  async insertMissing(name: CollectionName, documents: readonly Document[]): Promise<void> {
+    this.check(await this.write({ insert: name, documents }));
+  }
+
+  /** Returns how many documents changed. An upsert that meets a duplicate key has lost a race, which is no error. */
+  async update(name: CollectionName, updates: readonly Update[]): Promise<number> {
+    return this.check(await this.write({ update: name, updates })).nModified ?? 0;
+  }
+
+  async delete(name: CollectionName, filters: readonly Document[]): Promise<void> {
+    this.check(await this.write({ delete: name, deletes: filters.map((q) => ({ q, limit: 0 })) }));
+  }
+
+  command(command: Document): Promise<Document> {
+    return this.db.command(command).catch(asStoreError);
+  }
+
+  private async write(command: Document): Promise<WriteReply> {
+    const reply = (await this.command({ ...command, ordered: false, writeConcern: MAJORITY })) as WriteReply;
+    this.observe(reply.operationTime);
+    return reply;
+  }
+
+  private check(reply: WriteReply): WriteReply {
+    const failed = reply.writeErrors?.find(({ code }) => code !== DUPLICATE_KEY);
+    if (failed) throw new StoreError(failed.errmsg);
+    return reply;
+  }
+
+  private observe(time: Timestamp | undefined): void {
+    if (time && !this.seen?.greaterThan(time)) this.seen = time;
+  }
+}

@@ -1,0 +1,304 @@
+import { randomUUID } from "node:crypto";
+import type { Document } from "mongodb";
+import type { Logger } from "pino";
+import { addressOf } from "../../engine/ids.js";
+import type * as s from "../store.js";
+import { Changes } from "./changes.js";
+import type { Database } from "./database.js";
+import * as documents from "./documents.js";
+import type { CollectionName } from "./schema.js";
+
+/** A wait is stored in pieces, so that reading one dependency's edges costs the same in a wait of any size. */
+const DEPENDENCIES_PER_DOCUMENT = 50;
+
+interface WaitDocument {
+  waiter: string;
+  dependencies: string[];
+  home: string;
+  homeUntil: number;
+}
+
+interface WorkflowDocument {
+  _id: string;
+  hash: string;
+  /** Kept until the default points here, so that a registration that was cut short can be repeated. */
+  promote?: true;
+}
+
+type Listed = Pick<documents.RunDocument, "_id" | "id" | "priority" | "created">;
+
+const LISTED = { id: 1, priority: 1, created: 1 };
+
+function workflowId({ namespace, name }: s.Registration, version: string | null): string {
+  return JSON.stringify([namespace, name, version]);
+}
+
+export class MongoStore implements s.Store {
+  private readonly changes: Changes;
+
+  constructor(
+    private readonly database: Database,
+    log: Logger,
+  ) {
+    this.changes = new Changes(database, log);
+  }
+
+  insertRuns(runs: readonly s.RunRecord[]): Promise<s.Insertion[]> {
+    return this.database.insert("runs", runs.map(documents.toRunDocument));
+  }
+
+  insertCommits(commits: readonly s.CommitRecord[]): Promise<s.Insertion[]> {
+    return this.database.insert("journal", commits.map(documents.toCommitDocument));
+  }
+
+  async readRuns(addresses: readonly string[]): Promise<(s.StoredRun | undefined)[]> {
+    const found = await this.database.findByIds<documents.RunDocument>("runs", addresses);
+    return found.map((document) => document && documents.fromRunDocument(document));
+  }
+
+  async readCommits(keys: readonly s.CommitKey[]): Promise<(s.CommitRecord | undefined)[]> {
+    const found = await this.database.findByIds<documents.CommitDocument>(
+      "journal",
+      keys.map(documents.commitId),
+    );
+    return found.map((document) => document && documents.fromCommitDocument(document));
+  }
+
+  async writeHeaders(headers: readonly s.Header[]): Promise<void> {
+    const updates = headers.map(({ runId, position, status, dueMs, lane, hasSnapshot }) => ({
+      q: { _id: addressOf(runId), id: runId, position: { $lte: position } },
+      u: {
+        $set: { position, status, due: dueMs, lane, snapshot: hasSnapshot || undefined },
+        $unset: { claim: 1, due: dueMs === undefined || undefined, lane: lane === undefined || undefined },
+      },
+    }));
+    await this.database.update("runs", updates);
+  }
+
+  async writeSnapshot({ runId, position, namespace, text }: s.Snapshot): Promise<void> {
+    const q = { _id: runId, position: { $lt: position } };
+    const u = { ns: namespace, position, text: documents.packText(text) };
+    await this.database.update("snapshots", [{ q, u, upsert: true }]);
+  }
+
+  async readSnapshot(runId: string): Promise<s.Snapshot | undefined> {
+    type Stored = { ns: string; position: number; text: documents.StoredText } | undefined;
+    const found: Stored = (await this.database.find<NonNullable<Stored>>("snapshots", { _id: runId }))[0];
+    return (
+      found && {
+        runId,
+        position: found.position,
+        namespace: found.ns,
+        text: documents.unpackText(found.text),
+      }
+    );
+  }
+
+  async claimDue(byMs: number, untilMs: number, limit: number): Promise<string[]> {
+    return (await this.claimByTime("runs", byMs, untilMs, limit)).map(({ id }) => id);
+  }
+
+  async claimMarks(byMs: number, untilMs: number, limit: number): Promise<s.CommitKey[]> {
+    return (await this.claimByTime("journal", byMs, untilMs, limit)).map(({ _id }) =>
+      documents.commitKeyOf(_id),
+    );
+  }
+
+  async clearMarks(keys: readonly s.CommitKey[]): Promise<void> {
+    const q = { _id: { $in: keys.map(documents.commitId) } };
+    await this.database.update("journal", [{ q, u: { $unset: { due: 1, claim: 1 } }, multi: true }]);
+  }
+
+  async claimQueued(
+    lane: string,
+    untilMs: number,
+    limit: number,
+  ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
+    const sort = { priority: -1, created: 1 } as const;
+    const options = { projection: LISTED, sort, limit: limit + 1, hint: "lane" };
+    const found = await this.database.find<Listed>("runs", { lane }, options);
+    const won = await this.claim(
+      "runs",
+      found.slice(0, limit),
+      { lane },
+      { $unset: { lane: 1 }, $min: { due: untilMs } },
+    );
+    const queued = ({ id, priority, created }: Listed): s.QueuedRun => ({
+      runId: id,
+      priority,
+      createdUs: created,
+    });
+    return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
+  }
+
+  async listRuns({
+    namespace,
+    statuses,
+    workflowName,
+    labels,
+    parentId,
+    after,
+    limit,
+  }: s.ListQuery): Promise<s.ListCursor[]> {
+    const filter = {
+      ns: namespace,
+      status: { $in: statuses },
+      workflow: workflowName,
+      parent: parentId,
+      labels: labels.length > 0 ? { $all: labels.map(documents.labelText) } : undefined,
+      ...(after && {
+        created: { $lte: after.createdUs },
+        $nor: [{ created: after.createdUs, _id: { $gte: addressOf(after.runId) } }],
+      }),
+    };
+    const narrowest =
+      (parentId && "list_parent") ?? (filter.labels && "list_label") ?? (workflowName && "list_workflow");
+    const options = {
+      projection: LISTED,
+      sort: { created: -1, _id: -1 },
+      limit,
+      hint: narrowest ?? "list",
+    } as const;
+    const found = await this.database.find<Listed>("runs", filter, options);
+    return found.map(({ id, created }) => ({ runId: id, createdUs: created }));
+  }
+
+  async addWait({
+    namespace,
+    waiterId,
+    epoch,
+    dependencyIds,
+    home,
+    homeUntilMs,
+  }: s.WaitRecord): Promise<void> {
+    const pieces: Document[] = [];
+    for (let from = 0; from < dependencyIds.length; from += DEPENDENCIES_PER_DOCUMENT) {
+      const dependencies = dependencyIds.slice(from, from + DEPENDENCIES_PER_DOCUMENT);
+      const _id = documents.numberedId(documents.numberedId(waiterId, epoch), from);
+      pieces.push({ _id, ns: namespace, waiter: waiterId, dependencies, home, homeUntil: homeUntilMs });
+    }
+    await this.database.insertMissing("waits", pieces);
+  }
+
+  async readEdges(dependencyIds: readonly string[]): Promise<s.Edge[][]> {
+    const found = await this.database.find<WaitDocument>("waits", { dependencies: { $in: dependencyIds } });
+    const edges = new Map(dependencyIds.map((id): [string, s.Edge[]] => [id, []]));
+    for (const { waiter, dependencies, home, homeUntil } of found) {
+      for (const id of dependencies) edges.get(id)?.push({ waiterId: waiter, home, homeUntilMs: homeUntil });
+    }
+    return dependencyIds.map((id) => edges.get(id) ?? []);
+  }
+
+  dropWaits(waits: readonly { waiterId: string; belowEpoch: number }[]): Promise<void> {
+    return this.database.delete(
+      "waits",
+      waits.map(({ waiterId, belowEpoch }) => ({
+        _id: { $gt: waiterId, $lt: documents.numberedId(waiterId, belowEpoch) },
+      })),
+    );
+  }
+
+  async writeHeartbeats(heartbeats: readonly s.Heartbeat[]): Promise<void> {
+    const updates = heartbeats.map(({ namespace, token, untilMs }) => ({
+      q: { _id: token },
+      u: { $max: { until: new Date(untilMs) }, $set: { ns: namespace } },
+      upsert: true,
+    }));
+    await this.database.update("leases", updates);
+  }
+
+  async readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]> {
+    const found = await this.database.findByIds<{ _id: string; until: Date }>("leases", tokens);
+    return found.map((document) => document?.until.getTime());
+  }
+
+  writeDefinition(namespace: string, hash: string, json: string): Promise<void> {
+    return this.database.insertMissing("definitions", [{ _id: `${namespace}:${hash}`, ns: namespace, json }]);
+  }
+
+  async readDefinition(namespace: string, hash: string): Promise<string | undefined> {
+    return (await this.database.find<{ json: string }>("definitions", { _id: `${namespace}:${hash}` }))[0]
+      ?.json;
+  }
+
+  async register(
+    registration: s.Registration,
+    hash: string,
+    makeDefault: boolean | undefined,
+  ): Promise<string> {
+    const _id = workflowId(registration, registration.version);
+    const fields = {
+      ns: registration.namespace,
+      name: registration.name,
+      version: registration.version,
+      hash,
+    };
+    await this.database.insertMissing("workflows", [
+      { _id, ...fields, promote: makeDefault !== false || undefined },
+    ]);
+    const [stored] = await this.database.find<WorkflowDocument>("workflows", { _id });
+    if (stored?.hash === hash && (makeDefault ?? stored.promote)) {
+      await this.database.update("workflows", [
+        { q: { _id: workflowId(registration, null) }, u: fields, upsert: true },
+      ]);
+      await this.database.update("workflows", [{ q: { _id }, u: { $unset: { promote: 1 } } }]);
+    }
+    return stored?.hash ?? hash;
+  }
+
+  async resolve(registrations: readonly s.Registration[]): Promise<(string | undefined)[]> {
+    const ids = registrations.map((registration) => workflowId(registration, registration.version || null));
+    return (await this.database.findByIds<WorkflowDocument>("workflows", ids)).map(
+      (document) => document?.hash,
+    );
+  }
+
+  postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {
+    return this.database.insertMissing("notices", [{ writer, notices, at: new Date() }]);
+  }
+
+  subscribe(writer: string, listener: s.ChangeListener): void {
+    void this.changes.follow(writer, listener);
+  }
+
+  async clockMs(): Promise<number> {
+    return ((await this.database.command({ hello: 1 })).localTime as Date).getTime();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.changes.close(), this.database.db.client.close()]);
+  }
+
+  private async claimByTime(
+    name: CollectionName,
+    byMs: number,
+    untilMs: number,
+    limit: number,
+  ): Promise<Listed[]> {
+    const due = { due: { $lte: byMs } };
+    const found = await this.database.find<Listed>(name, due, {
+      projection: LISTED,
+      sort: { due: 1 },
+      limit,
+    });
+    return this.claim(name, found, due, { $set: { due: untilMs } });
+  }
+
+  /** Changes those of the candidates that still match, and returns the ones that this call changed. */
+  private async claim(
+    name: CollectionName,
+    candidates: Listed[],
+    still: Document,
+    change: Document,
+  ): Promise<Listed[]> {
+    if (candidates.length === 0) return [];
+    const claim = randomUUID();
+    const _id = { $in: candidates.map((candidate) => candidate._id) };
+    const u = { ...change, $set: { ...(change.$set as Document | undefined), claim } };
+    const changed = await this.database.update(name, [
+      { q: { _id, ...still }, u, multi: true, hint: "_id_" },
+    ]);
+    if (changed === candidates.length) return candidates;
+    return this.database.find<Listed>(name, { _id, claim }, { projection: LISTED });
+  }
+}

@@ -1,0 +1,37 @@
+import type { IndexDescription } from "mongodb";
+
+interface CollectionSchema {
+  readonly indexes: readonly IndexDescription[];
+  /** Whether it grows with the runs. Every such `_id` begins with a hash, and is the shard key. */
+  readonly sharded: boolean;
+}
+
+/** Indexes only the documents that have the field. */
+function having(field: string, name: string, key: Record<string, 1 | -1>): IndexDescription {
+  return { name, key, partialFilterExpression: { [field]: { $exists: true } } };
+}
+
+export const COLLECTIONS = {
+  runs: {
+    sharded: true,
+    indexes: [
+      having("due", "due", { due: 1 }),
+      having("lane", "lane", { lane: 1, priority: -1, created: 1 }),
+      { name: "list", key: { ns: 1, status: 1, created: 1, _id: 1 } },
+      { name: "list_workflow", key: { ns: 1, workflow: 1, status: 1, created: 1, _id: 1 } },
+      having("labels", "list_label", { ns: 1, labels: 1, status: 1, created: 1, _id: 1 }),
+      having("parent", "list_parent", { ns: 1, parent: 1, status: 1, created: 1, _id: 1 }),
+    ],
+  },
+  journal: { sharded: true, indexes: [having("due", "due", { due: 1 })] },
+  snapshots: { sharded: true, indexes: [] },
+  waits: { sharded: true, indexes: [{ name: "dependencies", key: { dependencies: 1 } }] },
+  // A heartbeat is read when its lease looks expired, which is before the heartbeat's own time.
+  leases: { sharded: true, indexes: [{ name: "until", key: { until: 1 }, expireAfterSeconds: 3600 }] },
+  notices: { sharded: false, indexes: [{ name: "at", key: { at: 1 }, expireAfterSeconds: 60 }] },
+  definitions: { sharded: false, indexes: [] },
+  workflows: { sharded: false, indexes: [] },
+  meta: { sharded: false, indexes: [] },
+} as const satisfies Record<string, CollectionSchema>;
+
+export type CollectionName = keyof typeof COLLECTIONS;

@@ -1,0 +1,175 @@
+import type { RunStatus } from "@weir/sdk/proto";
+
+/** The database did not answer, so a write may or may not have happened, and may yet. */
+export class StoreError extends Error {
+  override readonly name = "StoreError";
+}
+
+export interface CommitKey {
+  readonly runId: string;
+  /** 0, 1, 2, ... Position 0 is stored with the run. */
+  readonly position: number;
+}
+
+export interface CommitRecord extends CommitKey {
+  readonly namespace: string;
+  /** The replica that wrote it and a number that it uses once: together, who won the position. */
+  readonly writer: string;
+  readonly serial: number;
+  /** The run ended or was retried in this commit. */
+  readonly news: boolean;
+  readonly body: string;
+  /** Makes the commit findable by `claimMarks` from this time on, until `clearMarks`. */
+  readonly markMs?: number;
+}
+
+/** Higher priority first, then the older run. */
+export interface Rank {
+  readonly priority: number;
+  readonly createdUs: number;
+}
+
+/** The part of a run that changes and that queries search. It may lag behind the journal. */
+export interface Header extends CommitKey {
+  readonly status: RunStatus;
+  /** When some replica must look at the run again. */
+  readonly dueMs: number | undefined;
+  /** The namespace, queue and handler of the tasks that wait for a worker. */
+  readonly lane: string | undefined;
+  /** Once true, it stays so. */
+  readonly hasSnapshot: boolean;
+}
+
+export interface RunRecord extends Rank {
+  readonly header: Header;
+  readonly first: CommitRecord;
+  readonly workflowName: string;
+  readonly labels: readonly (readonly [string, string])[];
+  readonly parentId: string | undefined;
+  readonly rootId: string;
+}
+
+export interface StoredRun {
+  readonly first: CommitRecord;
+  /** The journal reaches at least this far. */
+  readonly position: number;
+  readonly hasSnapshot: boolean;
+}
+
+export interface Snapshot extends CommitKey {
+  readonly namespace: string;
+  readonly text: string;
+}
+
+export type Insertion = "inserted" | "taken" | "unknown";
+
+export interface QueuedRun extends Rank {
+  readonly runId: string;
+}
+
+export interface ListCursor {
+  readonly createdUs: number;
+  readonly runId: string;
+}
+
+export interface ListQuery {
+  readonly namespace: string;
+  readonly statuses: readonly RunStatus[];
+  readonly workflowName?: string;
+  readonly labels: readonly (readonly [string, string])[];
+  readonly parentId?: string;
+  readonly after?: ListCursor;
+  readonly limit: number;
+}
+
+/** Where news of a dependency goes. */
+export interface Edge {
+  readonly waiterId: string;
+  /** The replica that opened the wait, and that acts on news for it until the given time. */
+  readonly home: string;
+  readonly homeUntilMs: number;
+}
+
+export interface WaitRecord extends Edge {
+  readonly namespace: string;
+  readonly epoch: number;
+  readonly dependencyIds: readonly string[];
+}
+
+export interface Heartbeat {
+  readonly namespace: string;
+  readonly token: string;
+  readonly untilMs: number;
+}
+
+/** A hint from one replica to the others. Losing one only costs time. */
+export type Notice =
+  | ({ readonly kind: "queued"; readonly lane: string } & Rank)
+  | { readonly kind: "contended"; readonly runId: string };
+
+export interface ChangeListener {
+  commit(commit: CommitKey & { readonly news: boolean }): void;
+  notice(notice: Notice): void;
+  /** Changes up to now may have been missed. */
+  gap(): void;
+}
+
+export interface Registration {
+  readonly namespace: string;
+  readonly name: string;
+  readonly version: string;
+}
+
+/**
+ * All that Weir asks of a database. A write resolves once a majority has it on disk. A read sees only such
+ * writes, and all that resolved, or that were read, before it began. Any method may throw StoreError.
+ */
+export interface Store {
+  /** "taken": a run with that address exists. */
+  insertRuns(runs: readonly RunRecord[]): Promise<Insertion[]>;
+  /** "taken": the position is filled. */
+  insertCommits(commits: readonly CommitRecord[]): Promise<Insertion[]>;
+  readRuns(addresses: readonly string[]): Promise<(StoredRun | undefined)[]>;
+  readCommits(keys: readonly CommitKey[]): Promise<(CommitRecord | undefined)[]>;
+
+  /** Ignores a header for a run that is not stored, or that is behind the stored one. */
+  writeHeaders(headers: readonly Header[]): Promise<void>;
+  /** Keeps the one at the higher position. */
+  writeSnapshot(snapshot: Snapshot): Promise<void>;
+  readSnapshot(runId: string): Promise<Snapshot | undefined>;
+
+  /** The runs that are due by `byMs`, each handed to one caller and not due again before `untilMs`. */
+  claimDue(byMs: number, untilMs: number, limit: number): Promise<string[]>;
+  /** The same for marked commits. */
+  claimMarks(byMs: number, untilMs: number, limit: number): Promise<CommitKey[]>;
+  clearMarks(keys: readonly CommitKey[]): Promise<void>;
+  /** Takes a lane's most urgent runs off it, due at `untilMs` at the latest. `next` ranks the best left. */
+  claimQueued(lane: string, untilMs: number, limit: number): Promise<{ runs: QueuedRun[]; next?: Rank }>;
+  /** Newest first. */
+  listRuns(query: ListQuery): Promise<ListCursor[]>;
+
+  addWait(wait: WaitRecord): Promise<void>;
+  readEdges(dependencyIds: readonly string[]): Promise<Edge[][]>;
+  dropWaits(waits: readonly { readonly waiterId: string; readonly belowEpoch: number }[]): Promise<void>;
+
+  /** Keeps the later time. */
+  writeHeartbeats(heartbeats: readonly Heartbeat[]): Promise<void>;
+  readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]>;
+
+  writeDefinition(namespace: string, hash: string, json: string): Promise<void>;
+  readDefinition(namespace: string, hash: string): Promise<string | undefined>;
+  /**
+   * Gives the version this hash unless it has one, and returns the one that it has. Then, if the two agree,
+   * the version becomes the default when `makeDefault` is true, or is unset and the version is new.
+   */
+  register(registration: Registration, hash: string, makeDefault: boolean | undefined): Promise<string>;
+  /** The hash of each version. An empty version asks for the default. */
+  resolve(registrations: readonly Registration[]): Promise<(string | undefined)[]>;
+
+  postNotices(writer: string, notices: readonly Notice[]): Promise<void>;
+  /** Reports what other writers commit and post, late or not at all, until the store is closed. */
+  subscribe(writer: string, listener: ChangeListener): void;
+
+  clockMs(): Promise<number>;
+  close(): Promise<void>;
+}
