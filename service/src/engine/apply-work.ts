@@ -1,4 +1,3 @@
-import { FailureReason } from "@weir/sdk/proto";
 import type { Appliers } from "./apply.js";
 import type { Draft } from "./run.js";
 import { treeOf } from "./tree.js";
@@ -120,12 +119,12 @@ export function revokeLeases(run: Draft): void {
   }
 }
 
-/** Gives every unfinished item its attempts afresh, and the failed ones too unless a budget was at fault. */
-export function reviveWork(run: Draft, reason: FailureReason | undefined): void {
+/** Gives every unfinished item its attempts afresh, and the failed ones too unless they are kept. */
+export function reviveWork(run: Draft, keepsFailures: boolean): void {
   if (!run.work) return;
   const work = edit(run);
   const items = work.retries.valuesArray().map(({ item }) => item);
-  if (reason !== FailureReason.BUDGET_EXCEEDED) {
+  if (!keepsFailures) {
     work.failures.toArray().forEach(([item, entry], others) => {
       work.entryBytes -= listedBytes(entry, others);
       items.push(item);

@@ -56,8 +56,8 @@ const appliers: Appliers = {
     run.work = undefined;
   },
 
-  runRetried(run) {
-    reviveWork(run, run.end?.failure?.reason);
+  runRetried(run, { keepsFailures = false }) {
+    reviveWork(run, keepsFailures);
     run.end = undefined;
     run.newsSequence = run.sequence;
   },

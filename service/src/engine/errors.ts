@@ -25,7 +25,12 @@ export function invalid(path: string, problem: string): Refusal {
   return new Refusal("invalid", `${path}: ${problem}`);
 }
 
+/** The start of a text, never ending in half a character, which no protobuf string may hold. */
+export function clip(text: string, length: number): string {
+  return text.slice(0, length).replace(/\p{Surrogate}$/u, "");
+}
+
 /** Users' text inside a message: short, and with its control characters escaped. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text);
+  return JSON.stringify(text.length > 100 ? `${clip(text, 100)}…` : text);
 }

@@ -9,7 +9,7 @@ export type PublicEvent =
   | { type: "runCompleted" }
   | { type: "runFailed"; failure: Failure }
   | { type: "runCancelled"; reason: string }
-  | { type: "runRetried" }
+  | { type: "runRetried"; keepsFailures?: true }
   | { type: "budgetChanged"; limits: Limits }
   | { type: "stepStarted"; index: number }
   | { type: "stepCompleted"; merged?: string; signals?: readonly number[] }

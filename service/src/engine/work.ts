@@ -72,7 +72,7 @@ export const NO_WORK: Work = {
 
 /** Sorts by time, then by item. */
 export function timeKey(atMs: number, item: number): string {
-  return String(atMs).padStart(15, "0") + String(item).padStart(7, "0");
+  return String(Math.ceil(atMs)).padStart(15, "0") + String(item).padStart(7, "0");
 }
 
 /** The item to lease now: a retry that is due, else the first that was never tried. */

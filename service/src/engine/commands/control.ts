@@ -1,8 +1,9 @@
-import { RunStatus } from "@weir/sdk/proto";
+import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import type { Decision } from "../decision.js";
 import { Refusal } from "../errors.js";
 import type { Limits } from "../limits.js";
-import { isFinal, type Run, statusOf } from "../run.js";
+import { isFinal, type Run, statusOf, stepOf } from "../run.js";
+import { verdictOf } from "../steps/quorum.js";
 import { costWith } from "./lease.js";
 
 export interface Cancel {
@@ -34,16 +35,26 @@ export function cancel(decision: Decision, { reason }: Cancel): void {
   decision.emit({ type: "runCancelled", reason });
 }
 
+/** Failed items need no second chance if a budget stopped the run and the step can do without them. */
+function keepsFailures(run: Run): boolean {
+  const { work, end } = run;
+  const plan = stepOf(run).task;
+  if (!work || !plan || end?.failure?.reason !== FailureReason.BUDGET_EXCEEDED) return false;
+  return verdictOf(plan.quorum, work.total, work.succeeded, work.failures.size) !== "missed";
+}
+
 export function retry(decision: Decision): void {
   if (statusOf(decision.run) !== RunStatus.FAILED)
     throw wrongStatus(decision.run, "only a failed run can be retried");
-  decision.emit({ type: "runRetried" });
+  decision.emit({ type: "runRetried", keepsFailures: keepsFailures(decision.run) || undefined });
 }
 
 export function setBudget(decision: Decision, command: SetBudget): void {
   requireOpen(decision.run, "its budget cannot change");
-  const limits = { ...decision.run.limits, ...command.limits };
-  if (JSON.stringify(limits) === JSON.stringify(decision.run.limits)) return;
+  const before = decision.run.limits;
+  const limits = { ...before, ...command.limits };
+  if (JSON.stringify(limits) === JSON.stringify(before)) return;
   decision.emit({ type: "budgetChanged", limits });
-  if (!decision.ended) decision.breaks("maxCostUnits", costWith(decision.run, 0));
+  const lowered = (limits.maxCostUnits ?? Infinity) < (before.maxCostUnits ?? Infinity);
+  if (lowered && !decision.ended) decision.breaks("maxCostUnits", costWith(decision.run, 0));
 }

@@ -1,7 +1,7 @@
 import { FailureReason } from "@weir/sdk/proto";
 import { CEILINGS } from "../ceilings.js";
 import type { Decision } from "../decision.js";
-import { Refusal } from "../errors.js";
+import { clip, Refusal } from "../errors.js";
 import { readObject } from "../json/read.js";
 import { exceeded } from "../limits.js";
 import { type Failure, type Run, stepOf } from "../run.js";
@@ -10,6 +10,9 @@ import { type Lease, liveLease } from "../work.js";
 
 /** Room for a "_next_step", which is not stored in the state. */
 const MAX_OUTPUT_BYTES = CEILINGS.stateBytes + 2048;
+
+/** As long as the longest backoff. */
+const MAX_RELEASE_MS = 365 * 24 * 3600 * 1000;
 
 export interface LeaseRef {
   readonly item: number;
@@ -85,12 +88,12 @@ export function report(decision: Decision, { item, sequence, result, costUnits }
       type: "taskReleased",
       item,
       cost: costUnits ?? 0,
-      retryAtMs: decision.nowMs + result.afterMs,
+      retryAtMs: decision.nowMs + Math.min(Math.max(0, result.afterMs), MAX_RELEASE_MS),
     });
   } else {
     failAttempt(decision, plan, lease, {
-      message: result.message.slice(0, 2000) || "the handler failed without a message",
-      stack: result.stack.slice(0, 8000),
+      message: clip(result.message, 2000) || "the handler failed without a message",
+      stack: clip(result.stack, 8000),
       permanent: result.permanent,
       cost: costUnits ?? 0,
     });

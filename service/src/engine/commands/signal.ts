@@ -29,6 +29,7 @@ export function signal(decision: Decision, { name, data, signalId }: SendSignal)
     stepOf(decision.run).advance(decision);
     refuseOn(decision.run.end?.failure);
   }
+  refuseOn(aboveCeiling("the bytes of one signal", CEILINGS.stateBytes, Buffer.byteLength(data)));
   const { signals } = decision.run;
   const bytes = signals.reduce((sum, pending) => sum + pending.bytes, 0);
   refuseOn(aboveCeiling("signals not yet taken", CEILINGS.pendingSignals, signals.length));

@@ -22,7 +22,7 @@ export function tick(decision: Decision, { leases }: Tick): void {
     const lease = liveLease(decision.run.work, item, sequence);
     if (!plan || !lease || lease.expiresAtMs > nowMs) continue;
     const timedOut = leaseEnd(plan, lease.leasedAtMs, Infinity) <= nowMs;
-    if (!timedOut && aliveUntilMs !== undefined) {
+    if (!timedOut && aliveUntilMs !== undefined && aliveUntilMs > lease.expiresAtMs) {
       const untilMs = leaseEnd(plan, lease.leasedAtMs, aliveUntilMs);
       decision.emit({ type: "leaseExtended", note: true, item, untilMs });
       continue;

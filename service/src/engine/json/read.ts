@@ -9,7 +9,9 @@ export function readObject(text: string, path: string): string {
   try {
     json = compact(text);
   } catch (error) {
-    throw invalid(path, `must be a JSON object, but is not JSON (${(error as Error).message})`);
+    // The parser quotes the text around the fault, cut anywhere.
+    const fault = (error as Error).message.replace(/[\p{Control}\p{Surrogate}]/gu, "\ufffd");
+    throw invalid(path, `must be a JSON object, but is not JSON (${fault})`);
   }
   if (!isObject(json)) throw invalid(path, `must be a JSON object, but is ${describe(json)}`);
   if (depthOf(json) > CEILINGS.jsonDepth) {

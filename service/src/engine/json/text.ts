@@ -6,6 +6,9 @@ const COMMA = 0x2c;
 const BACKSLASH = 0x5c;
 const SPACE = 0x20;
 
+const BYTE_ORDER_MARK = "\ufeff";
+const LONE_SURROGATE = /\p{Surrogate}/gu;
+
 /** A key and the JSON text of its value. */
 export type Member = readonly [key: string, json: string];
 
@@ -28,7 +31,7 @@ export function stringEnd(json: string, start: number): number {
  * Throws SyntaxError if the text is not JSON.
  */
 export function compact(text: string): string {
-  const json = text.trim();
+  const json = text.startsWith(BYTE_ORDER_MARK) ? text.slice(1) : text;
   JSON.parse(json);
   const parts: string[] = [];
   let copied = 0;
@@ -51,7 +54,9 @@ export function compact(text: string): string {
       at++;
     }
   }
-  return copied === 0 ? json : parts.join("") + json.slice(copied);
+  const compacted = copied === 0 ? json : parts.join("") + json.slice(copied);
+  // Half a character has no UTF-8, so only its escape survives storage.
+  return compacted.replace(LONE_SURROGATE, (half) => JSON.stringify(half).slice(1, -1));
 }
 
 /** How many objects and lists enclose the innermost value. */

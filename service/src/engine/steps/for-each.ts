@@ -8,13 +8,15 @@ import { depthOf } from "../json/text.js";
 import { exceeded, invalidState, tooDeep } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure, Run } from "../run.js";
-import { type HeldOutput, NEXT_STEP_KEY, NO_WORK, readOutput, type Work } from "../work.js";
+import { type HeldOutput, NEXT_STEP_KEY, NO_WORK, readOutput, resultEntry, type Work } from "../work.js";
 import { compileQuorum, successesNeeded, verdictOf } from "./quorum.js";
 import { lacking } from "./state-keys.js";
 import { compileTask, refuseOutput } from "./task-plan.js";
 
 /** The state, the result, its list and the entry. */
 const LEVELS_ABOVE_AN_OUTPUT = 4;
+
+const LEAST_ENTRY_BYTES = resultEntry(0, "{}").length;
 
 const NO_JUMPS = "an item of a for-each cannot jump; use a task after it";
 
@@ -29,18 +31,23 @@ function resultOf(counts: Work, skipped: number, entries: Work): string {
 export function forEach(message: ForEach, context: StepContext): Behaviour {
   const { itemsKey, task = create(TaskSchema) } = message;
   if (task.nextSteps.length > 0) throw invalid(`${context.path}.task.next_steps`, NO_JUMPS);
+  const quorum = compileQuorum(message, context.path);
   const plan = {
     ...compileTask(task, context),
+    quorum,
     itemsKey,
     maxConcurrency: message.maxConcurrency || Infinity,
   };
-  const quorum = compileQuorum(message, context.path);
   const resultKey = message.resultKey || `${context.name}_results`;
   const keep: Event = { type: "outputKept", note: true, discarded: message.discardOutputs || undefined };
 
   /** Judges the least that the result can come to, without building it. */
   function outgrown({ limits, state, work = NO_WORK }: Run): Failure | undefined {
-    const bytes = state.bytesWith([[resultKey, resultOf(work, 0, NO_WORK)]]) + work.entryBytes;
+    const { total, succeeded, failures } = work;
+    const met = verdictOf(quorum, total, succeeded, failures.size) === "met";
+    const frame = resultOf(work, met ? total - succeeded - failures.size : 0, NO_WORK);
+    const toCome = message.discardOutputs ? 0 : Math.max(0, successesNeeded(quorum, total) - succeeded);
+    const bytes = state.bytesWith([[resultKey, frame]]) + work.entryBytes + toCome * LEAST_ENTRY_BYTES;
     return exceeded(limits, "maxStateBytes", bytes);
   }
 

@@ -3,6 +3,7 @@ import type { Decision } from "../decision.js";
 import { millisOf } from "../duration.js";
 import type { StepContext } from "../plan.js";
 import type { Failure } from "../run.js";
+import { ALL, type Quorum } from "./quorum.js";
 
 export const DEFAULT_QUEUE = "default";
 
@@ -17,6 +18,7 @@ export interface TaskPlan {
   readonly leaseMs: number;
   readonly timeoutMs: number | undefined;
   readonly maxConcurrency: number;
+  readonly quorum: Quorum;
   /** Set for a for-each. */
   readonly itemsKey?: string;
 }
@@ -35,6 +37,7 @@ export function compileTask(task: Task, { definition }: StepContext): TaskPlan {
     leaseMs: task.lease ? millisOf(task.lease) : 30_000,
     timeoutMs: task.timeout && millisOf(task.timeout),
     maxConcurrency: Infinity,
+    quorum: ALL,
   };
 }
 

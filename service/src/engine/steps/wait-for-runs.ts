@@ -48,7 +48,7 @@ function fromGroup(group: string, { definition, path }: StepContext): Source {
   return ({ groups }) => groups.get(group) ?? invalidState(`the group ${quote(group)} has not been started`);
 }
 
-function unfit(ids: readonly string[], quorum: Quorum): Failure | undefined {
+function unfit(run: Run, ids: readonly string[], quorum: Quorum): Failure | undefined {
   const malformed = ids.filter((id) => !isRunId(id));
   if (malformed.length > 0) return unknownRuns(malformed);
   const needed = successesNeeded(quorum, ids.length);
@@ -57,6 +57,7 @@ function unfit(ids: readonly string[], quorum: Quorum): Failure | undefined {
       `the step needs ${String(needed)} to complete, but has ${String(ids.length)} runs to wait for`,
     );
   }
+  if (needed === ids.length && ids.includes(run.id)) return invalidState("a run cannot wait for itself");
   return aboveCeiling("runs in one wait", CEILINGS.runsPerStep, ids.length);
 }
 
@@ -77,7 +78,7 @@ function runWait(
         return;
       }
       const ids = [...new Set(found)];
-      if (decision.fail(unfit(ids, quorum))) return;
+      if (decision.fail(unfit(decision.run, ids, quorum))) return;
       if (ids.length > 0) decision.emit({ type: "waitOpened", note: true, ids });
       else decision.completeStep(resultKey ? [[resultKey, "{}"]] : []);
     },

@@ -21,13 +21,24 @@ function compileFilter(
   if (!filter) return () => true;
   const { correlationKey, onlyNew } = filter;
   const pattern = filter.match && readStruct(filter.match, `${path}.filter.match`);
-  return (run, { sequence, data }) => {
-    if (onlyNew && sequence < run.visit) return false;
+
+  function accepts(data: string, wanted: string | undefined): boolean {
     if (pattern && !contains(data, pattern)) return false;
     if (!correlationKey) return true;
     const given = new Map(membersOf(data)).get(correlationKey);
-    const wanted = run.state.get(correlationKey);
     return given !== undefined && wanted !== undefined && sameValue(given, wanted);
+  }
+
+  // Signals that do not match stay stored, and would otherwise be parsed again on every command.
+  const judged = new WeakMap<Signal, { wanted: string | undefined; accepted: boolean }>();
+  return (run, signal) => {
+    if (onlyNew && signal.sequence < run.visit) return false;
+    const wanted = correlationKey ? run.state.get(correlationKey) : undefined;
+    const known = judged.get(signal);
+    if (known && known.wanted === wanted) return known.accepted;
+    const accepted = accepts(signal.data, wanted);
+    judged.set(signal, { wanted, accepted });
+    return accepted;
   };
 }
 
