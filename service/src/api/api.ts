@@ -1,0 +1,85 @@
+import type { DescMethod, DescService, Message, MessageShape } from "@bufbuild/protobuf";
+import { WorkerService, WorkflowService } from "@weir/sdk/proto";
+import { Refusal } from "../engine/errors.js";
+import type { Runtime } from "../runtime/runtime.js";
+import { Admission } from "./admission.js";
+import { toConnectError } from "./errors.js";
+import { batch } from "./handlers/batch.js";
+import { dispatch, registerWorkflow } from "./handlers/dispatch.js";
+import { listRuns } from "./handlers/list.js";
+import { cancelRun, getRun, retryRun, setBudget, signal } from "./handlers/run-calls.js";
+import type { Services } from "./handlers/services.js";
+import { watchRun } from "./handlers/watch.js";
+import { heartbeat, pollTasks, reportTasks } from "./handlers/worker-calls.js";
+import { Plans } from "./plans.js";
+import type { Api, Call, Route } from "./route.js";
+
+type Handler<In, Out> = (services: Services, request: In, call: Call) => Out;
+
+/** A handler for each of a service's methods, so that a method without one does not compile. */
+type Handlers<Service extends DescService> = {
+  [Name in keyof Service["method"]]: Handler<
+    MessageShape<Service["method"][Name]["input"]>,
+    Service["method"][Name]["methodKind"] extends "unary"
+      ? Promise<MessageShape<Service["method"][Name]["output"]>>
+      : AsyncIterable<MessageShape<Service["method"][Name]["output"]>>
+  >;
+};
+
+const HANDLERS: Handlers<typeof WorkflowService> & Handlers<typeof WorkerService> = {
+  registerWorkflow,
+  dispatch,
+  signal,
+  getRun,
+  watchRun,
+  listRuns,
+  cancelRun,
+  retryRun,
+  setBudget,
+  batch,
+  pollTasks,
+  reportTasks,
+  heartbeat,
+};
+
+export function createApi(runtime: Runtime): Api {
+  const services: Services = { runtime, admission: new Admission(runtime), plans: new Plans() };
+  const { log, clock } = runtime.context;
+
+  function begin<Out>(method: DescMethod, request: Message, call: Call): Out {
+    if (runtime.followers.draining)
+      throw new Refusal("unavailable", "this replica is shutting down; try again");
+    return (HANDLERS[method.localName as keyof typeof HANDLERS] as Handler<Message, Out>)(
+      services,
+      request,
+      call,
+    );
+  }
+
+  function routeOf(method: DescMethod): Route {
+    async function unary(request: Message, call: Call): Promise<Message> {
+      try {
+        return await begin<Promise<Message>>(method, request, call);
+      } catch (error) {
+        throw toConnectError(error, log);
+      }
+    }
+    async function* stream(request: Message, call: Call): AsyncGenerator<Message> {
+      try {
+        yield* begin<AsyncIterable<Message>>(method, request, call);
+      } catch (error) {
+        throw toConnectError(error, log);
+      }
+    }
+    return method.methodKind === "unary"
+      ? { kind: "unary", method, handle: unary }
+      : { kind: "stream", method, handle: stream };
+  }
+
+  return {
+    routes: [...WorkflowService.methods, ...WorkerService.methods].map(routeOf),
+    ready: () => clock.connected && !runtime.followers.draining,
+    drain: runtime.drain.bind(runtime),
+    close: () => runtime.close(),
+  };
+}

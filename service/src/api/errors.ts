@@ -1,0 +1,32 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { BudgetExceededSchema } from "@weir/sdk/proto";
+import { Refusal, type RefusalKind } from "../engine/errors.js";
+import type { Log } from "../runtime/context.js";
+import { UnreadableRun } from "../runtime/journal.js";
+import { StoreError } from "../store/store.js";
+import { breachView } from "./views/run-view.js";
+
+const CODES: Record<RefusalKind, Code> = {
+  invalid: Code.InvalidArgument,
+  "not-found": Code.NotFound,
+  exists: Code.AlreadyExists,
+  precondition: Code.FailedPrecondition,
+  unavailable: Code.Unavailable,
+  overloaded: Code.ResourceExhausted,
+};
+
+/** The one map from errors to codes. What a caller should not see goes to the log. */
+export function toConnectError(error: unknown, log: Log): ConnectError {
+  if (error instanceof Refusal) {
+    const details = error.breach && [{ desc: BudgetExceededSchema, value: breachView(error.breach) }];
+    return new ConnectError(error.message, CODES[error.kind], undefined, details);
+  }
+  if (error instanceof StoreError) {
+    log.debug({ reason: error.message }, "a call found the database unavailable");
+    return new ConnectError("the database is unavailable; try again", Code.Unavailable);
+  }
+  log.error({ err: error }, "a call failed");
+  return error instanceof UnreadableRun
+    ? new ConnectError(error.message, Code.DataLoss)
+    : new ConnectError("the service failed; its log has the cause", Code.Internal);
+}

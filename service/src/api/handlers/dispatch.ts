@@ -1,0 +1,111 @@
+import * as pb from "@weir/sdk/proto";
+import { invalid, quote, Refusal } from "../../engine/errors.js";
+import { type Limits, limitsOf } from "../../engine/limits.js";
+import { owed } from "../../engine/owed.js";
+import type { Head } from "../../runtime/head.js";
+import type { RunRef } from "../../runtime/jobs.js";
+import type { Dispatched, DispatchOrder, Target } from "../../runtime/starter.js";
+import type { Call } from "../route.js";
+import {
+  namespaceOf,
+  readDurationMs,
+  readJson,
+  readKey,
+  refuseUnknownFields,
+  validate,
+} from "../validate.js";
+import { runView } from "../views/run-view.js";
+import { actAndHold, type Services } from "./services.js";
+
+const FIRST_LOOK_MS = 1000;
+
+/** Stands in for a definition, which is checked apart, while the rest of its request is. */
+const CHECKED_APART = { case: "definitionHash", value: "0".repeat(64) } as const;
+
+export function readLimits(budget: pb.Budget | undefined): Limits {
+  if (budget) refuseUnknownFields(pb.BudgetSchema, budget, "budget");
+  return limitsOf(budget);
+}
+
+function readTarget({ plans }: Services, { target }: pb.DispatchRequest): Target {
+  switch (target.case) {
+    case "definition":
+      return { kind: "plan", plan: plans.of(target.value) };
+    case "workflow":
+      return { kind: "name", ref: target.value };
+    default:
+      return { kind: "hash", hash: target.value ?? "" };
+  }
+}
+
+function hasLooked({ run }: Head): boolean {
+  return !owed(run, 0).look;
+}
+
+async function start(
+  { runtime, admission }: Services,
+  call: Call,
+  order: DispatchOrder,
+  ref: RunRef,
+): Promise<Dispatched> {
+  admission.checkRoomForRuns();
+  const dispatched = await admission.run(admission.dispatches, order.input.length, () =>
+    runtime.starter.dispatch(order, ref),
+  );
+  if (!dispatched.created || hasLooked(dispatched.head)) return dispatched;
+  // A run that begins with a wait should not be shown as waiting for runs that have long completed.
+  const follower = runtime.followers.open(ref.address, call.cancellation, false);
+  const head = await follower
+    .until(dispatched.head, hasLooked, FIRST_LOOK_MS)
+    .finally(follower.close.bind(follower));
+  return { ...dispatched, head };
+}
+
+export async function dispatch(
+  services: Services,
+  request: pb.DispatchRequest,
+  call: Call,
+): Promise<pb.DispatchResponse> {
+  validate(
+    pb.DispatchRequestSchema,
+    request.target.case === "definition"
+      ? ({ ...request, target: CHECKED_APART } as pb.DispatchRequest)
+      : request,
+  );
+  const order: DispatchOrder = {
+    namespace: namespaceOf(call),
+    target: readTarget(services, request),
+    input: readJson(request.initialState.value, "input"),
+    key: request.idempotencyKey ? readKey(request.idempotencyKey) : undefined,
+    labels: Object.entries(request.labels),
+    limits: readLimits(request.budget),
+  };
+  const ref = services.runtime.starter.locate(order);
+  const { head, created, mismatch } = await actAndHold(
+    services,
+    call,
+    ref,
+    readDurationMs(request.wait, "wait"),
+    async () => {
+      const dispatched = await start(services, call, order, ref);
+      if (!dispatched.mismatch || !request.rejectMismatch) return dispatched;
+      const held = `the key ${quote(order.key ?? "")} belongs to run ${dispatched.head.run.id}`;
+      throw new Refusal("exists", `${held}, which was dispatched with another workflow name or input`);
+    },
+  );
+  return { $typeName: "weir.v1.DispatchResponse", run: runView(head.run), created, mismatch };
+}
+
+export async function registerWorkflow(
+  { runtime, admission, plans }: Services,
+  { definition, makeDefault }: pb.RegisterWorkflowRequest,
+  call: Call,
+): Promise<pb.RegisterWorkflowResponse> {
+  if (!definition) throw invalid("definition", "value is required");
+  const namespace = namespaceOf(call);
+  const plan = plans.of(definition);
+  await admission.run(admission.commands, plan.canonicalJson.length, () =>
+    runtime.definitions.register(namespace, plan, makeDefault),
+  );
+  return { $typeName: "weir.v1.RegisterWorkflowResponse", definitionHash: plan.hash };
+}

@@ -1,0 +1,34 @@
+import type { Head } from "../../runtime/head.js";
+import { hasEnded } from "../../runtime/followers.js";
+import type { RunRef } from "../../runtime/jobs.js";
+import type { Runtime } from "../../runtime/runtime.js";
+import type { Admission } from "../admission.js";
+import type { Plans } from "../plans.js";
+import type { Call } from "../route.js";
+
+/** What handlers work with. */
+export interface Services {
+  readonly runtime: Runtime;
+  readonly admission: Admission;
+  readonly plans: Plans;
+}
+
+/** Acts on a run, and then holds the answer until the run has ended, for `waitMs` at most. */
+export async function actAndHold<T extends { head: Head }>(
+  { runtime, admission }: Services,
+  call: Call,
+  ref: RunRef,
+  waitMs: number,
+  act: () => Promise<T>,
+): Promise<T> {
+  if (waitMs === 0) return act();
+  const leave = admission.followers.enter();
+  const follower = runtime.followers.open(ref.address, call.cancellation, true);
+  try {
+    const acted = await act();
+    return { ...acted, head: await follower.until(acted.head, hasEnded, waitMs) };
+  } finally {
+    follower.close();
+    leave();
+  }
+}

@@ -1,0 +1,34 @@
+import * as pb from "@weir/sdk/proto";
+import type { Call } from "../route.js";
+import { namespaceOf, readRef, validate } from "../validate.js";
+import { eventView } from "../views/event-view.js";
+import { runView } from "../views/run-view.js";
+import { MESSAGE_BYTES, takeMessage, weigh } from "./messages.js";
+import type { Services } from "./services.js";
+
+export async function* watchRun(
+  { runtime, admission }: Services,
+  request: pb.WatchRunRequest,
+  call: Call,
+): AsyncGenerator<pb.WatchRunResponse> {
+  validate(pb.WatchRunRequestSchema, request);
+  const ref = readRef(namespaceOf(call), request.run);
+  const $typeName = "weir.v1.WatchRunResponse";
+  const leave = admission.followers.enter();
+  const follower = runtime.followers.open(ref.address, call.cancellation, false);
+  try {
+    for await (const update of runtime.history.watch(ref, Number(request.afterSequence), follower)) {
+      const unsent = update.entries.map(eventView);
+      const run = update.run && runView(update.run, update.run.end !== undefined);
+      let events = takeMessage(unsent, weigh);
+      while (unsent.length > 0 || (run && events.length > 0 && weigh(events) + weigh(run) > MESSAGE_BYTES)) {
+        yield { $typeName, events };
+        events = takeMessage(unsent, weigh);
+      }
+      yield { $typeName, events, run };
+    }
+  } finally {
+    follower.close();
+    leave();
+  }
+}

@@ -1,0 +1,110 @@
+import * as pb from "@weir/sdk/proto";
+import type { Result } from "../../engine/commands/report.js";
+import { invalid } from "../../engine/errors.js";
+import { DEFAULT_QUEUE } from "../../engine/steps/task-plan.js";
+import type { PollRequest } from "../../runtime/poll.js";
+import { parseToken, type Token } from "../../runtime/tokens.js";
+import type { TaskReport } from "../../runtime/workers.js";
+import type { Call } from "../route.js";
+import { namespaceOf, readDurationMs, validate } from "../validate.js";
+import { taskView } from "../views/task-view.js";
+import type { Services } from "./services.js";
+
+const LONGEST_RELEASE_MS = 365 * 24 * 3_600_000;
+
+function readPoll(
+  namespace: string,
+  { queue, workerId, handlers, maxTasks }: pb.PollTasksRequest,
+): PollRequest {
+  const costs = new Map(handlers.map(({ name, costUnits }) => [name, Number(costUnits)]));
+  return { namespace, queue: queue || DEFAULT_QUEUE, workerId, costs, maxTasks };
+}
+
+function readToken(text: string, path: string): Token {
+  const token = parseToken(text);
+  if (!token) throw invalid(path, "is not the token of a leased task");
+  return token;
+}
+
+function readResult({ outcome }: pb.TaskResult, path: string): Result {
+  switch (outcome.case) {
+    case "outputJson":
+      return { kind: "output", json: outcome.value };
+    case "error":
+      return { kind: "error", ...outcome.value };
+    default:
+      return {
+        kind: "release",
+        afterMs: readDurationMs(outcome.value, `${path}.release_after`, LONGEST_RELEASE_MS),
+      };
+  }
+}
+
+export async function pollTasks(
+  { runtime, admission }: Services,
+  request: pb.PollTasksRequest,
+  call: Call,
+): Promise<pb.PollTasksResponse> {
+  validate(pb.PollTasksRequestSchema, request);
+  const poll = readPoll(namespaceOf(call), request);
+  const waitMs = readDurationMs(request.wait, "wait");
+  const leave = admission.polls.enter();
+  const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(leave);
+  return { $typeName: "weir.v1.PollTasksResponse", tasks: tasks.map(taskView) };
+}
+
+export async function reportTasks(
+  { runtime, admission }: Services,
+  request: pb.ReportTasksRequest,
+  call: Call,
+): Promise<pb.ReportTasksResponse> {
+  validate(pb.ReportTasksRequestSchema, request);
+  const namespace = namespaceOf(call);
+  let bytes = 0;
+  const reports = request.results.map((given, index): TaskReport => {
+    const path = `results[${String(index)}]`;
+    const result = readResult(given, path);
+    bytes +=
+      result.kind === "output"
+        ? result.json.length
+        : result.kind === "error"
+          ? result.message.length + result.stack.length
+          : 0;
+    const costUnits = given.costUnits === undefined ? undefined : Number(given.costUnits);
+    return { token: readToken(given.token, `${path}.token`), result, costUnits };
+  });
+  const next = request.next && readPoll(namespace, request.next);
+  const { cancellation } = call;
+  const work = (): ReturnType<typeof runtime.workers.report> =>
+    runtime.workers.report(namespace, reports, next, cancellation);
+  // After a time-out the worker will not see what is leased for it, just as if it had gone.
+  const { stale, tasks } = await admission.run(
+    admission.results,
+    bytes,
+    work,
+    reports.length,
+    cancellation.cancel.bind(cancellation),
+  );
+  return {
+    $typeName: "weir.v1.ReportTasksResponse",
+    staleTokens: request.results.filter((_result, index) => stale[index]).map(({ token }) => token),
+    tasks: tasks.map(taskView),
+  };
+}
+
+export async function heartbeat(
+  { runtime, admission }: Services,
+  request: pb.HeartbeatRequest,
+  call: Call,
+): Promise<pb.HeartbeatResponse> {
+  validate(pb.HeartbeatRequestSchema, request);
+  const namespace = namespaceOf(call);
+  const tokens = request.tokens.map((token, index) => readToken(token, `tokens[${String(index)}]`));
+  const beat = (): Promise<boolean[]> =>
+    Promise.all(tokens.map((token) => runtime.workers.heartbeat(namespace, token)));
+  const stale = await admission.run(admission.results, 0, beat, tokens.length);
+  return {
+    $typeName: "weir.v1.HeartbeatResponse",
+    staleTokens: request.tokens.filter((_token, index) => stale[index]),
+  };
+}

@@ -1,0 +1,78 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { type RunEvent, RunEventSchema } from "@weir/sdk/proto";
+import type { Outcome, Sighting } from "../../engine/run.js";
+import type { Entry } from "../../runtime/history.js";
+import { budgetView, failureView } from "./run-view.js";
+import { timestampOf } from "./time.js";
+
+function idsThat(sightings: readonly Sighting[], outcome: Outcome): string[] {
+  return sightings.filter((sighting) => sighting.outcome === outcome).map(({ id }) => id);
+}
+
+function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>["kind"] {
+  switch (event.type) {
+    case "runDispatched":
+      return { case: event.type, value: { inputJson: event.input, budget: budgetView(event.limits) } };
+    case "runCompleted":
+    case "runRetried":
+      return { case: event.type, value: {} };
+    case "runFailed":
+      return { case: event.type, value: { failure: failureView(event.failure, step) } };
+    case "runCancelled":
+      return { case: event.type, value: { reason: event.reason } };
+    case "budgetChanged":
+      return { case: event.type, value: { budget: budgetView(event.limits) } };
+    case "stepStarted":
+      return { case: event.type, value: { stepIndex: event.index } };
+    case "stepCompleted":
+      return {
+        case: event.type,
+        value: { mergedJson: event.merged, takenSignalSequences: event.signals?.map(BigInt) },
+      };
+    case "taskLeased": {
+      const { item: itemIndex, attempt, worker: workerId, cost } = event;
+      return { case: event.type, value: { itemIndex, attempt, workerId, reservedCostUnits: BigInt(cost) } };
+    }
+    case "taskCompleted": {
+      const { item: itemIndex, attempt, output: outputJson, cost } = event;
+      return { case: event.type, value: { itemIndex, attempt, outputJson, costUnits: BigInt(cost) } };
+    }
+    case "taskFailed": {
+      const { item: itemIndex, attempt, message, stack, cost, retryAtMs } = event;
+      const retryTime = retryAtMs === undefined ? undefined : timestampOf(retryAtMs);
+      return {
+        case: event.type,
+        value: { itemIndex, attempt, message, stack, costUnits: BigInt(cost), retryTime },
+      };
+    }
+    case "taskReleased": {
+      const { item: itemIndex, cost, retryAtMs } = event;
+      return {
+        case: event.type,
+        value: { itemIndex, costUnits: BigInt(cost), retryTime: timestampOf(retryAtMs) },
+      };
+    }
+    case "workflowsStarted":
+      return { case: event.type, value: { count: event.ids.length, groupKey: event.group } };
+    case "dependenciesChanged": {
+      const completedIds = idsThat(event.sightings, "completed");
+      const failedIds = idsThat(event.sightings, "failed");
+      return {
+        case: event.type,
+        value: { completedIds, failedIds, retriedIds: idsThat(event.sightings, "active") },
+      };
+    }
+    case "signalReceived":
+      return { case: event.type, value: { name: event.name, dataJson: event.data, signalId: event.id } };
+  }
+}
+
+export function eventView(entry: Entry): RunEvent {
+  const { sequence, timeMs, step } = entry;
+  return create(RunEventSchema, {
+    sequence: BigInt(sequence),
+    time: timestampOf(timeMs),
+    step,
+    kind: kindOf(entry),
+  });
+}

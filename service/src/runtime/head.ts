@@ -1,0 +1,61 @@
+import type { Event } from "../engine/events.js";
+import type { Offer } from "../engine/owed.js";
+import { type Run, statusOf } from "../engine/run.js";
+import type { Header, Rank } from "../store/store.js";
+
+/** A run as of one durable commit. */
+export interface Head {
+  readonly run: Run;
+  readonly position: number;
+  readonly timeMs: number;
+  /** The commit allows a checkpoint to make the run due late or never. The next commit must be marked. */
+  readonly rests: boolean;
+  /** This replica wrote the commit. */
+  readonly own: boolean;
+  /** The cost of replaying the journal to here, from wherever this replica began to read it. */
+  readonly journalBytes: number;
+  /** The latest snapshot that this replica knows of. Shared by the heads of a run. */
+  readonly snapshot: { journalBytes: number; bytes: number };
+}
+
+/** The stored body of a commit. It says where the run stood before, so that it can be shown on its own. */
+export type Body = readonly [
+  sequence: number,
+  stepIndex: number,
+  timeMs: number,
+  rests: boolean,
+  events: readonly Event[],
+];
+
+/** Roughly what a run takes in memory. */
+export function runBytes({ state, work, wait, start, signals, signalIds, lostLeases }: Run): number {
+  const records =
+    (work ? 2 * work.leases.size + work.retries.size + work.results.size : 0) +
+    (wait?.ids.length ?? 0) +
+    (start?.ids.length ?? 0) +
+    signalIds.size +
+    lostLeases.size;
+  const text = state.bytes + (work?.entryBytes ?? 0) + (work?.held?.output.length ?? 0);
+  return 2000 + 150 * records + 2 * text + signals.reduce((sum, { bytes }) => sum + bytes + 100, 0);
+}
+
+export function laneOf(namespace: string, queue: string, handler: string): string {
+  return `${namespace}:${String(queue.length)}:${queue}:${handler}`;
+}
+
+export function laneOfOffer(run: Run, { queue, handler }: Offer): string {
+  return laneOf(run.origin.namespace, queue, handler);
+}
+
+export function rankOf(run: Run): Rank {
+  return { priority: run.plan.priority, createdUs: run.origin.createdUs };
+}
+
+export function headerOf(
+  { run, position, snapshot }: Head,
+  offer: Offer | undefined,
+  dueMs: number | undefined,
+): Header {
+  const lane = offer && laneOfOffer(run, offer);
+  return { runId: run.id, position, status: statusOf(run), dueMs, lane, hasSnapshot: snapshot.bytes > 0 };
+}

@@ -1,0 +1,101 @@
+import { invalid, Refusal } from "../engine/errors.js";
+import { isPublic, type PublicEvent } from "../engine/events.js";
+import type { Run } from "../engine/run.js";
+import type { CommitRecord } from "../store/store.js";
+import type { Follower } from "./followers.js";
+import type { Head } from "./head.js";
+import { type RunRef, unknownRun } from "./jobs.js";
+import { bodyOf, type Journal, UnreadableRun } from "./journal.js";
+import { nextPageSize } from "./pages.js";
+import type { Runs } from "./runs.js";
+
+const HEARTBEAT_MS = 15_000;
+/** Thousands of watchers may each hold a page, so theirs count for more than they weigh. */
+const PAGE_WEIGHT = 16;
+
+export interface Entry {
+  readonly sequence: number;
+  readonly timeMs: number;
+  /** The name of the step that the run was at. */
+  readonly step: string;
+  readonly event: PublicEvent;
+}
+
+/** With `run`, the stream has caught up. With neither, it is a heartbeat. */
+export interface Update {
+  readonly entries: readonly Entry[];
+  readonly run?: Run;
+}
+
+function entriesOf(run: Run, commit: CommitRecord): Entry[] {
+  const [before, firstStep, timeMs, , events] = bodyOf(commit);
+  let stepIndex = firstStep;
+  return events.filter(isPublic).map((event, offset) => {
+    if (event.type === "stepStarted") stepIndex = event.index;
+    const step = event.type === "runDispatched" ? "" : (run.plan.steps[stepIndex]?.name ?? "");
+    return { sequence: before + offset + 1, timeMs, step, event };
+  });
+}
+
+/** Shows the journal to watchers. A watcher pulls, so a slow one holds no more than a page. */
+export class History {
+  constructor(
+    private readonly journal: Journal,
+    private readonly runs: Runs,
+  ) {}
+
+  async *watch(ref: RunRef, afterSequence: number, follower: Follower): AsyncGenerator<Update> {
+    let head = await this.runs.read(ref);
+    if (head && head.run.sequence < afterSequence) head = await this.runs.read(ref, "proof");
+    if (!head) throw unknownRun(ref);
+    if (head.run.sequence < afterSequence) {
+      throw invalid(
+        "after_sequence",
+        `is beyond the run's last event, which is ${String(head.run.sequence)}`,
+      );
+    }
+
+    for (let position = await this.positionAfter(head, afterSequence), size = 8; ;) {
+      const { run } = head;
+      const commits = await this.read(run, position, Math.min(size, head.position + 1 - position));
+      const entries = commits
+        .flatMap((commit) => entriesOf(run, commit))
+        .filter(({ sequence }) => sequence > afterSequence);
+      position += commits.length;
+      if (position <= head.position) {
+        size = nextPageSize(size, PAGE_WEIGHT * commits.reduce((sum, { body }) => sum + body.length, 0));
+        if (entries.length > 0) yield { entries };
+        continue;
+      }
+      yield { entries, run };
+      if (run.end) return;
+      for (;;) {
+        head = await follower.until(head, (next) => next.run.sequence > run.sequence, HEARTBEAT_MS);
+        if (follower.interrupted)
+          throw new Refusal("unavailable", "this replica is shutting down; watch again");
+        if (head.run.sequence > run.sequence) break;
+        yield { entries: [] };
+      }
+    }
+  }
+
+  /** The position of the commit that holds the next event, by bisection. */
+  private async positionAfter({ run, position }: Head, sequence: number): Promise<number> {
+    if (sequence === 0) return 0;
+    if (sequence === run.sequence) return position + 1;
+    let low = 0;
+    for (let high = position; low < high;) {
+      const middle = Math.ceil((low + high) / 2);
+      const [commit] = await this.read(run, middle, 1);
+      if (commit && bodyOf(commit)[0] <= sequence) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  private async read(run: Run, from: number, count: number): Promise<CommitRecord[]> {
+    const commits = await this.journal.read(run.id, from, count);
+    if (commits.length < count) throw new UnreadableRun(run.id, new Error("its journal has a gap"));
+    return commits;
+  }
+}

@@ -1,0 +1,191 @@
+import { type Offer, offerOf, owed } from "../engine/owed.js";
+import { type Run, statusOf } from "../engine/run.js";
+import type { CommitKey } from "../store/store.js";
+import { checkpoint } from "./checkpoint.js";
+import { type Context, logFailure } from "./context.js";
+import { type Chores, Duty } from "./duty.js";
+import { type Head, laneOfOffer, rankOf, runBytes } from "./head.js";
+import { byId } from "./jobs.js";
+import { isQueuedAtBirth } from "./journal.js";
+import type { Matcher } from "./matcher.js";
+import { inPages } from "./pages.js";
+import type { Runs } from "./runs.js";
+import { TIMING } from "./timing.js";
+
+/**
+ * Looks after the runs that this replica has changed or claimed, until they rest and it can forget them.
+ *
+ * A run that owes work can always be found, whatever crashes. Either its header is due soon, or the commit after
+ * the one that the header reflects is marked: a header is due late only at a resting commit with its work
+ * done, every commit on top of a resting one is marked, and a mark is cleared only once the header has passed it.
+ */
+export class Keeper {
+  private readonly duties = new Map<string, Duty>();
+  /** The replica is closing, so no run is worth lingering over. */
+  private hurried = false;
+
+  constructor(
+    private readonly context: Context,
+    private readonly runs: Runs,
+    private readonly matcher: Matcher,
+    private readonly chores: Chores,
+  ) {}
+
+  get size(): number {
+    return this.duties.size;
+  }
+
+  /** Whether all that the run has is tasks which no worker here is about to take. */
+  queues(run: Run, nowMs: number): boolean {
+    if (run.work?.leases.size !== 0) return false;
+    const { offer, wakeAtMs, newsSequence } = owed(run, nowMs);
+    return !!offer && wakeAtMs === undefined && newsSequence === 0 && this.matcher.isCold(run, offer, nowMs);
+  }
+
+  committed(head: Head, marked: boolean): void {
+    if (isQueuedAtBirth(head)) {
+      this.tellListed(head.run, offerOf(head.run, head.timeMs));
+      return;
+    }
+    const duty = this.take(head, marked ? head.position : undefined);
+    if (head.rests && duty.owed.offer) this.settle(duty);
+  }
+
+  caughtUp(head: Head): void {
+    if (this.duties.has(head.run.id)) this.take(head);
+  }
+
+  /** Takes over runs from the store: due ones, claimed ones, or ones with a marked commit. It never rejects. */
+  adopt(runs: readonly { runId: string; position?: number }[]): Promise<void> {
+    return inPages(runs, async ({ runId, position: mark }) => {
+      const head = await this.runs
+        .read(byId(undefined, runId))
+        .catch(logFailure(this.context, "a run could not be loaded", runId));
+      if (!head) return 0;
+      const duty = this.duties.get(runId);
+      if (duty) duty.listedAt = undefined;
+      this.take(head, mark);
+      return runBytes(head.run);
+    });
+  }
+
+  /** Whoever commits takes over. Marks are the exception, as only the replica that has them can clear them. */
+  sawCommit({ runId, position }: CommitKey): void {
+    const duty = this.duties.get(runId);
+    if (duty && duty.head.position < position && duty.marks.length === 0) this.release(duty);
+  }
+
+  settleRipe(): void {
+    const nowMs = this.context.clock.nowMs();
+    for (const duty of this.duties.values()) {
+      if (!duty.settling && duty.notBeforeMs <= nowMs && this.isRipe(duty, nowMs)) this.settle(duty);
+    }
+  }
+
+  hurry(): void {
+    this.hurried = true;
+  }
+
+  /** Makes lists show the statuses that this replica has committed in the namespace. */
+  async flushStatuses(namespace: string): Promise<void> {
+    const dueMs = this.context.clock.nowMs() + TIMING.graceMs;
+    const writes: Promise<void>[] = [];
+    for (const duty of this.duties.values()) {
+      const { run } = duty.head;
+      if (run.origin.namespace !== namespace || duty.listedStatus === statusOf(run)) continue;
+      writes.push(duty.settling?.then(() => this.flushStatus(duty, dueMs)) ?? this.flushStatus(duty, dueMs));
+    }
+    await Promise.all(writes);
+  }
+
+  private async flushStatus(duty: Duty, dueMs: number): Promise<void> {
+    const { head } = duty;
+    if (duty.listedStatus === statusOf(head.run)) return;
+    await checkpoint(this.context, head, duty.listedAt === head ? duty.owed.offer : undefined, dueMs);
+    duty.listedStatus = statusOf(head.run);
+  }
+
+  private take(head: Head, mark?: number): Duty {
+    let duty = this.duties.get(head.run.id);
+    if (!duty) this.duties.set(head.run.id, (duty = new Duty(this.context, this.chores, head)));
+    if (head.position > duty.head.position) duty.head = head;
+    if (mark !== undefined) duty.marks.push(mark);
+    duty.carryOut();
+    return duty;
+  }
+
+  private release(duty: Duty): void {
+    if (this.duties.get(duty.head.run.id) === duty) this.duties.delete(duty.head.run.id);
+    duty.release();
+  }
+
+  private isQuiet({ head, checkpointedMs, owed: { offer } }: Duty, nowMs: number): boolean {
+    if (this.hurried) return true;
+    // A run that was just claimed for its tasks has not had its chance yet, however old its last commit.
+    if (offer)
+      return this.queues(head.run, nowMs) || nowMs - Math.max(head.timeMs, checkpointedMs) >= TIMING.lingerMs;
+    return head.rests || nowMs - head.timeMs >= TIMING.lingerMs;
+  }
+
+  private isRipe(duty: Duty, nowMs: number): boolean {
+    const { head, listedAt, checkpointedMs, owed } = duty;
+    const sinceMs = nowMs - checkpointedMs;
+    if (owed.offer && listedAt !== head) {
+      if (sinceMs >= TIMING.lingerMs || this.matcher.isCold(head.run, owed.offer, nowMs)) return true;
+    }
+    if (!this.isQuiet(duty, nowMs)) return sinceMs >= TIMING.checkpointMs;
+    return !duty.isBusy(nowMs) || sinceMs >= TIMING.lingerMs;
+  }
+
+  private settle(duty: Duty): void {
+    duty.settling ??= this.writeBehind(duty)
+      .catch((error: unknown) => {
+        duty.listedAt = undefined;
+        duty.notBeforeMs = this.context.clock.nowMs() + TIMING.lingerMs;
+        logFailure(this.context, "a checkpoint failed", duty.head.run.id)(error);
+      })
+      .then(() => {
+        duty.settling = undefined;
+        duty.carryOut();
+      });
+  }
+
+  private async writeBehind(duty: Duty): Promise<void> {
+    const { clock, io } = this.context;
+    // `committed` calls this from within a turn, which must end before its run can rest.
+    await Promise.resolve();
+    const quiet = this.isQuiet(duty, clock.nowMs());
+    if (quiet && !duty.head.rests && !duty.isBusy(clock.nowMs())) await this.runs.rest(duty.head);
+
+    const { head } = duty;
+    const { run } = head;
+    const nowMs = clock.nowMs();
+    const { offer, wakeAtMs } = (duty.owed = owed(run, nowMs));
+    const busy = duty.isBusy(nowMs);
+    const done = head.rests && !busy;
+    duty.listedAt = head;
+    this.matcher.withdraw(run.id);
+    await checkpoint(this.context, head, offer, done ? wakeAtMs : nowMs + TIMING.graceMs);
+    duty.checkpointedMs = nowMs;
+    duty.listedStatus = statusOf(run);
+    this.tellListed(run, offer);
+
+    const marks = duty.marks.filter((position) => position <= head.position);
+    await Promise.all(marks.map((position) => io.clearMark.add({ runId: run.id, position })));
+    duty.marks = duty.marks.filter((position) => !marks.includes(position));
+    if (done && run.hasWaited)
+      await io.dropWaits.add({ waiterId: run.id, belowEpoch: run.wait?.epoch ?? run.sequence + 1 });
+
+    const finished = done || (!head.own && !quiet && !busy);
+    if (finished && duty.head === head && duty.listedAt === head && duty.marks.length === 0)
+      this.release(duty);
+  }
+
+  private tellListed(run: Run, offer: Offer | undefined): void {
+    if (!offer) return;
+    const lane = laneOfOffer(run, offer);
+    this.matcher.listed(lane, rankOf(run));
+    const posted = this.context.io.postNotice.add({ kind: "queued", lane, ...rankOf(run) });
+    posted.catch(logFailure(this.context, "a notice was lost", run.id));
+  }
+}

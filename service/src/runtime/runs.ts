@@ -1,0 +1,225 @@
+import { LRUCache } from "lru-cache";
+import { type Answer, type Command, dispatch, type NewRun } from "../engine/decide.js";
+import type { Event } from "../engine/events.js";
+import { addressOf } from "../engine/ids.js";
+import { isFinal, type Run } from "../engine/run.js";
+import type { CommitKey } from "../store/store.js";
+import { takeBounded } from "./batcher.js";
+import { type Context, logFailure } from "./context.js";
+import { type Head, runBytes } from "./head.js";
+import { sleep } from "./host.js";
+import { actOn, isNamedBy, type Job, refOf, type RunRef } from "./jobs.js";
+import type { Journal, Proposal } from "./journal.js";
+import { TIMING } from "./timing.js";
+
+const CACHE_BYTES = 64 * 1024 * 1024;
+const JOBS_PER_TURN = 1000;
+const BYTES_PER_TURN = 1024 * 1024;
+const LOSSES_BEFORE_COMPLAINING = 2;
+
+/** How the rest of the runtime takes part in a turn. */
+export interface TurnHooks {
+  /** Jobs that lease what the turn has made ready, in the same commit. */
+  leases(run: Run, nowMs: number, jobs: readonly Job[]): Job[];
+  /** Whether the run has nothing but tasks that no worker here is about to take. */
+  queues(run: Run, nowMs: number): boolean;
+  committed(head: Head, marked: boolean): void;
+  caughtUp(head: Head): void;
+}
+
+export interface Done<A> {
+  readonly head: Head;
+  readonly answer: A;
+}
+
+type Verdict = { readonly answer: unknown } | { readonly error: unknown };
+
+/**
+ * The one way to read or change a run. Jobs for a run take turns: a turn decides all that are waiting, on the
+ * cached run, and commits once. Only then, or once the cache is proven current, does any of them get its answer.
+ */
+export class Runs {
+  private readonly waiting = new Map<string, Job[]>();
+  private readonly cache: LRUCache<string, Head>;
+  /** Cached heads that another replica is known to have built on. */
+  private readonly outdated = new WeakSet<Head>();
+  private readonly yieldUntilMs = new LRUCache<string, number>({ max: 1000 });
+
+  constructor(
+    private readonly context: Context,
+    private readonly journal: Journal,
+    private readonly hooks: TurnHooks,
+  ) {
+    this.cache = new LRUCache({
+      maxSize: CACHE_BYTES,
+      sizeCalculation: ({ run }) => runBytes(run),
+      ttl: TIMING.cacheMs,
+      ttlResolution: 0,
+      perf: { now: () => context.host.monotonicMs() },
+    });
+  }
+
+  get idle(): boolean {
+    return this.waiting.size === 0;
+  }
+
+  /** The run as it is now. */
+  read(ref: RunRef, empty?: Job["empty"]): Promise<Head | undefined> {
+    const named = (head: Head | undefined): Head | undefined =>
+      isNamedBy(head?.run, ref) ? head : undefined;
+    const cached = this.cache.get(ref.address);
+    if (cached && isFinal(cached.run)) return Promise.resolve(named(cached));
+    return new Promise((resolve, fail) => {
+      const done = (head: Head | undefined): void => {
+        resolve(named(head));
+      };
+      this.enqueue(ref.address, { done, fail, empty });
+    });
+  }
+
+  submit<C extends Command>(
+    ref: RunRef,
+    command: C,
+    extras?: Pick<Job, "bytes" | "poll">,
+  ): Promise<Done<Answer<C>>> {
+    return this.promise(ref.address, { act: actOn(ref, command), ...extras });
+  }
+
+  /** Answers whether this call created the run. If not, the head is that of the run which has the address. */
+  create(fresh: NewRun): Promise<Done<boolean>> {
+    return this.promise(addressOf(fresh.id), {
+      act: (run, nowMs) =>
+        run ? { run, events: [], answer: false } : { ...dispatch(fresh, nowMs), answer: true },
+      creates: true,
+    });
+  }
+
+  /** Commits that the run rests, unless it has moved on. */
+  rest({ run, position }: Head): Promise<unknown> {
+    return this.read(refOf(run), { restAt: position });
+  }
+
+  enqueue(address: string, job: Job): void {
+    const jobs = this.waiting.get(address);
+    if (jobs) jobs.push(job);
+    else void this.takeTurns(address, [job]);
+  }
+
+  /** Another replica made this commit. Knowing so spares a commit that is bound to lose. */
+  sawCommit({ runId, position }: CommitKey): void {
+    const head = this.cache.peek(addressOf(runId));
+    if (head && head.position < position) this.outdated.add(head);
+  }
+
+  /** Another replica keeps losing to this run's commits. */
+  giveWay(runId: string): void {
+    this.yieldUntilMs.set(addressOf(runId), this.context.clock.nowMs() + TIMING.yieldMs);
+  }
+
+  dropStale(): void {
+    this.cache.purgeStale();
+  }
+
+  private promise<A>(address: string, job: Omit<Job<A>, "done" | "fail">): Promise<Done<A>> {
+    return new Promise((resolve, fail) => {
+      const done = (head: Head, answer: A): void => {
+        resolve({ head, answer });
+      };
+      this.enqueue(address, { ...job, done, fail });
+    });
+  }
+
+  private async takeTurns(address: string, waiting: Job[]): Promise<void> {
+    this.waiting.set(address, waiting);
+    // The rest of the request may have more jobs for this run.
+    await Promise.resolve();
+    while (waiting.length > 0) {
+      const pauseMs = (this.yieldUntilMs.peek(address) ?? 0) - this.context.clock.nowMs();
+      if (pauseMs > 0) await sleep(this.context.host, pauseMs);
+      const jobs = takeBounded(waiting, JOBS_PER_TURN, BYTES_PER_TURN, (job) => job.bytes ?? 0);
+      try {
+        await this.turn(address, jobs);
+      } catch (error) {
+        for (const job of jobs) job.fail(error);
+      }
+    }
+    this.waiting.delete(address);
+  }
+
+  private async turn(address: string, jobs: Job[]): Promise<void> {
+    let head = this.cache.get(address);
+    let current = false;
+    let refresh = head ? this.outdated.has(head) : !jobs.some((job) => job.creates);
+    for (let losses = 0; ; refresh = true) {
+      if (refresh) {
+        head = await this.refresh(address, head);
+        current = true;
+      }
+      const { verdicts, proposal } = this.propose(head, jobs);
+      if (proposal) {
+        const committed = await this.journal.append(head, proposal);
+        if (!committed) {
+          if (++losses >= LOSSES_BEFORE_COMPLAINING) this.complain(proposal.run.id);
+          continue;
+        }
+        this.cache.set(address, committed);
+        this.hooks.committed(committed, head?.rests === true);
+        head = committed;
+      } else if (!current && !(head && isFinal(head.run))) {
+        continue;
+      }
+      for (const [index, verdict] of verdicts.entries()) {
+        if ("error" in verdict) jobs[index]?.fail(verdict.error);
+        else jobs[index]?.done(head, verdict.answer);
+      }
+      return;
+    }
+  }
+
+  private async refresh(address: string, known: Head | undefined): Promise<Head | undefined> {
+    const head = await (known ? this.journal.catchUp(known) : this.journal.load(address));
+    if (head && head !== known) {
+      this.cache.set(address, head);
+      this.hooks.caughtUp(head);
+    }
+    return head;
+  }
+
+  /** Decides every job in order. It adds the jobs of any leases to `jobs`. */
+  private propose(head: Head | undefined, jobs: Job[]): { verdicts: Verdict[]; proposal?: Proposal } {
+    const timeMs = Math.max(this.context.clock.nowMs(), head?.timeMs ?? 0);
+    const events: Event[] = [];
+    let run = head?.run;
+    const act = (job: Job): Verdict => {
+      try {
+        const decided = job.act?.(run, timeMs);
+        run = decided?.run ?? run;
+        for (const event of decided?.events ?? []) events.push(event);
+        return { answer: decided?.answer };
+      } catch (error) {
+        return { error };
+      }
+    };
+    const verdicts = jobs.map(act);
+    if (!run) return { verdicts };
+
+    if (events.length > 0) {
+      for (const job of this.hooks.leases(run, timeMs, jobs)) {
+        jobs.push(job);
+        verdicts.push(act(job));
+      }
+      const rests = run.end !== undefined || this.hooks.queues(run, timeMs);
+      return { verdicts, proposal: { run, events, timeMs, rests } };
+    }
+    const rests = jobs.some(({ empty }) => typeof empty === "object" && empty.restAt === head?.position);
+    const proves = !isFinal(run) && jobs.some(({ empty }) => empty === "proof");
+    return { verdicts, proposal: rests || proves ? { run, events, timeMs, rests } : undefined };
+  }
+
+  private complain(runId: string): void {
+    const { context } = this;
+    context.io.postNotice
+      .add({ kind: "contended", runId })
+      .catch(logFailure(context, "a notice was lost", runId));
+  }
+}

@@ -1,0 +1,159 @@
+import type { Store } from "../store/store.js";
+import { Clock, SYNC_EVERY_MS } from "./clock.js";
+import { type Context, type Log, repeat } from "./context.js";
+import { Definitions } from "./definitions.js";
+import { Followers } from "./followers.js";
+import { History } from "./history.js";
+import { type Host, sleep } from "./host.js";
+import { createIo } from "./io.js";
+import { Journal } from "./journal.js";
+import { Keeper } from "./keeper.js";
+import { Lister } from "./lister.js";
+import { Matcher } from "./matcher.js";
+import { Runs } from "./runs.js";
+import { Starter } from "./starter.js";
+import { TIMING } from "./timing.js";
+import { Waits } from "./waits.js";
+import { Workers } from "./workers.js";
+
+const SWEEP_PAGE = 500;
+/** The sweep takes on no more while this many runs are in the replica's care. */
+const MAX_DUTIES = 20_000;
+const CLOSE_WITHIN_MS = 3000;
+
+export interface RuntimeOptions {
+  readonly store: Store;
+  readonly host: Host;
+  readonly log: Log;
+  /** Without the sweep, nothing is recovered, and timers that are not near never fire. */
+  readonly sweep: boolean;
+}
+
+/** One replica: its parts, wired together. */
+export class Runtime {
+  readonly context: Context;
+  readonly definitions: Definitions;
+  readonly runs: Runs;
+  readonly starter: Starter;
+  readonly workers: Workers;
+  readonly followers: Followers;
+  readonly history: History;
+  readonly lister: Lister;
+  private readonly matcher: Matcher;
+  private readonly waits: Waits;
+  private readonly keeper: Keeper;
+
+  constructor(private readonly options: RuntimeOptions) {
+    const { store, host, log } = options;
+    const replicaId = host.randomHex(12);
+    const clock = new Clock(host, store);
+    const io = createIo(host, clock, store, replicaId);
+    const context = (this.context = { replicaId, host, clock, log, store, io, closed: false });
+    this.definitions = new Definitions(context);
+    const journal = new Journal(context, this.definitions);
+    this.runs = new Runs(context, journal, {
+      leases: (run, nowMs, jobs) => this.matcher.leases(run, nowMs, jobs),
+      queues: (run, nowMs) => this.keeper.queues(run, nowMs),
+      committed: (head, marked): void => {
+        this.keeper.committed(head, marked);
+        this.followers.changed(head);
+      },
+      caughtUp: (head): void => {
+        this.keeper.caughtUp(head);
+        this.followers.changed(head);
+      },
+    });
+    this.matcher = new Matcher(context, {
+      enqueue: this.runs.enqueue.bind(this.runs),
+      adopt: (runIds) => this.keeper.adopt(runIds.map((runId) => ({ runId }))),
+    });
+    this.starter = new Starter(context, this.runs, this.definitions);
+    this.workers = new Workers(context, this.runs, this.matcher);
+    this.waits = new Waits(context, this.runs);
+    this.keeper = new Keeper(context, this.runs, this.matcher, {
+      createChildren: (run) => this.starter.createChildren(run),
+      look: (run) => this.waits.look(run),
+      announce: (run) => this.waits.announce(run),
+      tick: (run) => this.workers.tick(run),
+      offer: this.matcher.offer.bind(this.matcher),
+    });
+    this.followers = new Followers(context, this.runs);
+    this.history = new History(journal, this.runs);
+    this.lister = new Lister(context, this.runs, this.keeper);
+  }
+
+  /** Checkpoints are not keeping up with commits. */
+  get saturated(): boolean {
+    return this.keeper.size >= MAX_DUTIES;
+  }
+
+  async start(): Promise<void> {
+    const { context } = this;
+    await context.clock.sync();
+    this.subscribe();
+    repeat(context, SYNC_EVERY_MS, "the database's clock could not be read", () => context.clock.sync());
+    repeat(
+      context,
+      TIMING.settleEveryMs,
+      "runs could not be settled",
+      this.keeper.settleRipe.bind(this.keeper),
+    );
+    repeat(context, TIMING.recheckMs, "lanes could not be checked", () => {
+      this.matcher.recheck();
+      this.runs.dropStale();
+    });
+    if (this.options.sweep) repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => this.sweep());
+  }
+
+  /** Ends the calls that wait, so that their callers go elsewhere. */
+  drain(): void {
+    this.followers.draining = true;
+    this.followers.stirAll();
+    this.matcher.closeWaiting();
+    this.keeper.hurry();
+  }
+
+  /** Lets commits finish and runs rest, for a while. Whatever is left is due soon, for another replica. */
+  async close(): Promise<void> {
+    const { host, store } = this.context;
+    this.drain();
+    const deadline = host.monotonicMs() + CLOSE_WITHIN_MS;
+    while ((this.keeper.size > 0 || !this.runs.idle) && host.monotonicMs() < deadline) await sleep(host, 10);
+    this.context.closed = true;
+    await store.close();
+  }
+
+  private subscribe(): void {
+    this.context.store.subscribe(this.context.replicaId, {
+      commit: (commit): void => {
+        this.runs.sawCommit(commit);
+        this.keeper.sawCommit(commit);
+        this.followers.changedElsewhere(commit.runId, commit.news);
+        if (commit.news) this.waits.heard(commit.runId);
+      },
+      notice: (notice): void => {
+        if (notice.kind === "queued") this.matcher.listed(notice.lane, notice);
+        else this.runs.giveWay(notice.runId);
+      },
+      gap: (): void => {
+        this.followers.stirAll();
+        this.matcher.recheck();
+      },
+    });
+  }
+
+  /** Takes over the runs whose time has come, or whose replica has let it pass. */
+  private async sweep(): Promise<void> {
+    const { clock, store } = this.context;
+    for (let more = true; more && !this.saturated && !this.followers.draining;) {
+      const nowMs = clock.nowMs();
+      const untilMs = nowMs + TIMING.graceMs;
+      const [due, marked] = await Promise.all([
+        store.claimDue(nowMs + TIMING.sweepAheadMs, untilMs, SWEEP_PAGE),
+        store.claimMarks(nowMs, untilMs, SWEEP_PAGE),
+      ]);
+      await this.keeper.adopt([...due.map((runId) => ({ runId })), ...marked]);
+      more = due.length === SWEEP_PAGE || marked.length === SWEEP_PAGE;
+    }
+  }
+}

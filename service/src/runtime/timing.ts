@@ -1,0 +1,26 @@
+export const TIMING = {
+  /** How long a run must be quiet before it rests. A run that moves on sooner saves two writes. */
+  lingerMs: 1000,
+  /** How often a run that is never quiet gets a checkpoint. */
+  checkpointMs: 3000,
+  /** How long after a checkpoint, a claim or a mark another replica takes over. It bounds recovery. */
+  graceMs: 6000,
+  /** A timer this near is kept in memory, and its run does not rest. Later ones are left to the sweep. */
+  horizonMs: 2000,
+  settleEveryMs: 50,
+  sweepEveryMs: 500,
+  /** The sweep takes runs this long before they are due, so that their timers fire on time. */
+  sweepAheadMs: 1000,
+  /** A lane that nobody has polled here for this long has its tasks listed for all replicas. */
+  coldLaneMs: 250,
+  /** How often polled lanes and followed runs are read, in case the change stream missed something. */
+  recheckMs: 5000,
+  /** How long a run is cached after its last change, and so how long a wait has a home. */
+  cacheMs: 60_000,
+  /** How long a wait's home has to act on news before the replica that has the news does. */
+  handOverMs: 100,
+  /** How long a replica leaves a run alone when another says that it cannot get a commit in. */
+  yieldMs: 25,
+  /** A database call or a pause longer than this counts as an outage. */
+  outageMs: 2000,
+} as const;

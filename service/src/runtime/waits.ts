@@ -1,0 +1,113 @@
+import { Harvest, winnersOf } from "../engine/commands/dependencies.js";
+import { type Run, type Sighting, sightingOf } from "../engine/run.js";
+import type { Edge } from "../store/store.js";
+import { type Context, logFailure } from "./context.js";
+import { runBytes } from "./head.js";
+import { sleep } from "./host.js";
+import { byId, isNotFound, refOf } from "./jobs.js";
+import { inPages, nextPageSize } from "./pages.js";
+import type { Runs } from "./runs.js";
+import { TIMING } from "./timing.js";
+
+const STATES_PER_PAGE = 16;
+
+/**
+ * Runs waiting for runs. A waiter stores its edges and then reads its dependencies; a dependency commits its
+ * end and then reads its edges. Whichever write is later, the read after it sees the other.
+ */
+export class Waits {
+  /** Until when some wait may have this replica as its home. */
+  private homeUntilMs = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly runs: Runs,
+  ) {}
+
+  /** The waiter's side. */
+  async look(run: Run): Promise<void> {
+    const { wait } = run;
+    if (!wait) return;
+    const { namespace } = run.origin;
+    if (!wait.registered) {
+      const { clock, store, replicaId: home } = this.context;
+      const homeUntilMs = (this.homeUntilMs = clock.nowMs() + TIMING.cacheMs);
+      await store.addWait({
+        namespace,
+        waiterId: run.id,
+        epoch: wait.epoch,
+        dependencyIds: wait.ids,
+        home,
+        homeUntilMs,
+      });
+    }
+
+    const open = wait.ids.filter((id) => wait.members.get(id)?.outcome !== "completed");
+    const found = open.map((): Sighting | undefined => undefined);
+    await inPages(open, async (id, index) => {
+      const head = await this.runs.read(byId(namespace, id));
+      found[index] = head && sightingOf(head.run);
+      return head ? runBytes(head.run) : 0;
+    });
+    const sightings = found.filter((sighting) => sighting !== undefined);
+    const missingIds = open.filter((_id, index) => !found[index]);
+    const winners = missingIds.length === 0 ? winnersOf(run, sightings) : undefined;
+    const harvest = winners && (await this.harvest(run, winners));
+    await this.runs.submit(refOf(run), { kind: "look", epoch: wait.epoch, sightings, missingIds, harvest });
+  }
+
+  /** The dependency's side. It resolves once every waiter has committed the news. */
+  async announce(run: Run): Promise<void> {
+    const { clock, host, io, replicaId } = this.context;
+    const edges = await io.readEdges.add(run.id);
+    if (edges.length === 0) return;
+    const nowMs = clock.nowMs();
+    const isAbroad = ({ home, homeUntilMs }: Edge): boolean => home !== replicaId && homeUntilMs > nowMs;
+    const abroad = edges.filter(isAbroad);
+    const here = edges.filter((edge) => !isAbroad(edge));
+    // A wait's home hears of the end from its change stream. By now it will have acted, if it is alive.
+    const later = abroad.length > 0 && sleep(host, TIMING.handOverMs).then(() => this.tell(abroad, run));
+    await Promise.all([this.tell(here, run), later]);
+  }
+
+  /** Another replica ended or retried a run. Acting at home keeps replicas from fighting over one waiter. */
+  heard(runId: string): void {
+    const { clock, io, replicaId } = this.context;
+    if (clock.nowMs() >= this.homeUntilMs) return;
+    const wake = async (): Promise<void> => {
+      const edges = await io.readEdges.add(runId);
+      const mine = edges.filter(({ home, homeUntilMs }) => home === replicaId && homeUntilMs > clock.nowMs());
+      const head = mine.length > 0 && (await this.runs.read(byId(undefined, runId)));
+      if (head) await this.tell(mine, head.run);
+    };
+    wake().catch(logFailure(this.context, "waiters could not be woken", runId));
+  }
+
+  private tell(edges: readonly Edge[], dependency: Run): Promise<void> {
+    const sighting = sightingOf(dependency);
+    return inPages(edges, async ({ waiterId }) => {
+      try {
+        const waiter = byId(dependency.origin.namespace, waiterId);
+        return runBytes((await this.runs.submit(waiter, { kind: "news", sighting })).head.run);
+      } catch (error) {
+        if (isNotFound(error)) return 0;
+        throw error;
+      }
+    });
+  }
+
+  private async harvest(waiter: Run, winners: readonly string[]): Promise<Harvest> {
+    const harvest = new Harvest(waiter);
+    for (let from = 0, size = STATES_PER_PAGE; from < winners.length && !harvest.overflowing;) {
+      const ids = winners.slice(from, (from += size));
+      let bytes = 0;
+      for (const head of await Promise.all(ids.map((id) => this.runs.read(byId(undefined, id))))) {
+        if (!head) throw new Error("a completed dependency has gone");
+        harvest.add(head.run.id, head.run.state.json);
+        bytes += runBytes(head.run);
+      }
+      size = nextPageSize(size, bytes);
+    }
+    return harvest;
+  }
+}
