@@ -1,0 +1,58 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fromJsonString } from "@bufbuild/protobuf";
+import { createValidator } from "@bufbuild/protovalidate";
+import { expect, test } from "@jest/globals";
+import { WorkflowSchema } from "@weir/sdk/proto";
+import { CEILINGS } from "./ceilings.js";
+import { compile } from "./compile.js";
+
+const validator = createValidator();
+const page = (name: string) => readFileSync(join(__dirname, "../../../docs", name), "utf8");
+const blocksOf = (name: string) =>
+  [...page(name).matchAll(/^```json\n(.*?)\n```$/gms)].map(([, json]) => json!);
+
+test.each(["workflows.md", "guardrails.md", "waits.md", "workers.md"])(
+  "every definition in %s is valid",
+  (name) => {
+    const blocks = blocksOf(name);
+    expect(blocks).not.toHaveLength(0);
+    for (const json of blocks) {
+      const definition = fromJsonString(WorkflowSchema, json);
+      expect(validator.validate(WorkflowSchema, definition)).toMatchObject({ kind: "valid" });
+      expect(compile(definition).steps).toHaveLength(definition.steps.length);
+    }
+  },
+);
+
+test("the example of a hash is right", () => {
+  const json = blocksOf("workflows.md").at(-1)!;
+  const [hash] = /\b[0-9a-f]{64}\b/.exec(page("workflows.md"))!;
+  expect(compile(fromJsonString(WorkflowSchema, json))).toMatchObject({ canonicalJson: json, hash });
+});
+
+test("the table of ceilings agrees with the code", () => {
+  const labels: Record<keyof typeof CEILINGS, string> = {
+    stateBytes: "Size of a state",
+    jsonDepth: "Levels of JSON nesting",
+    transitions: "Transitions of a run",
+    forEachItems: "Items of a for-each",
+    runsPerStep: "Runs in one start or wait",
+    generations: "Generations of started runs",
+    pendingSignals: "Signals not yet taken",
+    pendingSignalBytes: "Size of signals not yet taken",
+    definitionBytes: "Size of a definition",
+  };
+  const table = page("limits.md")
+    .split("\n## ")
+    .find((section) => section.startsWith("Ceilings"))!;
+  const documented = [...table.matchAll(/^\| (.+?) +\| ([\d,]+)( MiB)? +\|/gm)].map(
+    ([, label, amount, mebibytes]) => [
+      label,
+      Number(amount!.replaceAll(",", "")) * (mebibytes ? 2 ** 20 : 1),
+    ],
+  );
+  expect(documented).toEqual(
+    Object.entries(CEILINGS).map(([key, most]) => [labels[key as keyof typeof CEILINGS], most]),
+  );
+});
