@@ -90,7 +90,8 @@ export class Database {
   }
 
   command(command: Document): Promise<Document> {
-    return this.db.command(command).catch(asStoreError);
+    // A command inherits none of the client's options.
+    return this.db.command(command, { ignoreUndefined: true }).catch(asStoreError);
   }
 
   private async write(command: Document): Promise<WriteReply> {
