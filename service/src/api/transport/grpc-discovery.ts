@@ -1,5 +1,5 @@
-import { toBinary, type DescFile, type DescService } from "@bufbuild/protobuf";
-import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
+import { fromBinary, toBinary, type DescFile, type DescService } from "@bufbuild/protobuf";
+import { FileDescriptorProtoSchema, type FileDescriptorProto } from "@bufbuild/protobuf/wkt";
 import type { Server } from "@grpc/grpc-js";
 import { ReflectionService } from "@grpc/reflection";
 import { HealthImplementation, service as healthService } from "grpc-health-check";
@@ -10,13 +10,25 @@ const HEALTH_POLL_MS = 250;
 export function addReflection(server: Server, services: DescService[]): void {
   const files = new Set<DescFile>(services.map((service) => service.file));
   for (const file of files) for (const dependency of file.dependencies) files.add(dependency);
-  const fileDescriptorProtos = [...files].map(({ proto }) =>
-    Buffer.from(toBinary(FileDescriptorProtoSchema, proto)),
-  );
+  const protos = [...[...files].map(({ proto }) => proto), ...healthFiles()];
+  const fileDescriptorProtos = protos.map((proto) => Buffer.from(toBinary(FileDescriptorProtoSchema, proto)));
   new ReflectionService({
     weir: { format: "Protocol Buffer 3 DescriptorProto", type: {}, fileDescriptorProtos },
-    ...(healthService.Check && { health: healthService.Check.requestType }),
   }).addToServer(server);
+}
+
+/** The library's description of the health service misnames its map entries, and grpcurl would refuse it. */
+function healthFiles(): FileDescriptorProto[] {
+  const encoded = healthService.Check?.requestType.fileDescriptorProtos ?? [];
+  const files = encoded.map((bytes) => fromBinary(FileDescriptorProtoSchema, bytes));
+  for (const message of files.flatMap((file) => file.messageType)) {
+    for (const entry of message.nestedType) {
+      if (!entry.options?.mapEntry || entry.name.endsWith("Entry")) continue;
+      for (const field of message.field) if (field.typeName === entry.name) field.typeName += "Entry";
+      entry.name += "Entry";
+    }
+  }
+  return files;
 }
 
 /** Keeps the standard health service in step with `ready`. Returns the function that turns it off for good. */
