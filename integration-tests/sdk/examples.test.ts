@@ -1,0 +1,36 @@
+import { execFile } from "node:child_process";
+import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { beforeAll, expect, test } from "@jest/globals";
+import { ROOT, type Service, startService, temporaryFolder } from "../support/index.js";
+
+let service: Service;
+beforeAll(async () => {
+  service = await startService();
+});
+
+/** Also proves that the program ends by itself. */
+async function node(args: string[], cwd = ROOT) {
+  const env = { ...process.env, WEIR_ADDRESS: service.grpcAddress, FORCE_COLOR: "0" };
+  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd, env, timeout: 50_000 }).catch(
+    (error: Error & { stdout: string }) => Promise.reject(new Error(`${error.message}\n${error.stdout}`)),
+  );
+  return stdout;
+}
+
+test("the quick start publishes its article", async () => {
+  expect(await node(["examples/dist/quick-start.js"])).toBe("ALL ABOUT WEIRS\n");
+});
+
+test("the SDK's manual compiles against the built package, and prints what it says", async () => {
+  const manual = readFileSync(join(ROOT, "docs/sdk-typescript.md"), "utf8");
+  const program = [...manual.matchAll(/^```ts\n(.*?)^```/gms)].map(([, code]) => code).join("\n");
+  const promised = [...program.matchAll(/\/\/ → (.*)/g)].map(([, line]) => line);
+  const folder = temporaryFolder();
+  symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"), "junction");
+  writeFileSync(join(folder, "manual.mts"), program);
+  const flags = ["--strict", "--skipLibCheck", "--module", "node20", "--types", "node"];
+  await node(["node_modules/typescript/bin/tsc", ...flags, "manual.mts"], folder);
+  expect((await node(["manual.mjs"], folder)).trimEnd().split("\n")).toEqual(promised);
+}, 120_000);

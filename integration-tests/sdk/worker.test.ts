@@ -1,0 +1,213 @@
+import { beforeAll, expect, test } from "@jest/globals";
+import { handler, PermanentError, ReleaseTask, type Task, workflow } from "@weir/sdk";
+import { ReportTasksRequestSchema } from "@weir/sdk/proto";
+import { type Service, startService } from "../support/index.js";
+import { abortReason, connect, deferred, eventKinds, QUIET } from "./helpers.js";
+import { Relay } from "./relay.js";
+
+let service: Service;
+beforeAll(async () => {
+  service = await startService();
+});
+
+const ONCE = { retry: { maxAttempts: 1 } };
+
+/** A handler that says when it has begun, and returns when it is told to. */
+function blocking(name = "block") {
+  const began = deferred<Task>();
+  const finish = deferred<object>();
+  const block = handler(name, (_state, task) => {
+    began.resolve(task);
+    return finish.promise;
+  });
+  return { block, began: began.promise, finish: finish.resolve };
+}
+
+test("fills its slots and no more, and asks for as many tasks as it reports", async () => {
+  const relay = await Relay.to(service.grpcAddress);
+  const weir = connect(relay.address);
+  const full = deferred();
+  let running = 0;
+  let peak = 0;
+  const double = handler("double", async (_state: object, task: Task<number>) => {
+    peak = Math.max(peak, ++running);
+    if (running === 4) full.resolve();
+    await full.promise;
+    await new Promise((resolve) => setTimeout(resolve, task.itemIndex % 3));
+    running--;
+    return { n: task.item * 2 };
+  });
+  const flow = workflow<{ items: number[] }>("each").forEach("items", double);
+  weir.worker({ workflows: [flow], concurrency: 4, ...QUIET });
+  const items = Array.from({ length: 40 }, (_, index) => index);
+  const { double_results } = await weir.execute(flow, { items });
+  expect(double_results.results).toEqual(items.map((index) => ({ index, output: { n: index * 2 } })));
+  expect(double_results.winner).toMatchObject({
+    index: expect.any(Number),
+    output: { n: expect.any(Number) },
+  });
+  expect(peak).toBe(4);
+  for (const { results, next } of relay.requests("ReportTasks", ReportTasksRequestSchema)) {
+    expect(next?.maxTasks).toBe(results.length);
+  }
+});
+
+test("results of one tick share a report", async () => {
+  const relay = await Relay.to(service.grpcAddress);
+  const weir = connect(relay.address);
+  const all = deferred();
+  let began = 0;
+  const meet = handler("meet", () => {
+    if (++began === 20) all.resolve();
+    return all.promise;
+  });
+  const flow = workflow("meet").step(meet);
+  weir.worker({ workflows: [flow], ...QUIET });
+  await Promise.all(Array.from({ length: 20 }, () => weir.execute(flow, {})));
+  expect(
+    relay.requests("ReportTasks", ReportTasksRequestSchema).map(({ results }) => results.length),
+  ).toEqual([20]);
+});
+
+test("a handler can fail, release its task, report costs and name the next step", async () => {
+  const weir = connect(service.grpcAddress);
+  const seen: Task[] = [];
+  const moody = handler({ name: "moody", costUnits: 50 }, (_state, task) => {
+    seen.push(task);
+    if (seen.length === 1) throw new ReleaseTask({ afterMs: 5 });
+    task.reportCost(2);
+    if (seen.length === 2) throw new Error("once more");
+    task.reportCost(3);
+    return { _next_step: "_end" };
+  });
+  const flow = workflow("moody")
+    .step(moody, { nextSteps: ["_end"], retry: { initialBackoffMs: 1 } })
+    .step("never");
+  weir.worker({ workflows: [flow], ...QUIET });
+  const run = await weir.dispatch(flow, {});
+  expect(await run.result()).toEqual({});
+  expect(seen.map(({ attempt }) => attempt)).toEqual([1, 1, 2]);
+  expect(new Set(seen.map(({ id }) => id)).size).toBe(1);
+  expect((await run.status()).budget.usage.costUnits).toBe(7);
+});
+
+test.each<[string, () => object]>([
+  ["no use trying", () => Promise.reject(new PermanentError("no use trying"))],
+  ['output["n"] is NaN', () => ({ n: NaN })],
+  ["too many for a request of 8 MiB", () => ({ text: "é".repeat(5 << 20) })],
+])("fails at the first attempt: %s", async (message, run) => {
+  const weir = connect(service.grpcAddress);
+  const flow = workflow("hopeless").step(handler("hopeless", run));
+  weir.worker({ workflows: [flow], ...QUIET });
+  const dispatched = await weir.dispatch(flow, {});
+  await expect(dispatched.result()).rejects.toMatchObject({
+    failure: { reason: "task_failed", step: "hopeless", message: expect.stringContaining(message) },
+  });
+  expect((await eventKinds(dispatched)).filter((kind) => kind === "taskLeased")).toHaveLength(1);
+});
+
+test("heartbeats keep a lease while the handler runs, and while its report is refused", async () => {
+  const relay = await Relay.to(service.grpcAddress);
+  const weir = connect(relay.address);
+  const { block, finish } = blocking();
+  const flow = workflow("slow").step(block, { leaseMs: 1500, ...ONCE });
+  const errors: Error[] = [];
+  weir.worker({ workflows: [flow], ...QUIET, onError: (error) => errors.push(error) });
+  const result = weir.execute(flow, {});
+  await relay.next("Heartbeat", 5);
+  relay.spoil("ReportTasks", ...Array<"refuse">(100).fill("refuse"));
+  finish({ done: true });
+  await relay.next("Heartbeat", 5);
+  relay.spoil("ReportTasks");
+  expect(await result).toEqual({ done: true });
+  expect(errors).toMatchObject([{ code: "unavailable" }]);
+});
+
+test("cancelling a run aborts its handler", async () => {
+  const weir = connect(service.grpcAddress);
+  const { block, began } = blocking();
+  const flow = workflow("cancelled").step(block, { leaseMs: 1500 });
+  weir.worker({ workflows: [flow], ...QUIET });
+  const run = await weir.dispatch(flow, {});
+  const { signal } = await began;
+  expect(signal.aborted).toBe(false);
+  await run.cancel();
+  expect(await abortReason(signal)).toMatchObject({ code: "aborted" });
+});
+
+test("a timeout aborts the handler, which keeps its slot until it returns", async () => {
+  const weir = connect(service.grpcAddress);
+  const { block, began, finish } = blocking();
+  let returned = false;
+  const after = workflow("after").step(handler("after", () => ({ returned })));
+  const flow = workflow("timed").step(block, { timeoutMs: 300, ...ONCE });
+  weir.worker({ workflows: [flow, after], concurrency: 1, ...QUIET });
+  const run = await weir.dispatch(flow, {});
+  const task = await began;
+  const next = await weir.dispatch(after, {});
+  expect(await abortReason(task.signal)).toMatchObject({ code: "deadline_exceeded" });
+  await expect(run.result()).rejects.toMatchObject({ failure: { reason: "task_failed" } });
+  expect((await next.status()).tasks).toMatchObject({ queuedCount: 1 });
+  returned = true;
+  finish({});
+  expect(await next.result()).toEqual({ returned: true });
+});
+
+test("stop() lets a running handler finish, and takes no further task", async () => {
+  const weir = connect(service.grpcAddress);
+  const { block, began, finish } = blocking();
+  const flow = workflow("drain").step(block).step(block);
+  const worker = weir.worker({ workflows: [flow], concurrency: 1, ...QUIET });
+  const run = await weir.dispatch(flow, {});
+  const task = await began;
+  const stopped = worker.stop();
+  finish({ first: true });
+  await stopped;
+  expect(task.signal.aborted).toBe(false);
+  expect(await run.status()).toMatchObject({
+    state: { first: true },
+    currentStepIndex: 1,
+    tasks: { queuedCount: 1 },
+  });
+});
+
+test("stop() hands back what outlasts the grace period and what its last poll brings, with no attempt used", async () => {
+  const relay = await Relay.to(service.grpcAddress);
+  const weir = connect(relay.address);
+  const { block, began } = blocking();
+  const flow = workflow("handed_back").step(block, ONCE);
+  const worker = weir.worker({ workflows: [flow], pollWaitMs: 20_000 });
+  const secondPoll = relay.next("PollTasks", 2);
+  const running = await weir.dispatch(flow, {});
+  const task = await began;
+  await secondPoll;
+  const stopped = worker.stop({ graceMs: 1000 });
+  const late = await weir.dispatch(flow, {});
+  await stopped;
+  expect(task.signal.reason).toMatchObject({ code: "cancelled" });
+
+  weir.worker({ handlers: [handler("block", (_state, { attempt }) => ({ attempt }))], ...QUIET });
+  for (const run of [running, late]) {
+    expect(await run.result()).toEqual({ attempt: 1 });
+    expect(await eventKinds(run)).toContain("taskReleased");
+  }
+});
+
+test("workers that come and go under load lose no task", async () => {
+  const weir = connect(service.grpcAddress);
+  const add = handler("add", async (state: { n: number }) => ({ n: state.n + 1 }));
+  const flow = workflow<{ n: number }>("relay").retry(ONCE.retry).step(add).step(add).step(add);
+  let finished = false;
+  const results = Promise.all(Array.from({ length: 100 }, () => weir.execute(flow, { n: 0 })));
+  const turnover = (async () => {
+    while (!finished) {
+      const began = deferred();
+      const noticed = handler("add", (state: { n: number }, task) => (began.resolve(), add.run(state, task)));
+      const worker = weir.worker({ handlers: [noticed], concurrency: 32, ...QUIET });
+      await Promise.race([began.promise, results.catch(() => {})]);
+      await worker.stop({ graceMs: 0 });
+    }
+  })();
+  expect(await results.finally(() => (finished = true))).toEqual(Array(100).fill({ n: 3 }));
+  await turnover;
+});
