@@ -34,7 +34,9 @@ async function persistently<T>(call: () => Promise<T>) {
     try {
       return await call();
     } catch (error) {
-      if (![Code.Unavailable, Code.Aborted].includes(ConnectError.from(error).code)) throw error;
+      // Only an error that arose on this side of the connection has a cause.
+      const { code, cause } = ConnectError.from(error);
+      if (code !== Code.Unavailable && cause === undefined) throw error;
       await sleep(25);
     }
   }

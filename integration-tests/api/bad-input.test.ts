@@ -107,17 +107,24 @@ overBothProtocols((connect) => {
   test.each<[string, JsonObject, unknown[]]>([
     ["100,000 items", forEach(), range(100_001)],
     ["10,000 runs to start", start([task("a")]), range(10_001)],
-    ["10,000 runs to wait for", { waitForWorkflows: { stateKey: "items" } }, range(10_001).map(String)],
+    [
+      "10,000 runs to wait for",
+      { waitForWorkflows: { stateKey: "items" } },
+      range(10_001).map((n) => String(n).padStart(40, "0")),
+    ],
   ])("more than %s fail a run that has no budget", async (_, step, items) => {
     expect((await connect().outcome([step], { items })).failure!.reason).toBe(FailureReason.CEILING_REACHED);
   });
 
-  test("children may not be defined more than 32 deep", async () => {
+  test("a run of the 32nd generation may start no more", async () => {
+    const weir = connect();
     const deep = (depth: number): JsonObject => (depth === 0 ? task("a") : start([deep(depth - 1)]));
-    const { workflows } = connect();
-    await workflows.registerWorkflow({ definition: workflow([deep(32)]) });
-    const error = await refusal(workflows.dispatch(inline(workflow([deep(33)]))), Code.InvalidArgument);
-    expect(error.rawMessage).toContain("32");
+    const input = (depth: number): object => (depth === 0 ? {} : { items: [input(depth - 1)] });
+    let run = await weir.outcome([deep(33)], input(33));
+    for (let generation = 0; generation < 32; generation++) {
+      run = await weir.ended({ id: (await weir.result(run)).started_workflow_ids[0] });
+    }
+    expect((await weir.failure(run)).reason).toBe(FailureReason.CEILING_REACHED);
   });
 
   test("a batch holds 1,000 calls, and a run 1,000 signals that it has not taken", async () => {

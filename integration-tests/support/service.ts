@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import * as os from "node:os";
 import { MongoClient } from "mongodb";
 import { afterFile } from "./clean-up.js";
 import { WeirProcess, type Env } from "./weir-process.js";
@@ -10,7 +11,8 @@ export const mongodBinary = process.env.WEIR_TEST_MONGOD as string;
 export function freshDatabase() {
   const name = `weir_test_${randomUUID().slice(0, 13)}`;
   afterFile(async () => {
-    const client = new MongoClient(mongodbUri);
+    // Left to itself the driver uses import(), which jest does not allow.
+    const client = new MongoClient(mongodbUri, { runtimeAdapters: { os } });
     await client
       .db(name)
       .dropDatabase()
