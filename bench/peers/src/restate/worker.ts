@@ -1,0 +1,44 @@
+import { createServer } from "node:http2";
+import * as restate from "@restatedev/restate-sdk";
+
+const steps = restate.workflow({
+  name: "steps",
+  handlers: {
+    async run(context: restate.WorkflowContext, input: { size: number; n: number }): Promise<number> {
+      let { n } = input;
+      for (let step = 0; step < input.size; step++) n = await context.run(() => n + 1);
+      return n;
+    },
+  },
+});
+
+const parent = restate.workflow({
+  name: "parent",
+  handlers: {
+    async run(context: restate.WorkflowContext, numbers: number[]): Promise<number[]> {
+      const calls = numbers.map((n) =>
+        context.workflowClient(steps, `${context.key}-${n}`).run({ size: 1, n }),
+      );
+      // They all run at once. Awaiting them in turn spares the SDK a scan of the whole list for each result.
+      const results: number[] = [];
+      for (const call of calls) results.push(await call);
+      return results;
+    },
+  },
+});
+
+const gate = restate.workflow({
+  name: "gate",
+  handlers: {
+    run: async (context: restate.WorkflowContext): Promise<number> => context.promise<number>("go"),
+    go: (context: restate.WorkflowSharedContext, n: number): Promise<void> =>
+      context.promise<number>("go").resolve(n),
+  },
+});
+
+// restate.serve() would listen on every interface.
+createServer(restate.createEndpointHandler({ services: [steps, parent, gate] })).listen(
+  Number(process.env.WORKER_PORT),
+  "127.0.0.1",
+  () => console.log("ready"),
+);

@@ -1,0 +1,32 @@
+import { join } from "node:path";
+import { type Command, node } from "../child.js";
+import { BENCH, type Tool } from "../paths.js";
+import { startRestate } from "../servers/restate.js";
+import type { Server } from "../servers/server.js";
+import { startWeir } from "../servers/weir.js";
+import type { Stage } from "../stage.js";
+
+/** A column of the results: a server, with a client and a worker in some language. */
+export interface System {
+  name: string;
+  title: string;
+  start(stage: Stage): Promise<Server>;
+  client: Command;
+  worker: Command;
+  /** Not Weir: it needs the packages of this folder, and has no targets and no profiles. */
+  peer?: true;
+  tool?: Tool;
+  maxRounds?: number;
+  skips?: string[];
+}
+
+function programs(folder: string): Pick<System, "client" | "worker"> {
+  return { client: node(join(BENCH, folder, "client.js")), worker: node(join(BENCH, folder, "worker.js")) };
+}
+
+export const BASELINE = "restate";
+
+export const SYSTEMS: System[] = [
+  { name: "weir", title: "Weir", start: startWeir, ...programs("dist/weir") },
+  { name: "restate", title: "Restate", start: startRestate, ...programs("peers/dist/restate"), peer: true },
+];

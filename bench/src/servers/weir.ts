@@ -1,0 +1,56 @@
+import { join } from "node:path";
+import { findMongod, startLocalMongodb } from "@weir/service/dist/mongod/index.js";
+import { MongoClient } from "mongodb";
+import { node } from "../child.js";
+import { range } from "../load.js";
+import { ROOT } from "../paths.js";
+import type { Stage } from "../stage.js";
+import type { Server } from "./server.js";
+
+export interface WeirServer extends Server {
+  env: { WEIR_ADDRESS: string; WEIR_HTTP_URL: string };
+}
+
+/** The MongoDB of `weir dev`, and `weir serve` with no setting but its ports. */
+export async function startWeir(stage: Stage, replicas = 1): Promise<WeirServer> {
+  const binary = await findMongod(process.env.WEIR_MONGOD);
+  const { uri, mongod, stop } = await startLocalMongodb(binary, join(stage.folder, "mongodb"));
+  let running = true;
+  const ended = mongod.exited.then(() => {
+    running = false;
+    throw new Error("mongod ended.");
+  });
+  ended.catch(() => undefined);
+  const kill = (): Promise<void> => {
+    if (running) process.kill(mongod.pid, "SIGKILL");
+    return stop();
+  };
+  stage.add({ role: "database", pid: mongod.pid, ended, kill });
+
+  const env = { WEIR_MONGODB_URI: uri, WEIR_GRPC_PORT: "0", WEIR_HTTP_PORT: "0" };
+  const listening = range(replicas).map(async () => {
+    const replica = stage.spawn("server", node(join(ROOT, "service/dist/cli/main.js"), "serve"), { env });
+    return JSON.parse(await replica.line(/"msg":"listening"/)) as { grpcPort: number; httpPort: number };
+  });
+  const ports = await stage.within(90_000, Promise.all(listening));
+  return {
+    env: {
+      WEIR_ADDRESS: ports.map(({ grpcPort }) => `127.0.0.1:${grpcPort}`).join(),
+      WEIR_HTTP_URL: `http://127.0.0.1:${ports[0]?.httpPort}`,
+    },
+    storedBytes: () => storedBytes(uri),
+  };
+}
+
+/** Documents before compression, and indexes. */
+async function storedBytes(uri: string): Promise<number> {
+  const client = new MongoClient(uri);
+  try {
+    // An index has no size until a checkpoint has written it.
+    await client.db("admin").command({ fsync: 1 });
+    const stats = await client.db("weir").command({ dbStats: 1, freeStorage: 1 });
+    return stats.dataSize + stats.indexSize - stats.indexFreeStorageSize;
+  } finally {
+    await client.close();
+  }
+}

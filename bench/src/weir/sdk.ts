@@ -1,0 +1,24 @@
+import type { Weir } from "@weir/sdk";
+import type { Client } from "../load.js";
+import { gate, parent, steps } from "./workflows.js";
+
+export function sdkClient(weir: Weir): Client {
+  return {
+    async steps(idempotencyKey, size, n) {
+      return (await weir.execute(steps(size), { n }, { idempotencyKey })).n;
+    },
+    async children(idempotencyKey, numbers) {
+      const items = numbers.map((n) => ({ n }));
+      const { ids, children } = await weir.execute(parent, { items }, { idempotencyKey });
+      return ids.map((id) => children[id]?.n ?? NaN);
+    },
+    async redispatch(idempotencyKey, n) {
+      const { created, mismatch } = await weir.dispatch(steps(3), { n }, { idempotencyKey });
+      return !created && !mismatch;
+    },
+    async park(idempotencyKey) {
+      const run = await weir.dispatch(gate, {}, { idempotencyKey });
+      return { result: run.result().then(({ n }) => n), signal: (n) => run.signal("go", { n }) };
+    },
+  };
+}

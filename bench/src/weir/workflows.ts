@@ -1,0 +1,48 @@
+import { strictEqual } from "node:assert";
+import { handler, type Task, type Workflow, workflow } from "@weir/sdk";
+
+export interface Counter {
+  n: number;
+}
+
+const add = handler("add", ({ n }: Counter) => ({ n: n + 1 }));
+
+function chain(size: number): Workflow<Counter, Counter> {
+  let flow: Workflow<Counter, Counter> = workflow<Counter>(`steps${size}`);
+  for (let step = 0; step < size; step++) flow = flow.step(add);
+  return flow;
+}
+
+const CHAINS = new Map([1, 3, 10].map((size) => [size, chain(size)]));
+
+export function steps(size: number): Workflow<Counter, Counter> {
+  const flow = CHAINS.get(size);
+  if (!flow) throw new Error(`There is no workflow of ${size} steps.`);
+  return flow;
+}
+
+export const parent = workflow<{ items: Counter[] }>("parent")
+  .startWorkflows("items", steps(1), { group: "children", resultKey: "ids" })
+  .waitForWorkflowGroup("children", { resultKey: "children" });
+
+export const gate = workflow("gate").waitForSignal<Counter>("go");
+
+export const waiter = workflow<{ gateId: string }>("waiter").waitForWorkflow<Counter>({ stateKey: "gateId" });
+
+const turn = handler("turn", ({ n, turns }: Counter & { turns: number }) => ({
+  n: n + 1,
+  _next_step: n + 1 < turns ? "turn" : "_end",
+}));
+
+export const loop = workflow<Counter & { turns: number }>("loop").step(turn, { nextSteps: ["turn", "_end"] });
+
+// The outputs of the longest list would not fit in a state, so each item is checked here.
+const visit = handler("visit", (_state: object, task: Task<number>) =>
+  strictEqual(task.item, task.itemIndex),
+);
+
+export const forEach = workflow<{ items: number[] }>("for_each").forEach("items", visit, {
+  discardOutputs: true,
+});
+
+export const SERVED = [...CHAINS.values(), loop, forEach];
