@@ -14,7 +14,11 @@ const program = new Command("weir")
 addServe(program);
 addDev(program);
 
-program.parseAsync().catch((error: unknown) => {
-  writeError(`error: ${error instanceof Error ? error.message : String(error)}\n`);
-  process.exit(1);
-});
+// A command is over when its action is, whatever timers it has left. Pending output is flushed first.
+program.parseAsync().then(
+  () => process.stdout.write("", () => process.exit()),
+  (error: unknown) => {
+    writeError(`error: ${error instanceof Error ? error.message : String(error)}\n`);
+    process.exit(1);
+  },
+);
