@@ -1,0 +1,251 @@
+import { Code } from "@connectrpc/connect";
+import * as pb from "@weir/sdk/proto";
+import { eventView } from "@weir/service/dist/api/views/event-view.js";
+import { runView } from "@weir/service/dist/api/views/run-view.js";
+import { keyAddress } from "@weir/service/dist/engine/ids.js";
+import { limitsOf } from "@weir/service/dist/engine/limits.js";
+import { isFinal, type Run, statusOf } from "@weir/service/dist/engine/run.js";
+import { liveLease } from "@weir/service/dist/engine/work.js";
+import { parseToken, type Token } from "@weir/service/dist/runtime/tokens.js";
+import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
+import type { Auditor, Listener, Name, Request, Response } from "../world/gateway.js";
+import type { World } from "../world/world.js";
+import { Effects } from "./effects.js";
+import type { Ledger } from "./ledger.js";
+import { PROMPT_MS } from "./progress.js";
+
+interface Check<N extends Name> {
+  answered(response: Response<N>): void;
+  /** Says whether FAILED_PRECONDITION is a true answer. */
+  mayRefuse?(message: string): boolean;
+}
+
+type Checks = { [N in Name]: (request: Request<N>, began: number) => Check<N> };
+
+function tokenOf(text: string): Token {
+  return parseToken(text) ?? assert.fail(`the token ${text} is malformed`);
+}
+
+/**
+ * Holds every answer against the ledger as it is given. An answer must have been true of what is durable at
+ * some moment during its call, which rules out both a stale one and one that runs ahead of its commit.
+ */
+export class Answers implements Auditor {
+  readonly effects: Effects;
+
+  constructor(
+    private readonly world: World,
+    private readonly ledger: Ledger,
+  ) {
+    this.effects = new Effects(ledger);
+  }
+
+  begin<N extends Name>(name: N, request: Request<N>): Listener<N> {
+    const check = this.checks[name](request, this.ledger.moment);
+    this.world.count("calls");
+    return {
+      answered: check.answered,
+      refused: (code, message): void => {
+        const fair =
+          code === Code.Unavailable
+            ? !this.world.calm
+            : code === Code.FailedPrecondition && check.mayRefuse?.(message);
+        assert(fair, `${name} was refused without cause: ${Code[code]}: ${message}`);
+      },
+    };
+  }
+
+  private readonly checks: Checks = {
+    registerWorkflow: () => ({
+      answered: ({ definitionHash }): void => {
+        assert(
+          this.ledger.tables.definitions.has(`default:${definitionHash}`),
+          "a registration is not durable",
+        );
+      },
+    }),
+    dispatch: ({ labels }, began) => {
+      const settle = this.effects.attempt(labels.order ?? "");
+      return {
+        answered: ({ run, created, mismatch }): void => {
+          assert(!mismatch && run?.labels.order === labels.order, "a dispatch returned another order's run");
+          this.shown(run, began);
+          settle(created);
+        },
+        mayRefuse: (message) => settle(false) && message.includes("max_state_bytes"),
+      };
+    },
+    signal: (request, began) => {
+      const { id } = JSON.parse(request.payload.value as string) as { id: string };
+      const settle = this.effects.attempt(id);
+      return {
+        answered: ({ run, duplicate }): void => {
+          const { entries } = this.ledger.account(this.shown(run, began).id);
+          const stored = entries.some(
+            ({ event }) => event.type === "signalReceived" && event.data === request.payload.value,
+          );
+          assert(stored, `${id} was acknowledged, but is not durable`);
+          settle(!duplicate);
+        },
+        mayRefuse: (message) =>
+          settle(false) &&
+          this.was(request, began, (run) => isFinal(run) || (!run.end && message.includes("max_"))),
+      };
+    },
+    getRun: (_request, began) => ({ answered: ({ run }) => this.shown(run, began) }),
+    listRuns: (_request, began) => ({
+      answered: ({ runs }): void => {
+        for (const run of runs) this.shown(run, began, false);
+      },
+    }),
+    watchRun: (request, began) => {
+      const { entries } = this.ledger.account(this.idOf(request));
+      let seen = Number(request.afterSequence);
+      return {
+        answered: ({ events, run }): void => {
+          for (const event of events) {
+            const entry = entries[seen++];
+            assert(
+              entry && isDeepStrictEqual(event, eventView(entry)),
+              "a watcher saw other than the next durable event",
+            );
+          }
+          if (run)
+            assert.equal(this.shown(run, began, !!run.endTime).sequence, seen, "a watcher missed events");
+        },
+      };
+    },
+    cancelRun: (request, began) => ({
+      answered: ({ run }): void => {
+        assert.equal(statusOf(this.shown(run, began)), pb.RunStatus.CANCELLED);
+      },
+      mayRefuse: () => this.ledger.hasCompleted(this.idOf(request)),
+    }),
+    retryRun: (request, began) => {
+      const settle = this.effects.attempt(`retry ${this.idOf(request)}`);
+      return {
+        answered: ({ run }) => settle(!!this.shown(run, began)),
+        mayRefuse: () =>
+          settle(false) && this.was(request, began, (run) => statusOf(run) !== pb.RunStatus.FAILED, true),
+      };
+    },
+    setBudget: (request, began) => ({
+      answered: ({ run }): void => {
+        const wanted = limitsOf(request.budget);
+        const { entries } = this.ledger.account(this.shown(run, began).id);
+        const set = entries.some(
+          ({ event }) => "limits" in event && isDeepStrictEqual(event.limits, { ...event.limits, ...wanted }),
+        );
+        assert(set, "a budget was acknowledged, but never set");
+      },
+      mayRefuse: () => this.was(request, began, isFinal),
+    }),
+    batch: ({ calls }) => {
+      const listeners = calls.map(({ call }) => call.case && this.begin(call.case, call.value));
+      return {
+        answered({ answers }): void {
+          for (const { index, answer } of answers) {
+            const listener = listeners[index] ?? assert.fail("a call of a batch was answered twice");
+            listeners[index] = undefined;
+            if (answer.case === "error") listener.refused(answer.value.code, answer.value.message);
+            else listener.answered(answer.value ?? assert.fail("an answer is empty"));
+          }
+        },
+      };
+    },
+    pollTasks: (request) => ({
+      answered: ({ tasks }): void => {
+        this.handedOut(tasks, request);
+      },
+    }),
+    reportTasks: ({ results, next }) => ({
+      answered: ({ staleTokens, tasks }): void => {
+        for (const result of results) this.reported(result, staleTokens.includes(result.token));
+        this.handedOut(tasks, next);
+      },
+    }),
+    heartbeat: ({ tokens }, began) => ({
+      answered: ({ staleTokens }): void => {
+        for (const text of tokens) {
+          const { runId, item, sequence } = tokenOf(text);
+          const stale = staleTokens.includes(text);
+          const states = this.ledger.statesSince(runId, began);
+          assert(
+            states.some(({ work }) => !liveLease(work, item, sequence) === stale),
+            `a heartbeat for ${text} got a false answer`,
+          );
+        }
+      },
+    }),
+  };
+
+  private idOf({ run }: Pick<pb.RetryRunRequest, "run">): string {
+    if (run.case === "runId") return run.value;
+    return this.ledger.tables.runs.get(keyAddress("default", run.value ?? ""))?.header.runId ?? "";
+  }
+
+  /** With `orRetried`, it is enough that the run was retried: it may have failed again within that commit. */
+  private was(
+    request: Pick<pb.RetryRunRequest, "run">,
+    began: number,
+    test: (run: Run) => boolean,
+    orRetried = false,
+  ): boolean {
+    const states = this.ledger.statesSince(this.idOf(request), began);
+    return states.some((run) => test(run) || (orRetried && run.newsSequence !== states[0]?.newsSequence));
+  }
+
+  private shown(view: pb.Run | undefined, began: number, whole = true): Run {
+    assert(view, "an answer has no run");
+    const run = this.ledger
+      .statesSince(view.id, began)
+      .find(
+        (state) => state.sequence === Number(view.sequence) && isDeepStrictEqual(view, runView(state, whole)),
+      );
+    assert(
+      run,
+      `run ${view.id} was shown at event ${String(view.sequence)}, as it never durably was during the call`,
+    );
+    const { run: latest, entries } = this.ledger.account(view.id);
+    if (this.world.calm && latest.end && !run.end) {
+      const endedAtMs = entries[latest.newsSequence - 1]?.durableAtMs ?? 0;
+      assert(this.world.nowMs - endedAtMs < PROMPT_MS, `a held call slept through the end of run ${view.id}`);
+    }
+    return run;
+  }
+
+  private handedOut(tasks: readonly pb.LeasedTask[], poll: pb.PollTasksRequest | undefined): void {
+    assert(tasks.length <= (poll?.maxTasks ?? 0), "a worker got more tasks than it asked for");
+    for (const { token, attempt } of tasks) {
+      const { runId, sequence } = tokenOf(token);
+      const lease = this.ledger.account(runId).rules.leases.get(sequence);
+      assert(
+        lease && lease.event.worker === poll?.workerId && lease.event.attempt === attempt,
+        `the lease ${token} is not durably this worker's`,
+      );
+      assert(!lease.handedOut, `the lease ${token} was handed out twice`);
+      lease.handedOut = true;
+    }
+  }
+
+  private reported({ token, outcome: sent }: pb.TaskResult, stale: boolean): void {
+    const { runId, sequence } = tokenOf(token);
+    const outcome = this.ledger.account(runId).rules.leases.get(sequence)?.outcome;
+    assert(
+      outcome && (outcome === "lost") === stale,
+      `the result for ${token} was wrongly called ${stale ? "stale" : "applied"}`,
+    );
+    if (outcome === "lost") {
+      this.world.count("stale results");
+      return;
+    }
+    const own =
+      outcome.type === "taskCompleted"
+        ? sent.case === "outputJson" && (outcome.flaw !== undefined || outcome.output.includes(token))
+        : outcome.type === "taskFailed"
+          ? outcome.message === token
+          : sent.case === "releaseAfter";
+    assert(own, `another result than its worker's was applied for ${token}`);
+  }
+}

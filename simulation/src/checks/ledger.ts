@@ -1,0 +1,148 @@
+import { fromJsonString } from "@bufbuild/protobuf";
+import { RunStatus, WorkflowSchema } from "@weir/sdk/proto";
+import { apply } from "@weir/service/dist/engine/apply.js";
+import { compile } from "@weir/service/dist/engine/compile.js";
+import { type Event, isPublic } from "@weir/service/dist/engine/events.js";
+import type { Plan } from "@weir/service/dist/engine/plan.js";
+import { blankRun, type Run, statusOf, stepOf } from "@weir/service/dist/engine/run.js";
+import { fromSnapshot, toSnapshot } from "@weir/service/dist/engine/snapshot.js";
+import type { Entry } from "@weir/service/dist/runtime/history.js";
+import { bodyOf } from "@weir/service/dist/runtime/journal.js";
+import type { CommitRecord, Snapshot } from "@weir/service/dist/store/store.js";
+import assert from "node:assert/strict";
+import { Tables, type Witness } from "../store/tables.js";
+import type { World } from "../world/world.js";
+import { type Others, Rules } from "./rules.js";
+
+/** Without faults, a run needs no more writes than this between two events. */
+const MAX_IDLE_WRITES = 12;
+
+/** All that is durable about one run. */
+export interface Account {
+  run: Run;
+  /** The run after each commit, and the ledger's count of commits by then. */
+  readonly versions: { readonly run: Run; readonly moment: number }[];
+  /** The public events, each with the time that it became durable. */
+  readonly entries: (Entry & { readonly durableAtMs: number })[];
+  readonly rules: Rules;
+  idleWrites: number;
+}
+
+export function assertSameRun(actual: Run | undefined, expected: Run | undefined, message: string): void {
+  const [one, other] = [actual, expected].map((run) => run && toSnapshot(run));
+  // The texts may differ in the order of their keys alone.
+  if (one !== other) assert.deepEqual(JSON.parse(one ?? "0"), JSON.parse(other ?? "0"), message);
+}
+
+/** The truth: it replays every commit as it becomes durable, with no cache and no snapshot. */
+export class Ledger implements Witness, Others {
+  readonly tables = new Tables(this);
+  readonly accounts = new Map<string, Account>();
+  /** How many commits are durable. */
+  moment = 0;
+  onChange: ((run: Run, before: Run | undefined) => void) | undefined;
+  private readonly plans = new Map<string, Plan>();
+
+  constructor(private readonly world: World) {}
+
+  account(runId: string): Account {
+    return this.accounts.get(runId) ?? assert.fail(`run ${runId} is not durable`);
+  }
+
+  /** Every state that the run has been in since that moment. */
+  statesSince(runId: string, moment: number): Run[] {
+    const { versions } = this.account(runId);
+    const first = versions.findLastIndex((version) => version.moment <= moment);
+    return versions.slice(Math.max(first, 0)).map(({ run }) => run);
+  }
+
+  readonly hasCompleted = (runId: string): boolean =>
+    statusOf(this.account(runId).run) === RunStatus.COMPLETED;
+
+  readonly hasEverFailed = (runId: string): boolean =>
+    this.account(runId).entries.some(
+      ({ event }) => event.type === "runFailed" || event.type === "runCancelled",
+    );
+
+  commit(commit: CommitRecord): void {
+    const { runId, position, writer } = commit;
+    const [sequence, , timeMs, rests, events] = bodyOf(commit);
+    const types = events.map(({ type }) => type).join(" ");
+    this.world.record(
+      `${runId.slice(0, 6)} commit ${String(position)} by ${writer}${rests ? " rests" : ""}: ${types}`,
+    );
+    this.world.count("commits");
+    const account = position === 0 ? this.open(commit, events[0]) : this.account(runId);
+    const before = account.run;
+    assert(
+      position === account.versions.length && sequence === before.sequence,
+      `the history of ${runId} forks`,
+    );
+    for (const event of events) this.fold(account, event, timeMs);
+    account.versions.push({ run: account.run, moment: ++this.moment });
+    if (events.length === 0) {
+      this.idleWrite(runId);
+      return;
+    }
+    account.idleWrites = 0;
+    this.onChange?.(account.run, position === 0 ? undefined : before);
+  }
+
+  snapshot({ runId, position, text }: Snapshot): void {
+    this.world.count("snapshots");
+    const { run, versions } = this.account(runId);
+    assertSameRun(
+      fromSnapshot(text, run.plan),
+      versions[position]?.run,
+      `a snapshot of ${runId} differs from its history`,
+    );
+  }
+
+  upkeep(runId: string, what: string): void {
+    this.world.print?.(`${this.world.nowMs.toFixed(3).padStart(10)} ${runId.slice(0, 6)} ${what}`);
+    this.idleWrite(runId);
+  }
+
+  private idleWrite(runId: string): void {
+    if (++this.account(runId).idleWrites > MAX_IDLE_WRITES && this.world.calm)
+      assert.fail(`run ${runId} is written again and again, and gets nowhere`);
+  }
+
+  private open({ runId, namespace }: CommitRecord, first: Event | undefined): Account {
+    assert(first?.type === "runDispatched");
+    const { origin, definitionHash: hash } = first;
+    if (origin.parent)
+      assert(this.account(origin.parent.id).rules.childIds.has(runId), `no start names the child ${runId}`);
+    const json =
+      this.tables.definitions.get(`${namespace}:${hash}`) ??
+      assert.fail(`run ${runId} is stored before its definition`);
+    const plan = this.plans.get(hash) ?? compile(fromJsonString(WorkflowSchema, json));
+    this.plans.set(hash, plan);
+    const account = {
+      run: blankRun(runId, plan, origin),
+      versions: [],
+      entries: [],
+      rules: new Rules(this),
+      idleWrites: 0,
+    };
+    this.accounts.set(runId, account);
+    this.world.count("runs");
+    return account;
+  }
+
+  private fold(account: Account, event: Event, timeMs: number): void {
+    const before = account.run;
+    const run = (account.run = apply(before, event, timeMs));
+    try {
+      account.rules.check(event, before, run, timeMs);
+      if (this.world.calm && event.type === "taskFailed")
+        assert(!event.message.startsWith("the lease was lost"), "a worker lost a lease that it kept alive");
+    } catch (error) {
+      assert.fail(`${event.type} in run ${run.id}: ${(error as Error).message}`);
+    }
+    if (!isPublic(event)) return;
+    this.world.count(event.type);
+    const step = event.type === "runDispatched" ? "" : stepOf(run).name;
+    account.entries.push({ sequence: run.sequence, timeMs, step, event, durableAtMs: this.world.nowMs });
+  }
+}

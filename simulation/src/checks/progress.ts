@@ -1,0 +1,78 @@
+import { owed } from "@weir/service/dist/engine/owed.js";
+import { type Run, stepOf } from "@weir/service/dist/engine/run.js";
+import { verdictOf } from "@weir/service/dist/engine/steps/quorum.js";
+import { TIMING } from "@weir/service/dist/runtime/timing.js";
+import assert from "node:assert/strict";
+import type { Watcher } from "../actors/clients.js";
+import type { Worker } from "../actors/worker.js";
+import type { World } from "../world/world.js";
+import type { Ledger } from "./ledger.js";
+
+/** Without faults, everything is acted on within this time, which is too short for a sweep or a recheck to help. */
+export const PROMPT_MS = 500;
+/** Except that a replica may keep a task for a while for its own workers. */
+const PROMPT_TASK_MS = TIMING.lingerMs + PROMPT_MS;
+/** After the last fault. */
+const RECOVERY_MS = 10_000;
+
+/** What the run could do now, were the service to act, other than hand out a task. */
+export function overdue(run: Run, ledger: Ledger, nowMs: number): string | undefined {
+  const { children, look, wakeAtMs = Infinity } = owed(run, nowMs);
+  if (children) return "create its children";
+  if (wakeAtMs <= nowMs) return "act on its timer";
+  const quorum = stepOf(run).dependencies?.quorum;
+  if (!run.wait || !quorum) return undefined;
+  const { ids } = run.wait;
+  const completed = ids.filter(ledger.hasCompleted).length;
+  const failed = ids.filter((id) => ledger.account(id).run.end).length - completed;
+  return look || verdictOf(quorum, ids.length, completed, failed) !== "open"
+    ? "look at its dependencies"
+    : undefined;
+}
+
+/** Notices a run or a watcher that could move and does not. */
+export class Progress {
+  private stalled = new Map<unknown, number>();
+
+  constructor(
+    private readonly world: World,
+    private readonly ledger: Ledger,
+    private readonly workers: readonly Worker[],
+    private readonly watchers: ReadonlySet<Watcher>,
+  ) {}
+
+  check(): void {
+    const { world, ledger } = this;
+    const { nowMs, databaseMs } = world;
+    const stalled = new Map<unknown, number>();
+    const stall = (key: unknown, what: string, promptMs: number, notBeforeMs = 0): void => {
+      const sinceMs = this.stalled.get(key) ?? nowMs;
+      stalled.set(key, sinceMs);
+      const forMs = nowMs - Math.max(sinceMs, notBeforeMs, world.troubledUntilMs);
+      if (forMs > (world.calm ? promptMs : RECOVERY_MS)) assert.fail(`${what} for ${forMs.toFixed()} ms`);
+    };
+    // A run is a new object after every event, so one that is seen again has not moved.
+    for (const { run } of ledger.accounts.values()) {
+      const what = overdue(run, ledger, databaseMs);
+      const handler = owed(run, databaseMs).offer?.handler;
+      if (what) stall(run, `run ${run.id} has failed to ${what}`, PROMPT_MS);
+      else if (handler) {
+        const idle = this.workers
+          .filter(({ handlers }) => handlers.includes(handler))
+          .map((worker) => worker.idleSinceMs ?? nowMs);
+        stall(
+          run,
+          `run ${run.id} has kept a task from an idle worker`,
+          PROMPT_TASK_MS,
+          Math.min(nowMs, ...idle),
+        );
+      }
+    }
+    for (const { runId, sequence } of this.watchers) {
+      const unseen = ledger.account(runId).entries[sequence];
+      if (unseen)
+        stall(unseen, `a watcher of ${runId} has not seen event ${String(unseen.sequence)}`, PROMPT_MS);
+    }
+    this.stalled = stalled;
+  }
+}

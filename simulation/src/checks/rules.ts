@@ -1,0 +1,139 @@
+import { FailureReason } from "@weir/sdk/proto";
+import type { Event, EventOf } from "@weir/service/dist/engine/events.js";
+import type { Limits } from "@weir/service/dist/engine/limits.js";
+import { isFinal, type Run, stepOf } from "@weir/service/dist/engine/run.js";
+import { successesNeeded } from "@weir/service/dist/engine/steps/quorum.js";
+import assert from "node:assert/strict";
+
+export interface Lease {
+  readonly event: EventOf<"taskLeased">;
+  /** The result that was applied, or "lost". */
+  outcome?: EventOf<"taskCompleted" | "taskFailed" | "taskReleased"> | "lost";
+  handedOut?: true;
+}
+
+/** What the rules need to know of other runs. */
+export interface Others {
+  hasCompleted(runId: string): boolean;
+  hasEverFailed(runId: string): boolean;
+}
+
+/** What one run's history may say. It keeps accounts of its own, and does not take the engine's on trust. */
+export class Rules {
+  /** By the sequence of their events. */
+  readonly leases = new Map<number, Lease>();
+  readonly childIds = new Set<string>();
+  private readonly live = new Map<number, Lease>();
+  private readonly doneItems = new Set<number>();
+  private readonly pendingSignals = new Set<number>();
+  private lastDoneItem = 0;
+  private limits: Limits = {};
+  private spent = 0;
+  private transitions = 0;
+
+  constructor(private readonly others: Others) {}
+
+  check(event: Event, before: Run, after: Run, timeMs: number): void {
+    assert(!isFinal(before) || event.type === "childrenCreated", "an event follows the run's end");
+    switch (event.type) {
+      case "runDispatched":
+      case "budgetChanged":
+        this.limits = event.limits;
+        break;
+      case "workOpened":
+        this.within("maxForEachItems", stepOf(after).task?.itemsKey ? event.total : 0);
+        break;
+      case "taskLeased":
+        this.leased(event, after);
+        break;
+      case "taskCompleted":
+      case "taskFailed":
+      case "taskReleased":
+        this.reported(event);
+        break;
+      case "outputDropped":
+        this.doneItems.delete(this.lastDoneItem);
+        break;
+      case "signalReceived":
+        this.pendingSignals.add(after.sequence);
+        break;
+      case "workflowsStarted":
+        for (const id of event.ids) {
+          assert(!this.childIds.has(id), "a child is started twice");
+          this.childIds.add(id);
+        }
+        this.within("maxStartedWorkflows", this.childIds.size);
+        break;
+      case "stepCompleted":
+        this.completed(event, before, after, timeMs);
+        break;
+      case "runFailed":
+        if (event.failure.reason === FailureReason.DEPENDENCY_FAILED)
+          assert(
+            event.failure.dependencyIds?.every(this.others.hasEverFailed),
+            "it blames a run that never failed",
+          );
+        this.revoke();
+        break;
+      case "runCancelled":
+        this.revoke();
+        break;
+    }
+    assert.equal(after.costUnits, this.spent, "the cost is not the sum of the charges");
+  }
+
+  private within(limit: keyof Limits, usage: number): void {
+    if (usage > (this.limits[limit] ?? Infinity))
+      assert.fail(`${limit} is ${String(this.limits[limit])}, but the run uses ${String(usage)}`);
+  }
+
+  private leased(event: EventOf<"taskLeased">, run: Run): void {
+    assert(
+      !run.end && !this.live.has(event.item) && !this.doneItems.has(event.item),
+      "a task is leased out of turn",
+    );
+    const lease = { event };
+    this.live.set(event.item, lease);
+    this.leases.set(run.sequence, lease);
+    assert(this.live.size <= (stepOf(run).task?.maxConcurrency ?? 0), "too many items are in flight");
+    this.within(
+      "maxCostUnits",
+      [...this.live.values()].reduce((sum, each) => sum + each.event.cost, this.spent),
+    );
+  }
+
+  private reported(event: EventOf<"taskCompleted" | "taskFailed" | "taskReleased">): void {
+    const lease = this.live.get(event.item);
+    assert(lease, "a result is applied without a lease");
+    this.live.delete(event.item);
+    lease.outcome = event.type === "taskFailed" && event.lost ? "lost" : event;
+    this.spent += event.cost;
+    if (event.type === "taskCompleted") this.doneItems.add((this.lastDoneItem = event.item));
+  }
+
+  private completed(
+    { signals = [] }: EventOf<"stepCompleted">,
+    before: Run,
+    after: Run,
+    timeMs: number,
+  ): void {
+    this.within("maxTransitions", ++this.transitions);
+    this.within("maxStateBytes", Buffer.byteLength(after.state.json));
+    for (const sequence of signals) assert(this.pendingSignals.delete(sequence), "a signal is taken twice");
+    assert(timeMs >= (before.wakeAtMs ?? 0), "a delay ends early");
+    const ids = before.wait?.ids ?? [];
+    const quorum = stepOf(before).dependencies?.quorum;
+    if (quorum)
+      assert(
+        ids.filter(this.others.hasCompleted).length >= successesNeeded(quorum, ids.length),
+        "a wait ends early",
+      );
+    this.revoke();
+    this.doneItems.clear();
+  }
+
+  private revoke(): void {
+    for (const lease of this.live.values()) lease.outcome = "lost";
+    this.live.clear();
+  }
+}

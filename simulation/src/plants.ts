@@ -1,0 +1,73 @@
+import { join } from "node:path";
+import { addHook } from "pirates";
+import type { simulate } from "./simulate.js";
+
+interface Plant {
+  /** Of the built service. */
+  readonly file: string;
+  readonly find: RegExp;
+  readonly put: string;
+}
+
+/** Bugs to put into the service, to show that the simulation would find them. */
+export const PLANTS: Record<string, Plant> = {
+  "marks-not-written": { file: "runtime/journal.js", find: /markMs: [^,]+,/, put: "" },
+  "resend-assumes-loss": { file: "runtime/journal.js", find: /tries === 0/, put: "true" },
+  "resend-assumes-win": { file: "runtime/journal.js", find: /winner\.writer === [^;]+/, put: "true" },
+  "edges-after-read": {
+    file: "runtime/waits.js",
+    find: /await (store\.addWait\([^]+?\);)([^]+?)(const sightings)/,
+    put: "var addLater = () => $1 $2 await addLater?.(); $3",
+  },
+  "no-freshness-check": { file: "runtime/runs.js", find: /let current = false/, put: "let current = !!head" },
+  "answer-before-commit": {
+    file: "runtime/journal.js",
+    find: /\(await (this\.win\(commit, insert\))\)/,
+    put: "(base ? await $1 : $1)",
+  },
+  "cost-not-reserved": { file: "engine/commands/lease.js", find: /run\.work\?\.reservedCost/, put: "0" },
+  "child-ids-not-derived": {
+    file: "runtime/starter.js",
+    find: /create\(\{ id, (plan, origin, input: inputOf)/,
+    put: "create({ id: this.context.host.randomHex(40), $1",
+  },
+  "signal-ids-forgotten": {
+    file: "engine/commands/signal.js",
+    find: /decision\.run\.signalIds\.has\(signalId\)/,
+    put: "false",
+  },
+  "any-lease-may-report": { file: "engine/work.js", find: /lease\?\.sequence === sequence/, put: "lease" },
+  "heartbeats-ignored": { file: "runtime/workers.js", find: /beatMs \?\? 0/, put: "0" },
+  "lanes-not-announced": {
+    file: "runtime/runtime.js",
+    find: /this\.matcher\.listed\(notice\.lane, notice\)/,
+    put: "",
+  },
+  "snapshot-loses-signals": {
+    file: "engine/snapshot.js",
+    find: /plan: undefined/,
+    put: "$&, signals: undefined",
+  },
+};
+
+const ROOT = join(__dirname, "..", "..");
+const SERVICE = join(ROOT, "service", "dist");
+
+/** Loads a fresh copy of the simulation and the service, with the named bug in it. No file is changed. */
+export function loadSimulation(name?: string): typeof simulate {
+  const plant = name === undefined ? undefined : PLANTS[name];
+  for (const path of Object.keys(require.cache))
+    if (path.startsWith(SERVICE) || path.startsWith(__dirname)) Reflect.deleteProperty(require.cache, path);
+  let planted = false;
+  const unhook = addHook((code, path) => {
+    if (!plant || path !== join(SERVICE, plant.file)) return code;
+    planted = plant.find.test(code);
+    return code.replace(plant.find, plant.put);
+  });
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- an import would load it before the hook
+  const loaded = require("./simulate.js") as { simulate: typeof simulate };
+  unhook();
+  if (name !== undefined && !planted)
+    throw new Error(`"${name}" no longer fits the service's code: update it in plants.ts`);
+  return loaded.simulate;
+}

@@ -1,0 +1,106 @@
+import { byId } from "@weir/service/dist/runtime/jobs.js";
+import assert from "node:assert/strict";
+import { setImmediate } from "node:timers/promises";
+import { Clients } from "./actors/clients.js";
+import { storm } from "./actors/faults.js";
+import { Worker } from "./actors/worker.js";
+import { HANDLERS } from "./actors/workflows.js";
+import { Answers } from "./checks/answers.js";
+import { assertSameRun, Ledger } from "./checks/ledger.js";
+import { Progress } from "./checks/progress.js";
+import { unrest } from "./checks/rest.js";
+import { Cluster } from "./world/cluster.js";
+import { Gateway } from "./world/gateway.js";
+import { World } from "./world/world.js";
+
+const CHECK_EVERY_MS = 250;
+/** With no fault and no event for this long, the service must have come to rest. */
+const REST_WITHIN_MS = 20_000;
+const LONGEST_SEED_MS = 600_000;
+
+export interface Outcome {
+  readonly failure: string | undefined;
+  readonly digest: string;
+  readonly counts: ReadonlyMap<string, number>;
+}
+
+/** A replica that has seen nothing reads each run from its snapshot and its tail, and has an idle one's timers. */
+async function compareWithNewcomer(world: World, ledger: Ledger, cluster: Cluster): Promise<void> {
+  const { runtime, machine } = await cluster.launch();
+  const { moment } = ledger;
+  const reads = Array.from(ledger.accounts.values(), async ({ run }) => {
+    const head = await runtime.runs.read(byId(undefined, run.id));
+    assertSameRun(head?.run, run, `run ${run.id} loads as other than its history`);
+  });
+  await Promise.all([...reads, world.scheduler.sleep(CHECK_EVERY_MS)]);
+  for (const { machine: other } of cluster.replicas)
+    assert(other.timers <= machine.timers, `${other.name} keeps a timer while nothing is under way`);
+  assert.equal(ledger.moment, moment, "a run at rest was committed to");
+}
+
+async function play(world: World): Promise<void> {
+  const { random, scheduler } = world;
+  const ledger = new Ledger(world);
+  const answers = new Answers(world, ledger);
+  const cluster = new Cluster(world, ledger.tables);
+  const gateway = new Gateway(world, cluster, answers);
+  await Promise.all(Array.from({ length: random.pick([1, 2, 2, 2, 3]) }, () => cluster.launch()));
+
+  const bulky = random.chance(0.1);
+  const hire = (handlers: readonly string[]): Worker => new Worker(world, gateway, handlers, bulky);
+  const workers = [hire(HANDLERS), hire(HANDLERS.slice(random.int(0, 1)))];
+  const clients = new Clients(world, gateway);
+  let movedAtMs = 0;
+  ledger.onChange = (run, before) => {
+    movedAtMs = world.nowMs;
+    clients.react(run, before);
+  };
+  clients.start();
+
+  let storming = !world.calm;
+  if (storming) world.spawn(storm({ world, cluster, workers, hire }).then(() => (storming = false)));
+  const progress = new Progress(world, ledger, workers, clients.watchers);
+  const reasonToWait = (): string | undefined => {
+    if (storming || world.nowMs < world.troubledUntilMs || cluster.changing > 0)
+      return "a fault has not ended";
+    if (clients.busy > 0) return "a call has not been answered";
+    for (const { runId, sequence } of clients.watchers)
+      if (sequence < ledger.account(runId).run.sequence) return `a watcher of ${runId} is behind`;
+    return unrest(world, ledger, cluster);
+  };
+  // Rest must be seen twice running, as a write may be on its way the first time.
+  for (let restful = 0; restful < 2;) {
+    await scheduler.sleep(CHECK_EVERY_MS);
+    progress.check();
+    const reason = reasonToWait();
+    restful = reason ? 0 : restful + 1;
+    const quietMs = world.nowMs - Math.max(movedAtMs, world.troubledUntilMs);
+    if (reason && (quietMs > REST_WITHIN_MS || world.nowMs > LONGEST_SEED_MS))
+      assert.fail(`no rest: ${reason}`);
+  }
+
+  for (const { machine } of [...workers, clients]) machine.kill();
+  gateway.hangUp();
+  answers.effects.check();
+  await compareWithNewcomer(world, ledger, cluster);
+}
+
+/** Plays one seed. The same seed always plays the same way. */
+export async function simulate(seed: number, print?: (line: string) => void): Promise<Outcome> {
+  const world = new World(seed, print);
+  const { scheduler } = world;
+  process.on("unhandledRejection", world.fail);
+  let finished = false;
+  world.spawn(
+    play(world).then(() => {
+      finished = true;
+      scheduler.stop();
+    }),
+  );
+  await scheduler.run(world.fail);
+  // Node reports unhandled rejections only once it gets a turn.
+  await setImmediate();
+  process.off("unhandledRejection", world.fail);
+  if (!finished) world.fail("the simulation ran out of things to do");
+  return { failure: world.failure, digest: world.finish(), counts: world.counts };
+}

@@ -1,0 +1,300 @@
+import { addressOf } from "@weir/service/dist/engine/ids.js";
+import type * as s from "@weir/service/dist/store/store.js";
+import { type Due, idOf, type RunRow, type Tables } from "./tables.js";
+
+/** The way between one store and the tables, where all the delays and faults are. */
+export interface Link {
+  read<T>(query: () => T): Promise<T>;
+  /** Each item is atomic, and the batch is not. With `unknown`, one item may fail alone, and get that result. */
+  write<Item, Result>(
+    items: readonly Item[],
+    apply: (item: Item) => Result,
+    unknown?: Result,
+  ): Promise<Result[]>;
+  notify(listener: s.ChangeListener, change: (listener: s.ChangeListener) => void): void;
+  databaseMs(): number;
+}
+
+function versionId({ namespace, name }: s.Registration, version: string): string {
+  return JSON.stringify([namespace, name, version]);
+}
+
+function queued({ header, record }: RunRow): s.QueuedRun {
+  return { runId: header.runId, priority: record.priority, createdUs: record.createdUs };
+}
+
+function newestFirst(a: s.ListCursor, b: s.ListCursor): number {
+  return b.createdUs - a.createdUs || Number(b.runId > a.runId) - Number(b.runId < a.runId);
+}
+
+/** A store in memory. Where the real one takes several round trips, so does this, so that the races are alike. */
+export class FakeStore implements s.Store {
+  private unsubscribe: (() => void) | undefined;
+
+  constructor(
+    private readonly tables: Tables,
+    private readonly link: Link,
+  ) {}
+
+  insertRuns(runs: readonly s.RunRecord[]): Promise<s.Insertion[]> {
+    const insert = (record: s.RunRecord): s.Insertion => {
+      const { header } = record;
+      if (this.tables.runs.has(addressOf(header.runId))) return "taken";
+      this.tables.runs.set(addressOf(header.runId), {
+        record,
+        header,
+        dueMs: header.dueMs,
+        lane: header.lane,
+      });
+      this.tables.witness?.commit(record.first);
+      return "inserted";
+    };
+    return this.link.write(runs, insert, "unknown");
+  }
+
+  insertCommits(commits: readonly s.CommitRecord[]): Promise<s.Insertion[]> {
+    const { tables } = this;
+    const insert = ({ markMs, ...commit }: s.CommitRecord): s.Insertion => {
+      const { runId, position, news } = commit;
+      const id = idOf(commit);
+      if (tables.commits.has(id)) return "taken";
+      tables.commits.set(id, commit);
+      if (markMs !== undefined) tables.marks.set(id, { runId, position, dueMs: markMs });
+      tables.witness?.commit(commit);
+      tables.publish(commit.writer, (listener) => {
+        listener.commit({ runId, position, news });
+      });
+      return "inserted";
+    };
+    return this.link.write(commits, insert, "unknown");
+  }
+
+  readRuns(addresses: readonly string[]): Promise<(s.StoredRun | undefined)[]> {
+    return this.readEach(addresses, (address) => {
+      const row = this.tables.runs.get(address);
+      return (
+        row && { first: row.record.first, position: row.header.position, hasSnapshot: row.header.hasSnapshot }
+      );
+    });
+  }
+
+  readCommits(keys: readonly s.CommitKey[]): Promise<(s.CommitRecord | undefined)[]> {
+    return this.readEach(keys, (key) => this.tables.commits.get(idOf(key)));
+  }
+
+  async writeHeaders(headers: readonly s.Header[]): Promise<void> {
+    await this.link.write(headers, (header) => {
+      const { runId, position, dueMs, lane } = header;
+      const row = this.tables.rowOf(runId);
+      if (!row || row.header.position > position) return;
+      row.header = { ...header, hasSnapshot: header.hasSnapshot || row.header.hasSnapshot };
+      row.dueMs = dueMs;
+      row.lane = lane;
+      this.tables.witness?.upkeep(
+        runId,
+        `header ${String(position)}, due ${String(dueMs)}, lane ${String(lane)}`,
+      );
+    });
+  }
+
+  async writeSnapshot(snapshot: s.Snapshot): Promise<void> {
+    await this.link.write([snapshot], ({ runId, position }) => {
+      if ((this.tables.snapshots.get(runId)?.position ?? -1) >= position) return;
+      this.tables.snapshots.set(runId, snapshot);
+      this.tables.witness?.snapshot(snapshot);
+    });
+  }
+
+  readSnapshot(runId: string): Promise<s.Snapshot | undefined> {
+    return this.link.read(() => this.tables.snapshots.get(runId));
+  }
+
+  async claimDue(byMs: number, untilMs: number, limit: number): Promise<string[]> {
+    return (await this.claimByTime(this.tables.runs, byMs, untilMs, limit)).map(({ header }) => header.runId);
+  }
+
+  async claimMarks(byMs: number, untilMs: number, limit: number): Promise<s.CommitKey[]> {
+    const won = await this.claimByTime(this.tables.marks, byMs, untilMs, limit);
+    return won.map(({ runId, position }) => ({ runId, position }));
+  }
+
+  async clearMarks(keys: readonly s.CommitKey[]): Promise<void> {
+    await this.link.write(keys, (key) => {
+      const mark = this.tables.marks.get(idOf(key));
+      if (mark) mark.dueMs = undefined;
+      this.tables.marks.delete(idOf(key));
+      this.tables.witness?.upkeep(key.runId, `mark ${String(key.position)} cleared`);
+    });
+  }
+
+  async claimQueued(
+    lane: string,
+    untilMs: number,
+    limit: number,
+  ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
+    const found = await this.link.read(() =>
+      [...this.tables.runs.values()].filter((row) => row.lane === lane),
+    );
+    found.sort(({ record: a }, { record: b }) => b.priority - a.priority || a.createdUs - b.createdUs);
+    const won = await this.claim(found.slice(0, limit), (row) => {
+      if (row.lane !== lane) return false;
+      row.lane = undefined;
+      row.dueMs = Math.min(row.dueMs ?? Infinity, untilMs);
+      this.tables.witness?.upkeep(row.header.runId, "claimed from its lane");
+      return true;
+    });
+    return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
+  }
+
+  listRuns({
+    namespace,
+    statuses,
+    workflowName,
+    labels,
+    parentId,
+    after,
+    limit,
+  }: s.ListQuery): Promise<s.ListCursor[]> {
+    const matches = ({ header, record }: RunRow): boolean =>
+      record.first.namespace === namespace &&
+      statuses.includes(header.status) &&
+      record.workflowName === (workflowName ?? record.workflowName) &&
+      record.parentId === (parentId ?? record.parentId) &&
+      labels.every(([key, value]) => record.labels.some((own) => own[0] === key && own[1] === value));
+    return this.link.read(() =>
+      [...this.tables.runs.values()]
+        .filter(matches)
+        .map(({ header, record }) => ({ runId: header.runId, createdUs: record.createdUs }))
+        .filter((cursor) => !after || newestFirst(after, cursor) < 0)
+        .sort(newestFirst)
+        .slice(0, limit),
+    );
+  }
+
+  async addWait(wait: s.WaitRecord): Promise<void> {
+    await this.link.write([wait], ({ waiterId, epoch }) => {
+      const id = idOf({ runId: waiterId, position: epoch });
+      if (!this.tables.waits.has(id)) this.tables.waits.set(id, wait);
+      this.tables.witness?.upkeep(waiterId, `edges of epoch ${String(epoch)} added`);
+    });
+  }
+
+  readEdges(dependencyIds: readonly string[]): Promise<s.Edge[][]> {
+    return this.readEach(dependencyIds, (id) =>
+      [...this.tables.waits.values()]
+        .filter((wait) => wait.dependencyIds.includes(id))
+        .map(({ waiterId, home, homeUntilMs }) => ({ waiterId, home, homeUntilMs })),
+    );
+  }
+
+  async dropWaits(drops: readonly { waiterId: string; belowEpoch: number }[]): Promise<void> {
+    const { waits, droppedBelow, witness } = this.tables;
+    await this.link.write(drops, ({ waiterId, belowEpoch }) => {
+      for (const [id, wait] of waits)
+        if (wait.waiterId === waiterId && wait.epoch < belowEpoch) waits.delete(id);
+      droppedBelow.set(waiterId, Math.max(droppedBelow.get(waiterId) ?? 0, belowEpoch));
+      witness?.upkeep(waiterId, `edges below epoch ${String(belowEpoch)} dropped`);
+    });
+  }
+
+  async writeHeartbeats(beats: readonly s.Heartbeat[]): Promise<void> {
+    const { heartbeats } = this.tables;
+    await this.link.write(beats, ({ token, untilMs }) =>
+      heartbeats.set(token, Math.max(heartbeats.get(token) ?? 0, untilMs)),
+    );
+  }
+
+  readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]> {
+    return this.readEach(tokens, (token) => this.tables.heartbeats.get(token));
+  }
+
+  async writeDefinition(namespace: string, hash: string, json: string): Promise<void> {
+    await this.insertMissing(this.tables.definitions, `${namespace}:${hash}`, json);
+  }
+
+  readDefinition(namespace: string, hash: string): Promise<string | undefined> {
+    return this.link.read(() => this.tables.definitions.get(`${namespace}:${hash}`));
+  }
+
+  async register(
+    registration: s.Registration,
+    hash: string,
+    makeDefault: boolean | undefined,
+  ): Promise<string> {
+    const { versions } = this.tables;
+    const id = versionId(registration, registration.version);
+    await this.insertMissing(versions, id, { hash, promote: makeDefault !== false });
+    const stored = await this.link.read(() => versions.get(id));
+    if (stored?.hash === hash && (makeDefault ?? stored.promote)) {
+      for (const key of [versionId(registration, "\0default"), id])
+        await this.link.write([key], () => versions.set(key, { hash, promote: false }));
+    }
+    return stored?.hash ?? hash;
+  }
+
+  resolve(registrations: readonly s.Registration[]): Promise<(string | undefined)[]> {
+    return this.readEach(
+      registrations,
+      (each) => this.tables.versions.get(versionId(each, each.version || "\0default"))?.hash,
+    );
+  }
+
+  async postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {
+    await this.link.write([notices], () => {
+      this.tables.publish(writer, (listener) => {
+        for (const notice of notices) listener.notice(notice);
+      });
+    });
+  }
+
+  subscribe(own: string, listener: s.ChangeListener): void {
+    const subscriber = (writer: string, change: (listener: s.ChangeListener) => void): void => {
+      if (writer !== own) this.link.notify(listener, change);
+    };
+    this.tables.subscribers.add(subscriber);
+    this.unsubscribe = () => this.tables.subscribers.delete(subscriber);
+    this.link.notify(listener, () => {
+      listener.gap();
+    });
+  }
+
+  clockMs(): Promise<number> {
+    return this.link.read(() => this.link.databaseMs());
+  }
+
+  close(): Promise<void> {
+    this.unsubscribe?.();
+    return Promise.resolve();
+  }
+
+  private readEach<Key, T>(keys: readonly Key[], get: (key: Key) => T): Promise<T[]> {
+    return this.link.read(() => keys.map(get));
+  }
+
+  private insertMissing<T>(table: Map<string, T>, id: string, value: T): Promise<unknown> {
+    return this.link.write([id], () => table.has(id) || table.set(id, value));
+  }
+
+  private async claimByTime<Row extends Due>(
+    table: Map<string, Row>,
+    byMs: number,
+    untilMs: number,
+    limit: number,
+  ): Promise<Row[]> {
+    const isDue = ({ dueMs }: Row): boolean => dueMs !== undefined && dueMs <= byMs;
+    const found = await this.link.read(() =>
+      [...table.values()].filter(isDue).sort((a, b) => (a.dueMs ?? 0) - (b.dueMs ?? 0)),
+    );
+    return this.claim(found.slice(0, limit), (row) => {
+      if (!isDue(row)) return false;
+      row.dueMs = untilMs;
+      return true;
+    });
+  }
+
+  private async claim<Row>(candidates: Row[], take: (row: Row) => boolean): Promise<Row[]> {
+    if (candidates.length === 0) return [];
+    const won = await this.link.write(candidates, take);
+    return candidates.filter((_row, index) => won[index]);
+  }
+}
