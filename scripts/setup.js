@@ -39,9 +39,11 @@ if (major < 20 || (major === 20 && minor < 19)) {
 
 if (!installed()) {
   console.error("Installing packages...");
-  run("npm ci --include=dev --no-audit --no-fund");
+  // No package needs its install script, and one would spend minutes compiling an optional add-on.
+  run("npm ci --include=dev --ignore-scripts --no-audit --no-fund");
 }
 if (!existsSync(join(root, "service", "dist"))) console.error("Building...");
 run("node node_modules/typescript/bin/tsc -b");
 // npm links a command only if its file exists, and at install time it had not been built.
-if (!existsSync(join(root, "node_modules", ".bin", "weir"))) run("npm rebuild --silent @weir/service");
+if (!existsSync(join(root, "node_modules", ".bin", "weir")))
+  run("npm rebuild --silent --ignore-scripts @weir/service");

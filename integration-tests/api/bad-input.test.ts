@@ -3,7 +3,7 @@ import { type JsonObject } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import { forEach, quorum, range, start, task, workflow } from "../support/definitions.js";
-import { byId, byKey, byName, inline, overBothProtocols, refusal } from "../support/driver.js";
+import { byId, byKey, byName, overBothProtocols, refusal } from "../support/driver.js";
 
 const MIB = 1024 * 1024;
 const simple = workflow([task("a")]);
