@@ -165,6 +165,9 @@ export class Keeper {
     const done = head.rests && !busy;
     duty.listedAt = head;
     this.matcher.withdraw(run.id);
+    // Before the checkpoint, after which nobody may look at the run again.
+    if (done && run.hasWaited)
+      await io.dropWaits.add({ waiterId: run.id, belowEpoch: run.wait?.epoch ?? run.sequence + 1 });
     await checkpoint(this.context, head, offer, done ? wakeAtMs : nowMs + TIMING.graceMs);
     duty.checkpointedMs = nowMs;
     duty.listedStatus = statusOf(run);
@@ -173,8 +176,6 @@ export class Keeper {
     const marks = duty.marks.filter((position) => position <= head.position);
     await Promise.all(marks.map((position) => io.clearMark.add({ runId: run.id, position })));
     duty.marks = duty.marks.filter((position) => !marks.includes(position));
-    if (done && run.hasWaited)
-      await io.dropWaits.add({ waiterId: run.id, belowEpoch: run.wait?.epoch ?? run.sequence + 1 });
 
     const finished = done || (!head.own && !quiet && !busy);
     if (finished && duty.head === head && duty.listedAt === head && duty.marks.length === 0)
