@@ -141,9 +141,11 @@ export class Matcher {
       let listedIn: Lane | undefined;
       for (const lane of poll.lanes) {
         if (outranks(lane.ready.minKey(), ready)) ready = lane.ready.minKey();
+        // Claimed runs that are left waiting get listed again, so a poll that chased each new listing would starve.
+        if (poll.claimed.has(lane) && lane.ready.size > 0) continue;
         if (outranks(lane.listed, listedIn?.listed)) listedIn = lane;
       }
-      if (listedIn && claimsLeft > 0 && outranks(listedIn.listed, ready)) {
+      if (listedIn && claimsLeft > 0 && !poll.closing && outranks(listedIn.listed, ready)) {
         void this.claimFor(poll, listedIn, claimsLeft - 1);
         return;
       }
@@ -162,12 +164,14 @@ export class Matcher {
     const unseen = poll.lanes.filter(({ listed }) => listed === UNSEEN);
     poll.hold();
     poll.claiming = true;
+    if (unseen.length === 0) poll.claimed.add(lane);
     try {
       await (unseen.length > 0 ? Promise.all(unseen.map((each) => each.claim(0))) : lane.claim(poll.room));
       poll.claiming = false;
       this.fill(poll, claimsLeft);
     } catch (error) {
       logFailure(this.context, "tasks could not be claimed")(error);
+      poll.claiming = false;
       poll.close();
     }
     poll.letGo();

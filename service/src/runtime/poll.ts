@@ -24,6 +24,10 @@ export class Poll {
   /** It takes no more tasks, and answers once nothing holds it. */
   closed = false;
   claiming = false;
+  /** It was to close during a claim. It has to wait for the claim anyway, so it first takes what that brings. */
+  closing = false;
+  /** The lanes that it has claimed from. */
+  readonly claimed = new Set<Lane>();
   /** Commits and claims under way on its behalf. */
   private holds = 0;
   private resolve: ((tasks: LeasedTask[]) => void) | undefined;
@@ -52,11 +56,13 @@ export class Poll {
 
   letGo(): void {
     this.holds--;
-    if (this.waits ? this.tasks.length > 0 : this.holds === 0) this.close();
+    if (this.closing || (this.waits ? this.tasks.length > 0 : this.holds === 0)) this.close();
     else this.answerIfDone();
   }
 
   close(): void {
+    this.closing = true;
+    if (this.claiming) return;
     if (!this.closed) for (const lane of this.lanes) lane.waiting.delete(this);
     this.closed = true;
     this.answerIfDone();
