@@ -6,6 +6,15 @@ import { WeirProcess, type Env } from "./weir-process.js";
 
 export const mongodbUri = process.env.WEIR_TEST_MONGODB_URI as string;
 export const mongodBinary = process.env.WEIR_TEST_MONGOD as string;
+/** Set by `npm run test:sharded`. */
+export const sharded = Boolean(process.env.WEIR_TEST_SHARDED);
+
+/** Runs `weir shard`, which must succeed, and returns what it printed. */
+export async function shard(database: string) {
+  const weir = new WeirProcess(["shard"], { WEIR_MONGODB_URI: mongodbUri, WEIR_MONGODB_DATABASE: database });
+  if ((await weir.exited) !== 0) throw new Error(`weir shard failed:\n${weir.output}`);
+  return weir.output;
+}
 
 /** Names a database that nobody has used, and drops it when the test file ends. */
 export function freshDatabase() {
@@ -72,8 +81,9 @@ export class Service {
 }
 
 /** Starts `weir serve` on a fresh database and free ports. It is stopped when the test file ends. */
-export function startService(env: Env = {}) {
+export async function startService(env: Env = {}) {
   const database = env.WEIR_MONGODB_DATABASE ?? freshDatabase();
+  if (sharded && !env.WEIR_MONGODB_URI) await shard(database);
   return new Service("serve", {
     WEIR_MONGODB_URI: mongodbUri,
     ...env,

@@ -2,6 +2,7 @@
 import { Command } from "commander";
 import { addDev } from "./commands/dev.js";
 import { addServe } from "./commands/serve.js";
+import { addShard } from "./commands/shard.js";
 import { redactCredentials } from "./redact.js";
 
 function writeError(text: string): void {
@@ -13,6 +14,7 @@ const program = new Command("weir")
   .configureOutput({ writeErr: writeError });
 addServe(program);
 addDev(program);
+addShard(program);
 
 // A command is over when its action is, whatever timers it has left. Pending output is flushed first.
 program.parseAsync().then(

@@ -77,8 +77,9 @@ export const DECLARED = Object.entries<Setting<unknown>>(SETTINGS).map(([key, se
   };
 });
 
-export function addSettings(command: Command): Command {
+export function addSettings(command: Command, only?: readonly (keyof Settings)[]): Command {
   for (const setting of DECLARED) {
+    if (only && !only.some((key) => key === setting.key)) continue;
     if (setting.devOnly && command.name() !== "dev") continue;
     const option = new Option(`${setting.flag} <value>`, setting.description).env(setting.variable);
     command.addOption(option.default(setting.default, setting.default));

@@ -1,8 +1,8 @@
 import { setLogVerbosity, logVerbosity } from "@grpc/grpc-js";
-import { ConnectionString } from "mongodb-connection-string-url";
 import type { Logger } from "pino";
 import { openApi } from "../../api/open.js";
 import { openPorts } from "../../api/transport/ports.js";
+import { chooseDatabase } from "../database.js";
 import type { Settings } from "../settings.js";
 
 const SHUTDOWN_LIMIT_MS = 25_000;
@@ -16,8 +16,7 @@ export async function runService(
 ): Promise<void> {
   // It would print its own version of a failure to listen.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
-  const named = databaseIn(mongodbUri);
-  const database = settings.mongodbDatabase ?? (named || "weir");
+  const database = chooseDatabase(mongodbUri, settings.mongodbDatabase);
   const api = await openApi({ mongodbUri, database, sweep: settings.sweep, log });
   try {
     const ports = await openPorts(api, settings);
@@ -35,17 +34,5 @@ export async function runService(
     await ports.close();
   } finally {
     await api.close();
-  }
-}
-
-function databaseIn(uri: string): string {
-  try {
-    return decodeURIComponent(new ConnectionString(uri).pathname.slice(1));
-  } catch {
-    // The parser's message may quote the URI, password and all.
-    throw new Error(
-      "WEIR_MONGODB_URI (--mongodb-uri) is not a valid MongoDB URI. " +
-        "Any of : / ? # [ ] @ % in the user name or password must be percent-encoded.",
-    );
   }
 }

@@ -4,8 +4,12 @@ import type { Logger } from "pino";
 import type { ChangeListener, Notice } from "../store.js";
 import type { Database } from "./database.js";
 import { commitKeyOf } from "./documents.js";
+import { pulse } from "./pulse.js";
 
 const REOPEN_MS = 250;
+const AWAIT_MS = 2000;
+/** A shard with no event to send says how far it has got only when this wait ends. */
+const SHARDED_AWAIT_MS = 50;
 
 type Change = ChangeStreamInsertDocument<{ _id: string; news?: true; notices?: Notice[] }>;
 
@@ -20,6 +24,7 @@ export class Changes {
   ) {}
 
   async follow(writer: string, listener: ChangeListener): Promise<void> {
+    if (this.database.sharded) void pulse(this.database, this.log, () => this.closed);
     while (!this.closed) {
       try {
         await this.read(writer, listener);
@@ -55,7 +60,7 @@ export class Changes {
     ];
     const options = {
       startAtOperationTime: this.database.operationTime,
-      maxAwaitTimeMS: 2000,
+      maxAwaitTimeMS: this.database.sharded ? SHARDED_AWAIT_MS : AWAIT_MS,
       batchSize: 5000,
     };
     const stream = (this.stream = this.database.db.watch(pipeline, options));

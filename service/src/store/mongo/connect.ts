@@ -1,4 +1,4 @@
-import { MongoClient } from "mongodb";
+import { MongoClient, type MongoClientOptions } from "mongodb";
 import type { Logger } from "pino";
 import { FORMAT_VERSION } from "../format.js";
 import type { Store } from "../store.js";
@@ -17,7 +17,10 @@ export interface MongoOptions {
   readonly database: string;
 }
 
-export async function connect({ mongodbUri, database }: MongoOptions): Promise<Database> {
+export async function connect(
+  { mongodbUri, database }: MongoOptions,
+  overrides?: MongoClientOptions,
+): Promise<Database> {
   const client = new MongoClient(mongodbUri, {
     appName: "weir",
     readPreference: "primary",
@@ -30,19 +33,21 @@ export async function connect({ mongodbUri, database }: MongoOptions): Promise<D
     heartbeatFrequencyMS: 2000,
     socketTimeoutMS: 20_000,
     waitQueueTimeoutMS: 5000,
+    ...overrides,
   });
   try {
     await client.connect();
+    const { msg } = await client.db(database).command({ hello: 1 });
+    return new Database(client.db(database), msg === "isdbgrid");
   } catch (error) {
     await client.close();
     throw new Error(`cannot reach MongoDB: ${(error as Error).message}`, { cause: error });
   }
-  return new Database(client.db(database));
 }
 
 async function checkServer(database: Database): Promise<void> {
   const hello = await database.command({ hello: 1 });
-  if (hello.setName === undefined && hello.msg !== "isdbgrid") {
+  if (hello.setName === undefined && !database.sharded) {
     throw new Error(
       hello.isreplicaset
         ? "MongoDB's replica set is not initiated: run rs.initiate() in mongosh"

@@ -1,4 +1,11 @@
-import { type Db, type Document, type FindOptions, MongoError, type Timestamp } from "mongodb";
+import {
+  type Collection,
+  type Db,
+  type Document,
+  type FindOptions,
+  MongoError,
+  type Timestamp,
+} from "mongodb";
 import { type Insertion, StoreError } from "../store.js";
 import type { CollectionName } from "./schema.js";
 
@@ -31,31 +38,23 @@ export class Database {
   /** The latest cluster time of anything written or read. Every read waits for it. */
   private seen: Timestamp | undefined;
 
-  constructor(readonly db: Db) {}
+  /** `sharded`: it is reached through a mongos. */
+  constructor(
+    readonly db: Db,
+    readonly sharded = false,
+  ) {}
 
   get operationTime(): Timestamp | undefined {
     return this.seen;
   }
 
-  async find<T extends Document>(
-    name: CollectionName,
-    filter: Document,
-    options?: FindOptions,
-  ): Promise<T[]> {
-    const session = this.db.client.startSession({ causalConsistency: true });
-    try {
-      if (this.seen) session.advanceOperationTime(this.seen);
-      const found = await this.db
-        .collection(name)
-        .find<T>(filter, { ...options, session, readConcern: "majority", batchSize: 10_000 })
-        .toArray();
-      this.observe(session.operationTime);
-      return found;
-    } catch (error) {
-      return asStoreError(error);
-    } finally {
-      await session.endSession();
-    }
+  find<T extends Document>(name: CollectionName, filter: Document, options?: FindOptions): Promise<T[]> {
+    return this.read<T>(this.db.collection(name), filter, options);
+  }
+
+  /** Reads what a sharded cluster's config server keeps. */
+  findConfig<T extends Document>(name: string, filter: Document, options?: FindOptions): Promise<T[]> {
+    return this.read<T>(this.db.client.db("config").collection(name), filter, options);
   }
 
   /** One result for each id, in order. */
@@ -92,6 +91,26 @@ export class Database {
   command(command: Document): Promise<Document> {
     // A command inherits none of the client's options.
     return this.db.command(command, { ignoreUndefined: true }).catch(asStoreError);
+  }
+
+  private async read<T extends Document>(
+    collection: Collection,
+    filter: Document,
+    options?: FindOptions,
+  ): Promise<T[]> {
+    const session = this.db.client.startSession({ causalConsistency: true });
+    try {
+      if (this.seen) session.advanceOperationTime(this.seen);
+      const found = await collection
+        .find<T>(filter, { ...options, session, readConcern: "majority", batchSize: 10_000 })
+        .toArray();
+      this.observe(session.operationTime);
+      return found;
+    } catch (error) {
+      return asStoreError(error);
+    } finally {
+      await session.endSession();
+    }
   }
 
   private async write(command: Document): Promise<WriteReply> {

@@ -1,0 +1,113 @@
+import { type Document, type MaxKey, type MinKey, MongoServerError } from "mongodb";
+import { connect, type MongoOptions, prepare } from "./connect.js";
+import type { Database } from "./database.js";
+import { COLLECTIONS } from "./schema.js";
+
+const NOT_A_CLUSTER =
+  "this MongoDB is not a sharded cluster, so there is nothing to shard: WEIR_MONGODB_URI (--mongodb-uri) must " +
+  "name a mongos. On a replica set, Weir needs no such step.";
+
+/** A bound of a range of `_id`s. */
+type Bound = string | MinKey | MaxKey;
+
+interface Chunk {
+  min: { _id: Bound };
+  max: { _id: Bound };
+  shard: string;
+}
+
+export interface Placement {
+  readonly collection: string;
+  /** The shards that own part of it. */
+  readonly shards: readonly string[];
+  /** It was too large to spread at once. MongoDB's balancer moves it bit by bit. */
+  readonly leftToBalancer: boolean;
+}
+
+/** Where each of `count` equal slices begins, for ids that begin with a hash in hex. */
+function sliceStarts(count: number): string[] {
+  return Array.from({ length: count }, (_, index) =>
+    Math.floor((index * 2 ** 32) / count)
+      .toString(16)
+      .padStart(8, "0"),
+  );
+}
+
+/** Shards the collections that grow with the runs, and gives every shard an equal slice. It can be repeated. */
+export async function* shardDatabase(options: MongoOptions): AsyncGenerator<Placement> {
+  // Moving a range takes as long as copying its documents.
+  const database = await connect(options, { socketTimeoutMS: 0 });
+  try {
+    if (!database.sharded) throw new Error(NOT_A_CLUSTER);
+    await prepare(database);
+    const cluster = new Cluster(database);
+    const shards = await cluster.shards();
+    for (const [collection, { sharded }] of Object.entries(COLLECTIONS)) {
+      if (sharded) yield await cluster.spread(collection, shards);
+    }
+  } finally {
+    await database.db.client.close();
+  }
+}
+
+class Cluster {
+  constructor(private readonly database: Database) {}
+
+  /** The database's own shard comes first, so that its slice need not move. */
+  async shards(): Promise<string[]> {
+    const [home] = await this.database.findConfig<{ primary: string }>("databases", {
+      _id: this.database.db.databaseName,
+    });
+    const listed = (await this.admin({ listShards: 1 })).shards as { _id: string; draining?: boolean }[];
+    const names = listed.filter(({ draining }) => !draining).map(({ _id }) => _id);
+    return names.sort((a, b) => Number(b === home?.primary) - Number(a === home?.primary));
+  }
+
+  async spread(collection: string, shards: readonly string[]): Promise<Placement> {
+    const namespace = `${this.database.db.databaseName}.${collection}`;
+    // By range and not by hash: MongoDB would hash the whole id, and scatter a run's commits over all shards.
+    await this.admin({ shardCollection: namespace, key: { _id: 1 } });
+    const owners = async (): Promise<string[]> => {
+      const chunks = await this.chunks(namespace);
+      return shards.filter((shard) => chunks.some((chunk) => chunk.shard === shard));
+    };
+    let leftToBalancer = false;
+    try {
+      // Once every shard has a part, the layout is the balancer's business.
+      if ((await owners()).length < shards.length) await this.slice(namespace, shards);
+    } catch (error) {
+      if (!(error instanceof MongoServerError && error.codeName === "ChunkTooBig")) throw error;
+      leftToBalancer = true;
+    }
+    return { collection, shards: await owners(), leftToBalancer };
+  }
+
+  private async slice(namespace: string, shards: readonly string[]): Promise<void> {
+    const starts = sliceStarts(shards.length);
+    const bounds = (await this.chunks(namespace)).map(({ min }) => min._id);
+    for (const _id of starts.slice(1)) {
+      if (!bounds.includes(_id)) await this.admin({ split: namespace, middle: { _id } });
+    }
+    for (const { min, max, shard } of await this.chunks(namespace)) {
+      const to = shards[starts.findLastIndex((start, index) => index === 0 || isFrom(min._id, start))];
+      if (to !== shard) await this.admin({ moveChunk: namespace, bounds: [min, max], to });
+    }
+  }
+
+  private async chunks(namespace: string): Promise<Chunk[]> {
+    const [collection] = await this.database.findConfig("collections", { _id: namespace });
+    return this.database.findConfig<Chunk>(
+      "chunks",
+      { uuid: collection?.uuid as unknown },
+      { sort: { min: 1 } },
+    );
+  }
+
+  private admin(command: Document): Promise<Document> {
+    return this.database.db.client.db("admin").command(command);
+  }
+}
+
+function isFrom(bound: Bound, start: string): boolean {
+  return typeof bound === "string" && bound >= start;
+}
