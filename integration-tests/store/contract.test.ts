@@ -1,0 +1,259 @@
+import { EventEmitter, once } from "node:events";
+import { beforeAll, describe, expect, test } from "@jest/globals";
+import { RunStatus } from "@weir/sdk/proto";
+import { addressOf } from "../../service/src/engine/ids.js";
+import type { ListQuery, Notice, Store } from "../../service/src/store/store.js";
+import { FakeStore, type Link } from "../../simulation/src/store/fake-store.js";
+import { Tables } from "../../simulation/src/store/tables.js";
+import { freshDatabase } from "../support/index.js";
+import { commit, header, newId, openStore, run } from "./fixtures.js";
+
+const DIRECT: Link = {
+  read: async (query) => query(),
+  write: async (items, apply) => items.map((item) => apply(item)),
+  notify: (listener, change) => void setImmediate(change, listener),
+  databaseMs: Date.now,
+};
+
+/** Each opens two stores on one database. */
+const PAIRS: Record<string, () => Promise<Store[]>> = {
+  async MongoDB() {
+    const database = freshDatabase();
+    return [(await openStore(database)).store, (await openStore(database)).store];
+  },
+  async "the simulation's fake"() {
+    const tables = new Tables();
+    return [new FakeStore(tables, DIRECT), new FakeStore(tables, DIRECT)];
+  },
+};
+
+const FAR = 1e15;
+
+describe.each(Object.keys(PAIRS))("%s", (name) => {
+  let store: Store;
+  let other: Store;
+  beforeAll(async () => {
+    [store, other] = (await PAIRS[name]!()) as [Store, Store];
+  });
+
+  const read = async (id: string) => (await other.readRuns([addressOf(id)]))[0];
+
+  test("an address holds the first run that takes it, whatever its id", async () => {
+    const first = run();
+    const twin = run({ id: addressOf(first.id) + "00000000" });
+    const fresh = run();
+    expect(await store.insertRuns([first])).toEqual(["inserted"]);
+    expect(await other.insertRuns([twin, fresh, first])).toEqual(["taken", "inserted", "taken"]);
+    const stored = { first: first.first, position: 0, hasSnapshot: false };
+    expect(await other.readRuns([first.id, newId(), twin.id].map(addressOf))).toEqual([
+      stored,
+      undefined,
+      stored,
+    ]);
+  });
+
+  test("of the commits that race for a position, one wins, and reads back as written", async () => {
+    const id = newId();
+    const rivals = [
+      commit(id, 1, { writer: "a", news: true, body: "zażółć \0" }),
+      commit(id, 1, { writer: "b", serial: 2 }),
+    ];
+    const outcomes = (
+      await Promise.all([store.insertCommits([rivals[0]!]), other.insertCommits([rivals[1]!])])
+    ).flat();
+    expect(outcomes.toSorted()).toEqual(["inserted", "taken"]);
+    const keys = [2, 1].map((position) => ({ runId: id, position }));
+    expect(await store.readCommits(keys)).toEqual([undefined, rivals[outcomes.indexOf("inserted")]]);
+    expect(await store.insertCommits([commit(id, 1), commit(id, 2)])).toEqual(["taken", "inserted"]);
+  });
+
+  test("a header only moves forward, keeps its snapshot, and creates nothing", async () => {
+    const { id, ...record } = run();
+    const [missing, twin] = [newId(), addressOf(id) + "00000000"];
+    await store.insertRuns([record]);
+    await store.writeHeaders([header(id, 3, { hasSnapshot: true }), header(missing, 1)]);
+    await store.writeHeaders([header(id, 4)]);
+    await store.writeHeaders([header(id, 2), header(twin, 9)]);
+    expect(await read(id)).toMatchObject({ position: 4, hasSnapshot: true });
+    expect(await read(missing)).toBeUndefined();
+  });
+
+  test("a header at the same position replaces the due time and the lane", async () => {
+    const lane = newId();
+    const { id, ...record } = run({ head: { dueMs: 5, lane } });
+    await store.insertRuns([record]);
+    await store.writeHeaders([header(id, 0)]);
+    expect(await store.claimDue(FAR, FAR + 1, 100)).not.toContain(id);
+    expect(await store.claimQueued(lane, FAR, 1)).toEqual({ runs: [] });
+  });
+
+  test("the snapshot at the highest position is kept", async () => {
+    const runId = newId();
+    expect(await store.readSnapshot(runId)).toBeUndefined();
+    for (const position of [2, 5, 3])
+      await store.writeSnapshot({ runId, position, namespace: "ns", text: `at ${position}` });
+    expect(await other.readSnapshot(runId)).toEqual({ runId, position: 5, namespace: "ns", text: "at 5" });
+  });
+
+  test("due runs are claimed earliest first, each by one caller, and fall due again", async () => {
+    const runs = [13, 11, 12, 14, 15].map((dueMs) => run({ head: { dueMs } }));
+    const ids = runs.map(({ id }) => id);
+    await store.insertRuns(runs);
+    expect(await store.claimDue(14, 20, 1)).toEqual([ids[1]]);
+    const raced = await Promise.all([store.claimDue(14, 20, 9), other.claimDue(14, 20, 9)]);
+    expect(raced.flat().sort()).toEqual([ids[0], ids[2], ids[3]].sort());
+    expect(await store.claimDue(19, FAR, 9)).toEqual([ids[4]]);
+    expect((await store.claimDue(20, FAR, 9)).sort()).toEqual(ids.slice(0, 4).sort());
+  });
+
+  test("a mark is claimed from its time on, until it is cleared, and its commit stays", async () => {
+    const runId = newId();
+    const key = { runId, position: 2 };
+    await store.insertCommits([commit(runId, 1), commit(runId, 2, { markMs: 10 })]);
+    expect(await store.claimMarks(9, 20, 9)).toEqual([]);
+    expect((await Promise.all([store.claimMarks(10, 20, 9), other.claimMarks(10, 20, 9)])).flat()).toEqual([
+      key,
+    ]);
+    expect(await store.claimMarks(20, 30, 9)).toEqual([key]);
+    await store.clearMarks([key, { runId, position: 7 }]);
+    expect(await store.claimMarks(FAR, FAR, 9)).toEqual([]);
+    expect(await store.readCommits([key])).toEqual([commit(runId, 2)]);
+  });
+
+  test("a lane gives its runs by priority, then age, once each, and makes them due", async () => {
+    const lane = newId();
+    const ranks = [
+      { priority: 1, createdUs: 9 },
+      { priority: 0, createdUs: 1 },
+      { priority: 0, createdUs: 2 },
+      { priority: -1, createdUs: 0 },
+    ];
+    const runs = ranks.map((rank, index) =>
+      run({ ...rank, head: { lane, dueMs: index === 0 ? 100 : undefined } }),
+    );
+    const queued = runs.map(({ id }, index) => ({ runId: id, ...ranks[index] }));
+    await store.insertRuns([...runs.toReversed(), run({ priority: 5, head: { lane: newId() } })]);
+    expect(await store.claimQueued(lane, 200, 0)).toMatchObject({ runs: [], next: ranks[0] });
+    expect(await store.claimQueued(lane, 200, 2)).toMatchObject({ runs: queued.slice(0, 2), next: ranks[2] });
+    const raced = await Promise.all([store.claimQueued(lane, FAR, 5), other.claimQueued(lane, FAR, 5)]);
+    expect(raced.flatMap((claim) => claim.runs).sort((a, b) => b.priority - a.priority)).toEqual(
+      queued.slice(2),
+    );
+    expect(await store.claimDue(199, FAR, 9)).toEqual([runs[0]!.id]);
+    expect(await store.claimDue(200, FAR, 9)).toEqual([runs[1]!.id]);
+  });
+
+  test("lists filter, and page newest first through runs of the same age", async () => {
+    const [namespace, parentId] = [newId(), newId()];
+    const [low, high] = [newId(), newId()].sort();
+    const runs = [
+      run({ namespace, createdUs: 4, workflowName: "x", labels: [["k", "1"]] }),
+      run({ namespace, createdUs: 3, id: high, parentId, head: { status: RunStatus.FAILED } }),
+      run({
+        namespace,
+        createdUs: 3,
+        id: low,
+        labels: [
+          ["k", "1"],
+          ["l", "2"],
+        ],
+      }),
+      run({ namespace, createdUs: 1, labels: [["k", "2"]] }),
+    ];
+    await store.insertRuns([...runs, run({ createdUs: 2 })]);
+    const list = async (query: Partial<ListQuery>) => {
+      const statuses = [RunStatus.RUNNING, RunStatus.FAILED];
+      const found = await other.listRuns({ namespace, statuses, labels: [], limit: 9, ...query });
+      return found.map(({ runId }) => runs.findIndex(({ id }) => id === runId));
+    };
+    expect(await list({})).toEqual([0, 1, 2, 3]);
+    expect(await list({ limit: 2 })).toEqual([0, 1]);
+    expect(await list({ after: { createdUs: 3, runId: high! } })).toEqual([2, 3]);
+    expect(await list({ workflowName: "x" })).toEqual([0]);
+    expect(await list({ parentId })).toEqual([1]);
+    expect(await list({ labels: [["k", "1"]] })).toEqual([0, 2]);
+    expect(await list({ labels: runs[2]!.labels })).toEqual([2]);
+    await store.writeHeaders([header(runs[3]!.id, 1, { status: RunStatus.FAILED })]);
+    expect(await list({ statuses: [RunStatus.FAILED] })).toEqual([1, 3]);
+  });
+
+  test("a wait's edges are found from each dependency, until its epoch is dropped", async () => {
+    const [waiterId, neighbour] = [newId(), newId()];
+    const many = Array.from({ length: 120 }, newId);
+    const [first, last, later] = [many[0]!, many[119]!, newId()];
+    const edge = { waiterId, home: "me", homeUntilMs: 7 };
+    await store.addWait({ ...edge, namespace: "ns", epoch: 9, dependencyIds: many });
+    await other.addWait({ ...edge, home: "late", namespace: "ns", epoch: 9, dependencyIds: many });
+    await store.addWait({ ...edge, namespace: "ns", epoch: 10, dependencyIds: [later] });
+    expect(await other.readEdges([first, newId(), last, first])).toEqual([[edge], [], [edge], [edge]]);
+    await store.addWait({ ...edge, waiterId: neighbour, namespace: "ns", epoch: 1, dependencyIds: [first] });
+    await store.dropWaits([{ waiterId, belowEpoch: 10 }]);
+    expect(await other.readEdges([first, last, later])).toEqual([
+      [{ ...edge, waiterId: neighbour }],
+      [],
+      [edge],
+    ]);
+  });
+
+  test("the latest heartbeat is kept", async () => {
+    const [token, nowMs] = [newId(), Date.now()];
+    await store.writeHeartbeats([5, 9].map((ms) => ({ namespace: "ns", token, untilMs: nowMs + ms })));
+    await store.writeHeartbeats([{ namespace: "ns", token, untilMs: nowMs }]);
+    expect(await other.readHeartbeats([newId(), token])).toEqual([undefined, nowMs + 9]);
+  });
+
+  test("a definition is stored once, in its namespace", async () => {
+    await store.writeDefinition("ns", "hash", "first");
+    await other.writeDefinition("ns", "hash", "second");
+    expect(await other.readDefinition("ns", "hash")).toBe("first");
+    expect(await other.readDefinition("another", "hash")).toBeUndefined();
+  });
+
+  test("a version keeps its first hash, and becomes the default when new or on request", async () => {
+    const at = (version: string) => ({ namespace: "ns", name: "flow", version });
+    const byDefault = async () => (await other.resolve([at("")]))[0];
+    expect(await store.register(at("1"), "a", false)).toBe("a");
+    expect(await byDefault()).toBeUndefined();
+    await store.register(at("2"), "b", undefined);
+    expect(await store.register(at("1"), "c", true)).toBe("a");
+    await store.register(at("1"), "a", undefined);
+    expect(await byDefault()).toBe("b");
+    await store.register(at("1"), "a", true);
+    await store.register(at("2"), "b", undefined);
+    expect(await other.resolve([at(""), at("2"), at("3"), { ...at("1"), namespace: "x" }])).toEqual([
+      "a",
+      "b",
+      undefined,
+      undefined,
+    ]);
+  });
+
+  test("a subscriber hears a gap, and from then on what other writers commit and post", async () => {
+    const heard: unknown[] = [];
+    const events = new EventEmitter();
+    const subscribed = once(events, "gap");
+    const posted = once(events, "notice");
+    other.subscribe("other", {
+      gap: () => events.emit("gap"),
+      commit: (key) => heard.push(key),
+      notice(notice) {
+        heard.push(notice);
+        events.emit("notice");
+      },
+    });
+    await subscribed;
+    const runId = newId();
+    const notice: Notice = { kind: "queued", lane: "l", priority: 1, createdUs: 2 };
+    await other.insertCommits([commit(runId, 1, { writer: "other" })]);
+    await other.postNotices("other", [{ kind: "contended", runId }]);
+    await store.insertRuns([run()]);
+    await store.insertCommits([commit(runId, 2, { news: true })]);
+    await store.postNotices("me", [notice]);
+    await posted;
+    expect(heard).toEqual([{ runId, position: 2, news: true }, notice]);
+  });
+
+  test("the clock counts milliseconds since 1970", async () => {
+    expect(Math.abs((await store.clockMs()) - Date.now())).toBeLessThan(3_600_000);
+  });
+});
