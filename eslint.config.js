@@ -26,6 +26,11 @@ module.exports = defineConfig(
     },
   },
   {
+    // Only the benchmark installs the packages that these import, and it checks their types.
+    files: ["bench/peers/**/*.ts"],
+    languageOptions: { parserOptions: { project: "bench/peers/tsconfig.json" } },
+  },
+  {
     files: ["**/*.test.ts", "integration-tests/**/*.ts"],
     rules: {
       "@typescript-eslint/explicit-function-return-type": "off",

@@ -1,8 +1,10 @@
 import { join } from "node:path";
 import { type Command, node } from "../child.js";
 import { BENCH, type Tool } from "../paths.js";
+import { startPostgres } from "../servers/postgres.js";
 import { startRestate } from "../servers/restate.js";
 import type { Server } from "../servers/server.js";
+import { startTemporal } from "../servers/temporal.js";
 import { startWeir } from "../servers/weir.js";
 import type { Stage } from "../stage.js";
 
@@ -29,4 +31,23 @@ export const BASELINE = "restate";
 export const SYSTEMS: System[] = [
   { name: "weir", title: "Weir", start: startWeir, ...programs("dist/weir") },
   { name: "restate", title: "Restate", start: startRestate, ...programs("peers/dist/restate"), peer: true },
+  {
+    name: "dbos",
+    title: "DBOS",
+    start: startPostgres,
+    ...programs("peers/dist/dbos"),
+    peer: true,
+    tool: "postgres",
+    maxRounds: 1,
+  },
+  {
+    name: "temporal",
+    title: "Temporal (dev server)",
+    start: startTemporal,
+    ...programs("peers/dist/temporal"),
+    peer: true,
+    tool: "temporal",
+    maxRounds: 1,
+    skips: ["steps10", "children1000"],
+  },
 ];

@@ -22,7 +22,7 @@ export interface Item {
 }
 
 async function forEach(scene: Scene, size: number): Promise<void> {
-  await scene.startWorker();
+  await scene.startWarmWorker();
   await scene.timed("run", async () => {
     const { visit_results } = await scene.weir.execute(flows.forEach, { items: range(size) });
     strictEqual(visit_results.succeeded, size);
@@ -30,7 +30,7 @@ async function forEach(scene: Scene, size: number): Promise<void> {
 }
 
 async function children(scene: Scene, size: number): Promise<void> {
-  await scene.startWorker();
+  await scene.startWarmWorker();
   const expected = range(size).map((n) => n + 1);
   await scene.timed("run", async () =>
     deepStrictEqual(await sdkClient(scene.weir).children(randomUUID(), range(size)), expected),
@@ -51,7 +51,7 @@ async function waiters(scene: Scene, size: number): Promise<void> {
 }
 
 async function loop(scene: Scene, turns: number): Promise<void> {
-  await scene.startWorker();
+  await scene.startWarmWorker();
   await scene.timed("run", async () =>
     strictEqual((await scene.weir.execute(flows.loop, { n: 0, turns })).n, turns),
   );
@@ -87,7 +87,7 @@ async function watches(scene: Scene, size: number): Promise<void> {
 }
 
 async function states(scene: Scene, bytes: number): Promise<void> {
-  await scene.startWorker();
+  await scene.startWarmWorker();
   // Random, so that the database cannot compress it away.
   const text = randomBytes(bytes).toString("base64").slice(0, bytes);
   async function run(n: number): Promise<void> {
@@ -99,7 +99,7 @@ async function states(scene: Scene, bytes: number): Promise<void> {
 }
 
 async function connectJson(scene: Scene, size: number): Promise<void> {
-  await scene.startWorker();
+  await scene.startWarmWorker();
   await scene.weir.register(flows.steps(3));
   const { WEIR_ADDRESS, WEIR_HTTP_URL } = scene.server.env;
   const transport = createConnectTransport({

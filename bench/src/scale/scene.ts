@@ -46,17 +46,27 @@ export class Scene {
     readonly settings: SceneSettings,
   ) {}
 
-  /** Starts a worker that serves only the warm-up, so that an item chooses when its own arrives. */
+  /** Warms the service up with a worker of this process, so that an item chooses when its own arrives. */
   async warmUp(): Promise<void> {
     const worker = this.weir.worker({ workflows: [steps(3)], pollWaitMs: 200 });
-    await times(WARMUP_RUNS / this.settings.shrink, async (n) =>
-      strictEqual((await this.weir.execute(steps(3), { n })).n, n + 3),
-    );
+    await this.#warmingRuns();
     await worker.stop();
+  }
+
+  /** A cold worker would slow the small size most, and so flatter the ratio. */
+  async startWarmWorker(): Promise<void> {
+    await this.startWorker();
+    await this.#warmingRuns();
   }
 
   async startWorker(): Promise<void> {
     await this.stage.start("worker", node(require.resolve("../weir/worker.js")), this.server.env);
+  }
+
+  #warmingRuns(): Promise<void> {
+    return times(WARMUP_RUNS / this.settings.shrink, async (n) =>
+      strictEqual((await this.weir.execute(steps(3), { n })).n, n + 3),
+    );
   }
 
   /** Dispatches runs, and returns their ids in order. */

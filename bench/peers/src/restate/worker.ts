@@ -19,7 +19,7 @@ const parent = restate.workflow({
       const calls = numbers.map((n) =>
         context.workflowClient(steps, `${context.key}-${n}`).run({ size: 1, n }),
       );
-      // They all run at once. Awaiting them in turn spares the SDK a scan of the whole list for each result.
+      // All were sent above, so they run at once.
       const results: number[] = [];
       for (const call of calls) results.push(await call);
       return results;
