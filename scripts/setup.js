@@ -39,7 +39,7 @@ if (major < 20 || (major === 20 && minor < 19)) {
 
 if (!installed()) {
   console.error("Installing packages...");
-  // No package needs its install script, and one would spend minutes compiling an optional add-on.
+  // No package needs its install script, and some would compile optional add-ons.
   run("npm ci --include=dev --ignore-scripts --no-audit --no-fund");
 }
 if (!existsSync(join(root, "service", "dist"))) console.error("Building...");
