@@ -8,7 +8,7 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Failure } from "./run_pb.js";
 import { file_weir_v1_run } from "./run_pb.js";
-import type { Budget } from "./workflow_pb.js";
+import type { Budget, GateAnswer } from "./workflow_pb.js";
 import { file_weir_v1_workflow } from "./workflow_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/event.proto.
  */
 export const file_weir_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChN3ZWlyL3YxL2V2ZW50LnByb3RvEgd3ZWlyLnYxIroGCghSdW5FdmVudBIQCghzZXF1ZW5jZRgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzdGVwGAMgASgJEjAKDnJ1bl9kaXNwYXRjaGVkGAQgASgLMhYud2Vpci52MS5SdW5EaXNwYXRjaGVkSAASLgoNcnVuX2NvbXBsZXRlZBgFIAEoCzIVLndlaXIudjEuUnVuQ29tcGxldGVkSAASKAoKcnVuX2ZhaWxlZBgGIAEoCzISLndlaXIudjEuUnVuRmFpbGVkSAASLgoNcnVuX2NhbmNlbGxlZBgHIAEoCzIVLndlaXIudjEuUnVuQ2FuY2VsbGVkSAASKgoLcnVuX3JldHJpZWQYCCABKAsyEy53ZWlyLnYxLlJ1blJldHJpZWRIABIwCg5idWRnZXRfY2hhbmdlZBgJIAEoCzIWLndlaXIudjEuQnVkZ2V0Q2hhbmdlZEgAEiwKDHN0ZXBfc3RhcnRlZBgKIAEoCzIULndlaXIudjEuU3RlcFN0YXJ0ZWRIABIwCg5zdGVwX2NvbXBsZXRlZBgLIAEoCzIWLndlaXIudjEuU3RlcENvbXBsZXRlZEgAEioKC3Rhc2tfbGVhc2VkGAwgASgLMhMud2Vpci52MS5UYXNrTGVhc2VkSAASMAoOdGFza19jb21wbGV0ZWQYDSABKAsyFi53ZWlyLnYxLlRhc2tDb21wbGV0ZWRIABIqCgt0YXNrX2ZhaWxlZBgOIAEoCzITLndlaXIudjEuVGFza0ZhaWxlZEgAEi4KDXRhc2tfcmVsZWFzZWQYDyABKAsyFS53ZWlyLnYxLlRhc2tSZWxlYXNlZEgAEjYKEXdvcmtmbG93c19zdGFydGVkGBAgASgLMhkud2Vpci52MS5Xb3JrZmxvd3NTdGFydGVkSAASPAoUZGVwZW5kZW5jaWVzX2NoYW5nZWQYESABKAsyHC53ZWlyLnYxLkRlcGVuZGVuY2llc0NoYW5nZWRIABIyCg9zaWduYWxfcmVjZWl2ZWQYEiABKAsyFy53ZWlyLnYxLlNpZ25hbFJlY2VpdmVkSABCBgoEa2luZCJECg1SdW5EaXNwYXRjaGVkEhIKCmlucHV0X2pzb24YASABKAkSHwoGYnVkZ2V0GAIgASgLMg8ud2Vpci52MS5CdWRnZXQiDgoMUnVuQ29tcGxldGVkIi4KCVJ1bkZhaWxlZBIhCgdmYWlsdXJlGAEgASgLMhAud2Vpci52MS5GYWlsdXJlIh4KDFJ1bkNhbmNlbGxlZBIOCgZyZWFzb24YASABKAkiDAoKUnVuUmV0cmllZCIwCg1CdWRnZXRDaGFuZ2VkEh8KBmJ1ZGdldBgBIAEoCzIPLndlaXIudjEuQnVkZ2V0IiEKC1N0ZXBTdGFydGVkEhIKCnN0ZXBfaW5kZXgYASABKAUiRAoNU3RlcENvbXBsZXRlZBITCgttZXJnZWRfanNvbhgBIAEoCRIeChZ0YWtlbl9zaWduYWxfc2VxdWVuY2VzGAIgAygDImEKClRhc2tMZWFzZWQSEgoKaXRlbV9pbmRleBgBIAEoBRIPCgdhdHRlbXB0GAIgASgFEhEKCXdvcmtlcl9pZBgDIAEoCRIbChNyZXNlcnZlZF9jb3N0X3VuaXRzGAQgASgDIl0KDVRhc2tDb21wbGV0ZWQSEgoKaXRlbV9pbmRleBgBIAEoBRIPCgdhdHRlbXB0GAIgASgFEhMKC291dHB1dF9qc29uGAMgASgJEhIKCmNvc3RfdW5pdHMYBCABKAMilQEKClRhc2tGYWlsZWQSEgoKaXRlbV9pbmRleBgBIAEoBRIPCgdhdHRlbXB0GAIgASgFEg8KB21lc3NhZ2UYAyABKAkSDQoFc3RhY2sYBCABKAkSEgoKY29zdF91bml0cxgFIAEoAxIuCgpyZXRyeV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJmCgxUYXNrUmVsZWFzZWQSEgoKaXRlbV9pbmRleBgBIAEoBRIuCgpyZXRyeV90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpjb3N0X3VuaXRzGAMgASgDIjQKEFdvcmtmbG93c1N0YXJ0ZWQSDQoFY291bnQYASABKAUSEQoJZ3JvdXBfa2V5GAIgASgJIlUKE0RlcGVuZGVuY2llc0NoYW5nZWQSFQoNY29tcGxldGVkX2lkcxgBIAMoCRISCgpmYWlsZWRfaWRzGAIgAygJEhMKC3JldHJpZWRfaWRzGAMgAygJIkQKDlNpZ25hbFJlY2VpdmVkEgwKBG5hbWUYASABKAkSEQoJZGF0YV9qc29uGAIgASgJEhEKCXNpZ25hbF9pZBgDIAEoCUI7CgtkZXYud2Vpci52MUIKRXZlbnRQcm90b1ABWh53ZWlyL3Nkay1nby9nZW4vd2Vpci92MTt3ZWlydjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_weir_v1_run, file_weir_v1_workflow]);
+  fileDesc("ChN3ZWlyL3YxL2V2ZW50LnByb3RvEgd3ZWlyLnYxIsQJCghSdW5FdmVudBIQCghzZXF1ZW5jZRgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzdGVwGAMgASgJEjAKDnJ1bl9kaXNwYXRjaGVkGAQgASgLMhYud2Vpci52MS5SdW5EaXNwYXRjaGVkSAASLgoNcnVuX2NvbXBsZXRlZBgFIAEoCzIVLndlaXIudjEuUnVuQ29tcGxldGVkSAASKAoKcnVuX2ZhaWxlZBgGIAEoCzISLndlaXIudjEuUnVuRmFpbGVkSAASLgoNcnVuX2NhbmNlbGxlZBgHIAEoCzIVLndlaXIudjEuUnVuQ2FuY2VsbGVkSAASKgoLcnVuX3JldHJpZWQYCCABKAsyEy53ZWlyLnYxLlJ1blJldHJpZWRIABIwCg5idWRnZXRfY2hhbmdlZBgJIAEoCzIWLndlaXIudjEuQnVkZ2V0Q2hhbmdlZEgAEiwKDHN0ZXBfc3RhcnRlZBgKIAEoCzIULndlaXIudjEuU3RlcFN0YXJ0ZWRIABIwCg5zdGVwX2NvbXBsZXRlZBgLIAEoCzIWLndlaXIudjEuU3RlcENvbXBsZXRlZEgAEioKC3Rhc2tfbGVhc2VkGAwgASgLMhMud2Vpci52MS5UYXNrTGVhc2VkSAASMAoOdGFza19jb21wbGV0ZWQYDSABKAsyFi53ZWlyLnYxLlRhc2tDb21wbGV0ZWRIABIqCgt0YXNrX2ZhaWxlZBgOIAEoCzITLndlaXIudjEuVGFza0ZhaWxlZEgAEi4KDXRhc2tfcmVsZWFzZWQYDyABKAsyFS53ZWlyLnYxLlRhc2tSZWxlYXNlZEgAEjYKEXdvcmtmbG93c19zdGFydGVkGBAgASgLMhkud2Vpci52MS5Xb3JrZmxvd3NTdGFydGVkSAASPAoUZGVwZW5kZW5jaWVzX2NoYW5nZWQYESABKAsyHC53ZWlyLnYxLkRlcGVuZGVuY2llc0NoYW5nZWRIABIyCg9zaWduYWxfcmVjZWl2ZWQYEiABKAsyFy53ZWlyLnYxLlNpZ25hbFJlY2VpdmVkSAASLAoMc3RlcF9za2lwcGVkGBMgASgLMhQud2Vpci52MS5TdGVwU2tpcHBlZEgAEi8KDnN0ZXBfdGltZWRfb3V0GBQgASgLMhUud2Vpci52MS5TdGVwVGltZWRPdXRIABIuCg1nYXRlX2Fuc3dlcmVkGBUgASgLMhUud2Vpci52MS5HYXRlQW5zd2VyZWRIABIoCgpydW5fcGF1c2VkGBYgASgLMhIud2Vpci52MS5SdW5QYXVzZWRIABIqCgtydW5fcmVzdW1lZBgXIAEoCzITLndlaXIudjEuUnVuUmVzdW1lZEgAEjwKFGNvbXBlbnNhdGlvbl9zdGFydGVkGBggASgLMhwud2Vpci52MS5Db21wZW5zYXRpb25TdGFydGVkSAASLAoMdW5kb19zdGFydGVkGBkgASgLMhQud2Vpci52MS5VbmRvU3RhcnRlZEgAEigKCnVuZG9fZW5kZWQYGiABKAsyEi53ZWlyLnYxLlVuZG9FbmRlZEgAEg0KBWFjdG9yGCggASgJQgYKBGtpbmQiRAoNUnVuRGlzcGF0Y2hlZBISCgppbnB1dF9qc29uGAEgASgJEh8KBmJ1ZGdldBgCIAEoCzIPLndlaXIudjEuQnVkZ2V0Ig4KDFJ1bkNvbXBsZXRlZCIuCglSdW5GYWlsZWQSIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZSIeCgxSdW5DYW5jZWxsZWQSDgoGcmVhc29uGAEgASgJIgwKClJ1blJldHJpZWQiMAoNQnVkZ2V0Q2hhbmdlZBIfCgZidWRnZXQYASABKAsyDy53ZWlyLnYxLkJ1ZGdldCIhCgtTdGVwU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIkQKDVN0ZXBDb21wbGV0ZWQSEwoLbWVyZ2VkX2pzb24YASABKAkSHgoWdGFrZW5fc2lnbmFsX3NlcXVlbmNlcxgCIAMoAyJhCgpUYXNrTGVhc2VkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIRCgl3b3JrZXJfaWQYAyABKAkSGwoTcmVzZXJ2ZWRfY29zdF91bml0cxgEIAEoAyJdCg1UYXNrQ29tcGxldGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRITCgtvdXRwdXRfanNvbhgDIAEoCRISCgpjb3N0X3VuaXRzGAQgASgDIpUBCgpUYXNrRmFpbGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIPCgdtZXNzYWdlGAMgASgJEg0KBXN0YWNrGAQgASgJEhIKCmNvc3RfdW5pdHMYBSABKAMSLgoKcmV0cnlfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiZgoMVGFza1JlbGVhc2VkEhIKCml0ZW1faW5kZXgYASABKAUSLgoKcmV0cnlfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKY29zdF91bml0cxgDIAEoAyI0ChBXb3JrZmxvd3NTdGFydGVkEg0KBWNvdW50GAEgASgFEhEKCWdyb3VwX2tleRgCIAEoCSJVChNEZXBlbmRlbmNpZXNDaGFuZ2VkEhUKDWNvbXBsZXRlZF9pZHMYASADKAkSEgoKZmFpbGVkX2lkcxgCIAMoCRITCgtyZXRyaWVkX2lkcxgDIAMoCSJECg5TaWduYWxSZWNlaXZlZBIMCgRuYW1lGAEgASgJEhEKCWRhdGFfanNvbhgCIAEoCRIRCglzaWduYWxfaWQYAyABKAkiDQoLU3RlcFNraXBwZWQiDgoMU3RlcFRpbWVkT3V0IlkKDEdhdGVBbnN3ZXJlZBIjCgZhbnN3ZXIYASABKA4yEy53ZWlyLnYxLkdhdGVBbnN3ZXISEQoJZGF0YV9qc29uGAIgASgJEhEKCWFuc3dlcl9pZBgDIAEoCSILCglSdW5QYXVzZWQiDAoKUnVuUmVzdW1lZCJPChNDb21wZW5zYXRpb25TdGFydGVkEiEKB2ZhaWx1cmUYASABKAsyEC53ZWlyLnYxLkZhaWx1cmUSFQoNY2FuY2VsX3JlYXNvbhgCIAEoCSIhCgtVbmRvU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIh4KCVVuZG9FbmRlZBIRCglzdWNjZWVkZWQYASABKAhCOwoLZGV2LndlaXIudjFCCkV2ZW50UHJvdG9QAVoed2Vpci9zZGstZ28vZ2VuL3dlaXIvdjE7d2VpcnYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_weir_v1_run, file_weir_v1_workflow]);
 
 /**
  * One entry of a run's history. Skip the kinds that you do not know: more may be added.
@@ -136,7 +136,62 @@ export type RunEvent = Message<"weir.v1.RunEvent"> & {
      */
     value: SignalReceived;
     case: "signalReceived";
+  } | {
+    /**
+     * @generated from field: weir.v1.StepSkipped step_skipped = 19;
+     */
+    value: StepSkipped;
+    case: "stepSkipped";
+  } | {
+    /**
+     * @generated from field: weir.v1.StepTimedOut step_timed_out = 20;
+     */
+    value: StepTimedOut;
+    case: "stepTimedOut";
+  } | {
+    /**
+     * @generated from field: weir.v1.GateAnswered gate_answered = 21;
+     */
+    value: GateAnswered;
+    case: "gateAnswered";
+  } | {
+    /**
+     * @generated from field: weir.v1.RunPaused run_paused = 22;
+     */
+    value: RunPaused;
+    case: "runPaused";
+  } | {
+    /**
+     * @generated from field: weir.v1.RunResumed run_resumed = 23;
+     */
+    value: RunResumed;
+    case: "runResumed";
+  } | {
+    /**
+     * @generated from field: weir.v1.CompensationStarted compensation_started = 24;
+     */
+    value: CompensationStarted;
+    case: "compensationStarted";
+  } | {
+    /**
+     * @generated from field: weir.v1.UndoStarted undo_started = 25;
+     */
+    value: UndoStarted;
+    case: "undoStarted";
+  } | {
+    /**
+     * @generated from field: weir.v1.UndoEnded undo_ended = 26;
+     */
+    value: UndoEnded;
+    case: "undoEnded";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * Who made the call that caused the event, where callers are authenticated.
+   *
+   * @generated from field: string actor = 40;
+   */
+  actor: string;
 };
 
 /**
@@ -308,7 +363,7 @@ export const StepCompletedSchema: GenMessage<StepCompleted> = /*@__PURE__*/
  */
 export type TaskLeased = Message<"weir.v1.TaskLeased"> & {
   /**
-   * 0 unless the step is a for-each.
+   * The item of a for-each, or the task's place in a parallel step.
    *
    * @generated from field: int32 item_index = 1;
    */
@@ -534,4 +589,149 @@ export type SignalReceived = Message<"weir.v1.SignalReceived"> & {
  */
 export const SignalReceivedSchema: GenMessage<SignalReceived> = /*@__PURE__*/
   messageDesc(file_weir_v1_event, 15);
+
+/**
+ * The step's condition was false.
+ *
+ * @generated from message weir.v1.StepSkipped
+ */
+export type StepSkipped = Message<"weir.v1.StepSkipped"> & {
+};
+
+/**
+ * Describes the message weir.v1.StepSkipped.
+ * Use `create(StepSkippedSchema)` to create a new message.
+ */
+export const StepSkippedSchema: GenMessage<StepSkipped> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 16);
+
+/**
+ * The step timed out and the run goes to its on_timeout. One transition.
+ *
+ * @generated from message weir.v1.StepTimedOut
+ */
+export type StepTimedOut = Message<"weir.v1.StepTimedOut"> & {
+};
+
+/**
+ * Describes the message weir.v1.StepTimedOut.
+ * Use `create(StepTimedOutSchema)` to create a new message.
+ */
+export const StepTimedOutSchema: GenMessage<StepTimedOut> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 17);
+
+/**
+ * @generated from message weir.v1.GateAnswered
+ */
+export type GateAnswered = Message<"weir.v1.GateAnswered"> & {
+  /**
+   * @generated from field: weir.v1.GateAnswer answer = 1;
+   */
+  answer: GateAnswer;
+
+  /**
+   * @generated from field: string data_json = 2;
+   */
+  dataJson: string;
+
+  /**
+   * @generated from field: string answer_id = 3;
+   */
+  answerId: string;
+};
+
+/**
+ * Describes the message weir.v1.GateAnswered.
+ * Use `create(GateAnsweredSchema)` to create a new message.
+ */
+export const GateAnsweredSchema: GenMessage<GateAnswered> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 18);
+
+/**
+ * @generated from message weir.v1.RunPaused
+ */
+export type RunPaused = Message<"weir.v1.RunPaused"> & {
+};
+
+/**
+ * Describes the message weir.v1.RunPaused.
+ * Use `create(RunPausedSchema)` to create a new message.
+ */
+export const RunPausedSchema: GenMessage<RunPaused> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 19);
+
+/**
+ * @generated from message weir.v1.RunResumed
+ */
+export type RunResumed = Message<"weir.v1.RunResumed"> & {
+};
+
+/**
+ * Describes the message weir.v1.RunResumed.
+ * Use `create(RunResumedSchema)` to create a new message.
+ */
+export const RunResumedSchema: GenMessage<RunResumed> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 20);
+
+/**
+ * Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps are undone.
+ *
+ * @generated from message weir.v1.CompensationStarted
+ */
+export type CompensationStarted = Message<"weir.v1.CompensationStarted"> & {
+  /**
+   * Unset if the run was cancelled.
+   *
+   * @generated from field: weir.v1.Failure failure = 1;
+   */
+  failure?: Failure | undefined;
+
+  /**
+   * @generated from field: string cancel_reason = 2;
+   */
+  cancelReason: string;
+};
+
+/**
+ * Describes the message weir.v1.CompensationStarted.
+ * Use `create(CompensationStartedSchema)` to create a new message.
+ */
+export const CompensationStartedSchema: GenMessage<CompensationStarted> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 21);
+
+/**
+ * The task events that follow are those of the step's compensation.
+ *
+ * @generated from message weir.v1.UndoStarted
+ */
+export type UndoStarted = Message<"weir.v1.UndoStarted"> & {
+  /**
+   * @generated from field: int32 step_index = 1;
+   */
+  stepIndex: number;
+};
+
+/**
+ * Describes the message weir.v1.UndoStarted.
+ * Use `create(UndoStartedSchema)` to create a new message.
+ */
+export const UndoStartedSchema: GenMessage<UndoStarted> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 22);
+
+/**
+ * @generated from message weir.v1.UndoEnded
+ */
+export type UndoEnded = Message<"weir.v1.UndoEnded"> & {
+  /**
+   * @generated from field: bool succeeded = 1;
+   */
+  succeeded: boolean;
+};
+
+/**
+ * Describes the message weir.v1.UndoEnded.
+ * Use `create(UndoEndedSchema)` to create a new message.
+ */
+export const UndoEndedSchema: GenMessage<UndoEnded> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 23);
 

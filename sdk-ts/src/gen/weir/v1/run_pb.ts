@@ -6,7 +6,7 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { Budget, WaitMode } from "./workflow_pb.js";
+import type { Budget, GateKind, WaitMode } from "./workflow_pb.js";
 import { file_weir_v1_workflow } from "./workflow_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/run.proto.
  */
 export const file_weir_v1_run: GenFile = /*@__PURE__*/
-  fileDesc("ChF3ZWlyL3YxL3J1bi5wcm90bxIHd2Vpci52MSKsBQoDUnVuEgoKAmlkGAEgASgJEhUKDXdvcmtmbG93X25hbWUYAiABKAkSIgoGc3RhdHVzGAMgASgOMhIud2Vpci52MS5SdW5TdGF0dXMSFAoMY3VycmVudF9zdGVwGAQgASgJEhoKEmN1cnJlbnRfc3RlcF9pbmRleBgFIAEoBRITCgt0b3RhbF9zdGVwcxgGIAEoBRISCgpzdGF0ZV9qc29uGAcgASgJEhoKEmRlZmluaXRpb25fdmVyc2lvbhgIIAEoCRIXCg9kZWZpbml0aW9uX2hhc2gYCSABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAogASgJEiUKBmJ1ZGdldBgLIAEoCzIVLndlaXIudjEuQnVkZ2V0U3RhdHVzEhsKBHdhaXQYDCABKAsyDS53ZWlyLnYxLldhaXQSIQoHZmFpbHVyZRgNIAEoCzIQLndlaXIudjEuRmFpbHVyZRIZChFzdGFydGVkX2J5X3J1bl9pZBgOIAEoCRIoCgZsYWJlbHMYDyADKAsyGC53ZWlyLnYxLlJ1bi5MYWJlbHNFbnRyeRIQCghzZXF1ZW5jZRgQIAEoAxIvCgtjcmVhdGVfdGltZRgRIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYEiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD3BlbmRpbmdfc2lnbmFscxgTIAMoCRIkCgV0YXNrcxgUIAEoCzIVLndlaXIudjEuVGFza1Byb2dyZXNzEhUKDWNhbmNlbF9yZWFzb24YFSABKAkSEwoLcm9vdF9ydW5faWQYFiABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASL6AQoMVGFza1Byb2dyZXNzEg8KB2hhbmRsZXIYASABKAkSDQoFcXVldWUYAiABKAkSEwoLdG90YWxfY291bnQYAyABKAUSFAoMcXVldWVkX2NvdW50GAQgASgFEhQKDGxlYXNlZF9jb3VudBgFIAEoBRIWCg5yZXRyeWluZ19jb3VudBgGIAEoBRIXCg9zdWNjZWVkZWRfY291bnQYByABKAUSFAoMZmFpbGVkX2NvdW50GAggASgFEi4KCnJldHJ5X3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmxhc3RfZXJyb3IYCiABKAkiVAoMQnVkZ2V0U3RhdHVzEh8KBmxpbWl0cxgBIAEoCzIPLndlaXIudjEuQnVkZ2V0EiMKBXVzYWdlGAIgASgLMhQud2Vpci52MS5CdWRnZXRVc2FnZSKDAQoLQnVkZ2V0VXNhZ2USEwoLdHJhbnNpdGlvbnMYASABKAUSEgoKY29zdF91bml0cxgCIAEoAxIZChFzdGFydGVkX3dvcmtmbG93cxgDIAEoBRITCgtzdGF0ZV9ieXRlcxgEIAEoBRIbChNyZXNlcnZlZF9jb3N0X3VuaXRzGAUgASgDIkMKDkJ1ZGdldEV4Y2VlZGVkEhIKCmxpbWl0X25hbWUYASABKAkSDQoFbGltaXQYAiABKAMSDgoGbmVlZGVkGAMgASgDIqUCCgRXYWl0Eh8KBHR5cGUYASABKA4yES53ZWlyLnYxLldhaXRUeXBlEh8KBG1vZGUYAiABKA4yES53ZWlyLnYxLldhaXRNb2RlEg4KBnF1b3J1bRgDIAEoBRITCgt3YWl0aW5nX2ZvchgEIAMoCRIPCgdtYXRjaGVkGAUgAygJEhEKCXJlbWFpbmluZxgGIAMoCRIOCgZmYWlsZWQYByADKAkSEQoJZ3JvdXBfa2V5GAggASgJEi0KCXdha2VfdGltZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEwoLdG90YWxfY291bnQYCiABKAUSFQoNbWF0Y2hlZF9jb3VudBgLIAEoBRIUCgxmYWlsZWRfY291bnQYDCABKAUikQEKB0ZhaWx1cmUSJgoGcmVhc29uGAEgASgOMhYud2Vpci52MS5GYWlsdXJlUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEc3RlcBgDIAEoCRInCgZidWRnZXQYBCABKAsyFy53ZWlyLnYxLkJ1ZGdldEV4Y2VlZGVkEhYKDmRlcGVuZGVuY3lfaWRzGAUgAygJKusBCglSdW5TdGF0dXMSGgoWUlVOX1NUQVRVU19VTlNQRUNJRklFRBAAEhYKElJVTl9TVEFUVVNfUlVOTklORxABEiQKIFJVTl9TVEFUVVNfV0FJVElOR19GT1JfV09SS0ZMT1dTEAISIQodUlVOX1NUQVRVU19XQUlUSU5HX0ZPUl9TSUdOQUwQAxIWChJSVU5fU1RBVFVTX0RFTEFZRUQQBBIYChRSVU5fU1RBVFVTX0NPTVBMRVRFRBAFEhUKEVJVTl9TVEFUVVNfRkFJTEVEEAYSGAoUUlVOX1NUQVRVU19DQU5DRUxMRUQQBypoCghXYWl0VHlwZRIZChVXQUlUX1RZUEVfVU5TUEVDSUZJRUQQABIWChJXQUlUX1RZUEVfV09SS0ZMT1cQARIUChBXQUlUX1RZUEVfU0lHTkFMEAISEwoPV0FJVF9UWVBFX0RFTEFZEAMqggIKDUZhaWx1cmVSZWFzb24SHgoaRkFJTFVSRV9SRUFTT05fVU5TUEVDSUZJRUQQABIeChpGQUlMVVJFX1JFQVNPTl9UQVNLX0ZBSUxFRBABEiIKHkZBSUxVUkVfUkVBU09OX0JVREdFVF9FWENFRURFRBACEiQKIEZBSUxVUkVfUkVBU09OX0RFUEVOREVOQ1lfRkFJTEVEEAMSIAocRkFJTFVSRV9SRUFTT05fSU5WQUxJRF9TVEFURRAEEiEKHUZBSUxVUkVfUkVBU09OX0lOVkFMSURfT1VUUFVUEAUSIgoeRkFJTFVSRV9SRUFTT05fQ0VJTElOR19SRUFDSEVEEAZCOQoLZGV2LndlaXIudjFCCFJ1blByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_weir_v1_workflow]);
+  fileDesc("ChF3ZWlyL3YxL3J1bi5wcm90bxIHd2Vpci52MSKMBgoDUnVuEgoKAmlkGAEgASgJEhUKDXdvcmtmbG93X25hbWUYAiABKAkSIgoGc3RhdHVzGAMgASgOMhIud2Vpci52MS5SdW5TdGF0dXMSFAoMY3VycmVudF9zdGVwGAQgASgJEhoKEmN1cnJlbnRfc3RlcF9pbmRleBgFIAEoBRITCgt0b3RhbF9zdGVwcxgGIAEoBRISCgpzdGF0ZV9qc29uGAcgASgJEhoKEmRlZmluaXRpb25fdmVyc2lvbhgIIAEoCRIXCg9kZWZpbml0aW9uX2hhc2gYCSABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAogASgJEiUKBmJ1ZGdldBgLIAEoCzIVLndlaXIudjEuQnVkZ2V0U3RhdHVzEhsKBHdhaXQYDCABKAsyDS53ZWlyLnYxLldhaXQSIQoHZmFpbHVyZRgNIAEoCzIQLndlaXIudjEuRmFpbHVyZRIZChFzdGFydGVkX2J5X3J1bl9pZBgOIAEoCRIoCgZsYWJlbHMYDyADKAsyGC53ZWlyLnYxLlJ1bi5MYWJlbHNFbnRyeRIQCghzZXF1ZW5jZRgQIAEoAxIvCgtjcmVhdGVfdGltZRgRIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYEiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD3BlbmRpbmdfc2lnbmFscxgTIAMoCRIkCgV0YXNrcxgUIAEoCzIVLndlaXIudjEuVGFza1Byb2dyZXNzEhUKDWNhbmNlbF9yZWFzb24YFSABKAkSEwoLcm9vdF9ydW5faWQYFiABKAkSMQoNZGVhZGxpbmVfdGltZRgXIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoMY29tcGVuc2F0aW9uGBggASgLMhUud2Vpci52MS5Db21wZW5zYXRpb24aLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJTCgxDb21wZW5zYXRpb24SFAoMdW5kb25lX2NvdW50GAEgASgFEhcKD3JlbWFpbmluZ19jb3VudBgCIAEoBRIUCgxmYWlsZWRfc3RlcHMYAyADKAkikAIKDFRhc2tQcm9ncmVzcxIPCgdoYW5kbGVyGAEgASgJEg0KBXF1ZXVlGAIgASgJEhMKC3RvdGFsX2NvdW50GAMgASgFEhQKDHF1ZXVlZF9jb3VudBgEIAEoBRIUCgxsZWFzZWRfY291bnQYBSABKAUSFgoOcmV0cnlpbmdfY291bnQYBiABKAUSFwoPc3VjY2VlZGVkX2NvdW50GAcgASgFEhQKDGZhaWxlZF9jb3VudBgIIAEoBRIuCgpyZXRyeV90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpsYXN0X2Vycm9yGAogASgJEhQKDGhlbGRfYmFja19ieRgLIAEoCSJUCgxCdWRnZXRTdGF0dXMSHwoGbGltaXRzGAEgASgLMg8ud2Vpci52MS5CdWRnZXQSIwoFdXNhZ2UYAiABKAsyFC53ZWlyLnYxLkJ1ZGdldFVzYWdlIqUBCgtCdWRnZXRVc2FnZRITCgt0cmFuc2l0aW9ucxgBIAEoBRISCgpjb3N0X3VuaXRzGAIgASgDEhkKEXN0YXJ0ZWRfd29ya2Zsb3dzGAMgASgFEhMKC3N0YXRlX2J5dGVzGAQgASgFEhsKE3Jlc2VydmVkX2Nvc3RfdW5pdHMYBSABKAMSIAoEdHJlZRgGIAEoCzISLndlaXIudjEuVHJlZVVzYWdlIkoKCVRyZWVVc2FnZRISCgpjb3N0X3VuaXRzGAEgASgDEhsKE3Jlc2VydmVkX2Nvc3RfdW5pdHMYAiABKAMSDAoEcnVucxgDIAEoBSJDCg5CdWRnZXRFeGNlZWRlZBISCgpsaW1pdF9uYW1lGAEgASgJEg0KBWxpbWl0GAIgASgDEg4KBm5lZWRlZBgDIAEoAyKdAwoEV2FpdBIfCgR0eXBlGAEgASgOMhEud2Vpci52MS5XYWl0VHlwZRIfCgRtb2RlGAIgASgOMhEud2Vpci52MS5XYWl0TW9kZRIOCgZxdW9ydW0YAyABKAUSEwoLd2FpdGluZ19mb3IYBCADKAkSDwoHbWF0Y2hlZBgFIAMoCRIRCglyZW1haW5pbmcYBiADKAkSDgoGZmFpbGVkGAcgAygJEhEKCWdyb3VwX2tleRgIIAEoCRItCgl3YWtlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC3RvdGFsX2NvdW50GAogASgFEhUKDW1hdGNoZWRfY291bnQYCyABKAUSFAoMZmFpbGVkX2NvdW50GAwgASgFEjAKDHRpbWVvdXRfdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYnlfa2V5GA4gASgIEiQKCWdhdGVfa2luZBgPIAEoDjIRLndlaXIudjEuR2F0ZUtpbmQSDgoGcHJvbXB0GBAgASgJIqABCgdGYWlsdXJlEiYKBnJlYXNvbhgBIAEoDjIWLndlaXIudjEuRmFpbHVyZVJlYXNvbhIPCgdtZXNzYWdlGAIgASgJEgwKBHN0ZXAYAyABKAkSJwoGYnVkZ2V0GAQgASgLMhcud2Vpci52MS5CdWRnZXRFeGNlZWRlZBIWCg5kZXBlbmRlbmN5X2lkcxgFIAMoCRINCgVjeWNsZRgGIAMoCSqfAgoJUnVuU3RhdHVzEhoKFlJVTl9TVEFUVVNfVU5TUEVDSUZJRUQQABIWChJSVU5fU1RBVFVTX1JVTk5JTkcQARIkCiBSVU5fU1RBVFVTX1dBSVRJTkdfRk9SX1dPUktGTE9XUxACEiEKHVJVTl9TVEFUVVNfV0FJVElOR19GT1JfU0lHTkFMEAMSFgoSUlVOX1NUQVRVU19ERUxBWUVEEAQSGAoUUlVOX1NUQVRVU19DT01QTEVURUQQBRIVChFSVU5fU1RBVFVTX0ZBSUxFRBAGEhgKFFJVTl9TVEFUVVNfQ0FOQ0VMTEVEEAcSFQoRUlVOX1NUQVRVU19QQVVTRUQQCBIbChdSVU5fU1RBVFVTX0NPTVBFTlNBVElORxAJKnwKCFdhaXRUeXBlEhkKFVdBSVRfVFlQRV9VTlNQRUNJRklFRBAAEhYKEldBSVRfVFlQRV9XT1JLRkxPVxABEhQKEFdBSVRfVFlQRV9TSUdOQUwQAhITCg9XQUlUX1RZUEVfREVMQVkQAxISCg5XQUlUX1RZUEVfR0FURRAEKoIDCg1GYWlsdXJlUmVhc29uEh4KGkZBSUxVUkVfUkVBU09OX1VOU1BFQ0lGSUVEEAASHgoaRkFJTFVSRV9SRUFTT05fVEFTS19GQUlMRUQQARIiCh5GQUlMVVJFX1JFQVNPTl9CVURHRVRfRVhDRUVERUQQAhIkCiBGQUlMVVJFX1JFQVNPTl9ERVBFTkRFTkNZX0ZBSUxFRBADEiAKHEZBSUxVUkVfUkVBU09OX0lOVkFMSURfU1RBVEUQBBIhCh1GQUlMVVJFX1JFQVNPTl9JTlZBTElEX09VVFBVVBAFEiIKHkZBSUxVUkVfUkVBU09OX0NFSUxJTkdfUkVBQ0hFRBAGEhsKF0ZBSUxVUkVfUkVBU09OX0RFQURMT0NLEAcSHAoYRkFJTFVSRV9SRUFTT05fVElNRURfT1VUEAgSGwoXRkFJTFVSRV9SRUFTT05fUkVKRUNURUQQCRImCiJGQUlMVVJFX1JFQVNPTl9UT09fTUFOWV9JVEVSQVRJT05TEApCOQoLZGV2LndlaXIudjFCCFJ1blByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_weir_v1_workflow]);
 
 /**
  * One execution of a workflow.
@@ -153,6 +153,20 @@ export type Run = Message<"weir.v1.Run"> & {
    * @generated from field: string root_run_id = 22;
    */
   rootRunId: string;
+
+  /**
+   * When the run fails unless it has ended.
+   *
+   * @generated from field: google.protobuf.Timestamp deadline_time = 23;
+   */
+  deadlineTime?: Timestamp | undefined;
+
+  /**
+   * Set once the run has begun to undo its steps.
+   *
+   * @generated from field: weir.v1.Compensation compensation = 24;
+   */
+  compensation?: Compensation | undefined;
 };
 
 /**
@@ -163,6 +177,35 @@ export const RunSchema: GenMessage<Run> = /*@__PURE__*/
   messageDesc(file_weir_v1_run, 0);
 
 /**
+ * @generated from message weir.v1.Compensation
+ */
+export type Compensation = Message<"weir.v1.Compensation"> & {
+  /**
+   * @generated from field: int32 undone_count = 1;
+   */
+  undoneCount: number;
+
+  /**
+   * @generated from field: int32 remaining_count = 2;
+   */
+  remainingCount: number;
+
+  /**
+   * The steps whose compensation used up its attempts, the first 100. The rest were undone all the same.
+   *
+   * @generated from field: repeated string failed_steps = 3;
+   */
+  failedSteps: string[];
+};
+
+/**
+ * Describes the message weir.v1.Compensation.
+ * Use `create(CompensationSchema)` to create a new message.
+ */
+export const CompensationSchema: GenMessage<Compensation> = /*@__PURE__*/
+  messageDesc(file_weir_v1_run, 1);
+
+/**
  * Where the tasks of the current step stand. Tasks that stay queued have no
  * worker that serves this handler on this queue, or none with a free slot.
  *
@@ -170,6 +213,8 @@ export const RunSchema: GenMessage<Run> = /*@__PURE__*/
  */
 export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
   /**
+   * In a parallel step, those of the first task that has not succeeded.
+   *
    * @generated from field: string handler = 1;
    */
   handler: string;
@@ -224,6 +269,14 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
    * @generated from field: string last_error = 10;
    */
   lastError: string;
+
+  /**
+   * Set while tasks wait for a permit and not for a worker: "the tree's budget",
+   * or the name of a shared limit.
+   *
+   * @generated from field: string held_back_by = 11;
+   */
+  heldBackBy: string;
 };
 
 /**
@@ -231,7 +284,7 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
  * Use `create(TaskProgressSchema)` to create a new message.
  */
 export const TaskProgressSchema: GenMessage<TaskProgress> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 1);
+  messageDesc(file_weir_v1_run, 2);
 
 /**
  * Always present, with or without limits.
@@ -255,7 +308,7 @@ export type BudgetStatus = Message<"weir.v1.BudgetStatus"> & {
  * Use `create(BudgetStatusSchema)` to create a new message.
  */
 export const BudgetStatusSchema: GenMessage<BudgetStatus> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 2);
+  messageDesc(file_weir_v1_run, 3);
 
 /**
  * @generated from message weir.v1.BudgetUsage
@@ -289,6 +342,14 @@ export type BudgetUsage = Message<"weir.v1.BudgetUsage"> & {
    * @generated from field: int64 reserved_cost_units = 5;
    */
   reservedCostUnits: bigint;
+
+  /**
+   * Set if the run has a tree limit, in the answer to GetRun and in the statuses
+   * of WatchRun. It may trail the descendants by moments.
+   *
+   * @generated from field: weir.v1.TreeUsage tree = 6;
+   */
+  tree?: TreeUsage | undefined;
 };
 
 /**
@@ -296,7 +357,36 @@ export type BudgetUsage = Message<"weir.v1.BudgetUsage"> & {
  * Use `create(BudgetUsageSchema)` to create a new message.
  */
 export const BudgetUsageSchema: GenMessage<BudgetUsage> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 3);
+  messageDesc(file_weir_v1_run, 4);
+
+/**
+ * Of a run and all its descendants.
+ *
+ * @generated from message weir.v1.TreeUsage
+ */
+export type TreeUsage = Message<"weir.v1.TreeUsage"> & {
+  /**
+   * @generated from field: int64 cost_units = 1;
+   */
+  costUnits: bigint;
+
+  /**
+   * @generated from field: int64 reserved_cost_units = 2;
+   */
+  reservedCostUnits: bigint;
+
+  /**
+   * @generated from field: int32 runs = 3;
+   */
+  runs: number;
+};
+
+/**
+ * Describes the message weir.v1.TreeUsage.
+ * Use `create(TreeUsageSchema)` to create a new message.
+ */
+export const TreeUsageSchema: GenMessage<TreeUsage> = /*@__PURE__*/
+  messageDesc(file_weir_v1_run, 5);
 
 /**
  * Also sent as an error detail when a call is refused for a budget.
@@ -329,7 +419,7 @@ export type BudgetExceeded = Message<"weir.v1.BudgetExceeded"> & {
  * Use `create(BudgetExceededSchema)` to create a new message.
  */
 export const BudgetExceededSchema: GenMessage<BudgetExceeded> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 4);
+  messageDesc(file_weir_v1_run, 6);
 
 /**
  * What a parked run waits for.
@@ -402,6 +492,30 @@ export type Wait = Message<"weir.v1.Wait"> & {
    * @generated from field: int32 failed_count = 12;
    */
   failedCount: number;
+
+  /**
+   * When the step times out.
+   *
+   * @generated from field: google.protobuf.Timestamp timeout_time = 13;
+   */
+  timeoutTime?: Timestamp | undefined;
+
+  /**
+   * The lists hold idempotency keys.
+   *
+   * @generated from field: bool by_key = 14;
+   */
+  byKey: boolean;
+
+  /**
+   * @generated from field: weir.v1.GateKind gate_kind = 15;
+   */
+  gateKind: GateKind;
+
+  /**
+   * @generated from field: string prompt = 16;
+   */
+  prompt: string;
 };
 
 /**
@@ -409,7 +523,7 @@ export type Wait = Message<"weir.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 5);
+  messageDesc(file_weir_v1_run, 7);
 
 /**
  * Why a run failed.
@@ -445,6 +559,13 @@ export type Failure = Message<"weir.v1.Failure"> & {
    * @generated from field: repeated string dependency_ids = 5;
    */
   dependencyIds: string[];
+
+  /**
+   * For a deadlock: run ids, each waiting for the next, from this run back to itself.
+   *
+   * @generated from field: repeated string cycle = 6;
+   */
+  cycle: string[];
 };
 
 /**
@@ -452,7 +573,7 @@ export type Failure = Message<"weir.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 6);
+  messageDesc(file_weir_v1_run, 8);
 
 /**
  * Completed and cancelled are final. A failed run has ended too, but RetryRun resumes it.
@@ -499,6 +620,18 @@ export enum RunStatus {
    * @generated from enum value: RUN_STATUS_CANCELLED = 7;
    */
   CANCELLED = 7,
+
+  /**
+   * @generated from enum value: RUN_STATUS_PAUSED = 8;
+   */
+  PAUSED = 8,
+
+  /**
+   * Undoing its steps, on the way to cancelled or failed.
+   *
+   * @generated from enum value: RUN_STATUS_COMPENSATING = 9;
+   */
+  COMPENSATING = 9,
 }
 
 /**
@@ -530,6 +663,13 @@ export enum WaitType {
    * @generated from enum value: WAIT_TYPE_DELAY = 3;
    */
   DELAY = 3,
+
+  /**
+   * Its status is WAITING_FOR_SIGNAL.
+   *
+   * @generated from enum value: WAIT_TYPE_GATE = 4;
+   */
+  GATE = 4,
 }
 
 /**
@@ -582,6 +722,32 @@ export enum FailureReason {
    * @generated from enum value: FAILURE_REASON_CEILING_REACHED = 6;
    */
   CEILING_REACHED = 6,
+
+  /**
+   * The wait could never end, because runs wait for each other.
+   *
+   * @generated from enum value: FAILURE_REASON_DEADLOCK = 7;
+   */
+  DEADLOCK = 7,
+
+  /**
+   * A step's timeout or the workflow's.
+   *
+   * @generated from enum value: FAILURE_REASON_TIMED_OUT = 8;
+   */
+  TIMED_OUT = 8,
+
+  /**
+   * @generated from enum value: FAILURE_REASON_REJECTED = 9;
+   */
+  REJECTED = 9,
+
+  /**
+   * A repeat step reached max_iterations.
+   *
+   * @generated from enum value: FAILURE_REASON_TOO_MANY_ITERATIONS = 10;
+   */
+  TOO_MANY_ITERATIONS = 10,
 }
 
 /**

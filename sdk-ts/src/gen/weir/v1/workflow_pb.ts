@@ -13,7 +13,7 @@ import type { JsonObject, Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/workflow.proto.
  */
 export const file_weir_v1_workflow: GenFile = /*@__PURE__*/
-  fileDesc("ChZ3ZWlyL3YxL3dvcmtmbG93LnByb3RvEgd3ZWlyLnYxItsBCghXb3JrZmxvdxIYCgRuYW1lGAEgASgJQgq6SAdyBRABKIACEhkKB3ZlcnNpb24YAiABKAlCCLpIBXIDKIACEikKBXN0ZXBzGAMgAygLMg0ud2Vpci52MS5TdGVwQgu6SAiSAQUIARDoBxIfCgZidWRnZXQYBCABKAsyDy53ZWlyLnYxLkJ1ZGdldBIXCgVxdWV1ZRgFIAEoCUIIukgFcgMogAISEAoIcHJpb3JpdHkYBiABKAUSIwoFcmV0cnkYByABKAsyFC53ZWlyLnYxLlJldHJ5UG9saWN5IkIKC1dvcmtmbG93UmVmEhgKBG5hbWUYASABKAlCCrpIB3IFEAEogAISGQoHdmVyc2lvbhgCIAEoCUIIukgFcgMogAIiyAIKBkJ1ZGdldBIlCg9tYXhfdHJhbnNpdGlvbnMYASABKAVCB7pIBBoCKABIAIgBARIoChJtYXhfZm9yX2VhY2hfaXRlbXMYAiABKAVCB7pIBBoCKABIAYgBARIlCg9tYXhfc3RhdGVfYnl0ZXMYAyABKAVCB7pIBBoCKABIAogBARItCg5tYXhfY29zdF91bml0cxgEIAEoA0IQukgNIgsY/////////w8oAEgDiAEBEisKFW1heF9zdGFydGVkX3dvcmtmbG93cxgFIAEoBUIHukgEGgIoAEgEiAEBQhIKEF9tYXhfdHJhbnNpdGlvbnNCFQoTX21heF9mb3JfZWFjaF9pdGVtc0ISChBfbWF4X3N0YXRlX2J5dGVzQhEKD19tYXhfY29zdF91bml0c0IYChZfbWF4X3N0YXJ0ZWRfd29ya2Zsb3dzIssBCgtSZXRyeVBvbGljeRIlCgxtYXhfYXR0ZW1wdHMYASABKAVCCrpIBxoFGJBOKAFIAIgBARJDCg9pbml0aWFsX2JhY2tvZmYYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CD7pIDKoBCSIFCIDnhA8yABI/CgttYXhfYmFja29mZhgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIPukgMqgEJIgUIgOeEDzIAQg8KDV9tYXhfYXR0ZW1wdHMinwMKBFN0ZXASFgoEbmFtZRgBIAEoCUIIukgFcgMogAISHQoEdGFzaxgCIAEoCzINLndlaXIudjEuVGFza0gAEiQKCGZvcl9lYWNoGAMgASgLMhAud2Vpci52MS5Gb3JFYWNoSAASMgoPc3RhcnRfd29ya2Zsb3dzGAQgASgLMhcud2Vpci52MS5TdGFydFdvcmtmbG93c0gAEjUKEXdhaXRfZm9yX3dvcmtmbG93GAUgASgLMhgud2Vpci52MS5XYWl0Rm9yV29ya2Zsb3dIABI3ChJ3YWl0X2Zvcl93b3JrZmxvd3MYBiABKAsyGS53ZWlyLnYxLldhaXRGb3JXb3JrZmxvd3NIABIxCg93YWl0X2Zvcl9zaWduYWwYByABKAsyFi53ZWlyLnYxLldhaXRGb3JTaWduYWxIABIzChB3YWl0X2Zvcl9zaWduYWxzGAggASgLMhcud2Vpci52MS5XYWl0Rm9yU2lnbmFsc0gAEh8KBWRlbGF5GAkgASgLMg4ud2Vpci52MS5EZWxheUgAQg0KBGtpbmQSBbpIAggBIrkCCgRUYXNrEhsKB2hhbmRsZXIYASABKAlCCrpIB3IFEAEogAISJwoKY29zdF91bml0cxgCIAEoA0IOukgLIgkYgKCUpY0dKABIAIgBARIXCgVxdWV1ZRgDIAEoCUIIukgFcgMogAISIwoFcmV0cnkYBCABKAsyFC53ZWlyLnYxLlJldHJ5UG9saWN5Ej8KB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CE7pIEKoBDSIFCIDnhA8yBBDAhD0SPgoFbGVhc2UYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CFLpIEaoBDiIFCIDnhA8yBRCAwtcvEh0KCm5leHRfc3RlcHMYByADKAlCCbpIBpIBAxDpB0INCgtfY29zdF91bml0cyKAAgoHRm9yRWFjaBIdCglpdGVtc19rZXkYASABKAlCCrpIB3IFEAEogAgSIwoEdGFzaxgCIAEoCzINLndlaXIudjEuVGFza0IGukgDyAEBEhwKCnJlc3VsdF9rZXkYAyABKAlCCLpIBXIDKIAIEikKBG1vZGUYBCABKA4yES53ZWlyLnYxLldhaXRNb2RlQgi6SAWCAQIQARIOCgZxdW9ydW0YBSABKAUSIAoPbWF4X2NvbmN1cnJlbmN5GAYgASgFQge6SAQaAigAEh0KDG1heF9mYWlsdXJlcxgHIAEoBUIHukgEGgIoABIXCg9kaXNjYXJkX291dHB1dHMYCCABKAgihAIKDlN0YXJ0V29ya2Zsb3dzEh0KCWl0ZW1zX2tleRgBIAEoCUIKukgHcgUQASiACBInCgpkZWZpbml0aW9uGAIgASgLMhEud2Vpci52MS5Xb3JrZmxvd0gAEigKCHdvcmtmbG93GAMgASgLMhQud2Vpci52MS5Xb3JrZmxvd1JlZkgAEhwKCnJlc3VsdF9rZXkYBCABKAlCCLpIBXIDKIAIEh0KC3BheWxvYWRfa2V5GAUgASgJQgi6SAVyAyiACBIbCglncm91cF9rZXkYBiABKAlCCLpIBXIDKIACEhUKDWluaGVyaXRfc3RhdGUYByABKAhCDwoGdGFyZ2V0EgW6SAIIASJ/Cg9XYWl0Rm9yV29ya2Zsb3cSHAoGcnVuX2lkGAEgASgJQgq6SAdyBRABKIACSAASHwoJc3RhdGVfa2V5GAIgASgJQgq6SAdyBRABKIAISAASHAoKcmVzdWx0X2tleRgDIAEoCUIIukgFcgMogAhCDwoGc291cmNlEgW6SAIIASLKAQoQV2FpdEZvcldvcmtmbG93cxIjCgdydW5faWRzGAEgAygJQhK6SA+SAQwQkE4iB3IFEAEogAISGwoJc3RhdGVfa2V5GAIgASgJQgi6SAVyAyiACBIbCglncm91cF9rZXkYAyABKAlCCLpIBXIDKIACEikKBG1vZGUYBCABKA4yES53ZWlyLnYxLldhaXRNb2RlQgi6SAWCAQIQARIOCgZxdW9ydW0YBSABKAUSHAoKcmVzdWx0X2tleRgGIAEoCUIIukgFcgMogAgibgoNV2FpdEZvclNpZ25hbBIYCgRuYW1lGAEgASgJQgq6SAdyBRABKIACEhwKCnJlc3VsdF9rZXkYAiABKAlCCLpIBXIDKIAIEiUKBmZpbHRlchgDIAEoCzIVLndlaXIudjEuU2lnbmFsRmlsdGVyIrUBCg5XYWl0Rm9yU2lnbmFscxIjCgVuYW1lcxgBIAMoCUIUukgRkgEOCAEQ6AciB3IFEAEogAISKQoEbW9kZRgCIAEoDjIRLndlaXIudjEuV2FpdE1vZGVCCLpIBYIBAhABEg4KBnF1b3J1bRgDIAEoBRIcCgpyZXN1bHRfa2V5GAQgASgJQgi6SAVyAyiACBIlCgZmaWx0ZXIYBSABKAsyFS53ZWlyLnYxLlNpZ25hbEZpbHRlciJrCgxTaWduYWxGaWx0ZXISJgoFbWF0Y2gYASABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0EiEKD2NvcnJlbGF0aW9uX2tleRgCIAEoCUIIukgFcgMogAgSEAoIb25seV9uZXcYAyABKAgiSQoFRGVsYXkSQAoIZHVyYXRpb24YASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CE7pIEMgBAaoBCiIGCIC84N8LMgAqYQoIV2FpdE1vZGUSGQoVV0FJVF9NT0RFX1VOU1BFQ0lGSUVEEAASEQoNV0FJVF9NT0RFX0FMTBABEhEKDVdBSVRfTU9ERV9BTlkQAhIUChBXQUlUX01PREVfUVVPUlVNEANCPgoLZGV2LndlaXIudjFCDVdvcmtmbG93UHJvdG9QAVoed2Vpci9zZGstZ28vZ2VuL3dlaXIvdjE7d2VpcnYxYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_struct]);
+  fileDesc("ChZ3ZWlyL3YxL3dvcmtmbG93LnByb3RvEgd3ZWlyLnYxIrwCCghXb3JrZmxvdxIYCgRuYW1lGAEgASgJQgq6SAdyBRABKIACEhkKB3ZlcnNpb24YAiABKAlCCLpIBXIDKIACEikKBXN0ZXBzGAMgAygLMg0ud2Vpci52MS5TdGVwQgu6SAiSAQUIARDoBxIfCgZidWRnZXQYBCABKAsyDy53ZWlyLnYxLkJ1ZGdldBIXCgVxdWV1ZRgFIAEoCUIIukgFcgMogAISEAoIcHJpb3JpdHkYBiABKAUSIwoFcmV0cnkYByABKAsyFC53ZWlyLnYxLlJldHJ5UG9saWN5EkAKB3RpbWVvdXQYCCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CFLpIEaoBDiIGCIC84N8LMgQQwIQ9Eh0KFWNvbXBlbnNhdGVfb25fZmFpbHVyZRgJIAEoCCJCCgtXb3JrZmxvd1JlZhIYCgRuYW1lGAEgASgJQgq6SAdyBRABKIACEhkKB3ZlcnNpb24YAiABKAlCCLpIBXIDKIACIs8DCgZCdWRnZXQSJQoPbWF4X3RyYW5zaXRpb25zGAEgASgFQge6SAQaAigASACIAQESKAoSbWF4X2Zvcl9lYWNoX2l0ZW1zGAIgASgFQge6SAQaAigASAGIAQESJQoPbWF4X3N0YXRlX2J5dGVzGAMgASgFQge6SAQaAigASAKIAQESLQoObWF4X2Nvc3RfdW5pdHMYBCABKANCELpIDSILGP////////8PKABIA4gBARIrChVtYXhfc3RhcnRlZF93b3JrZmxvd3MYBSABKAVCB7pIBBoCKABIBIgBARIyChNtYXhfdHJlZV9jb3N0X3VuaXRzGAYgASgDQhC6SA0iCxj/////////DygASAWIAQESJwoNbWF4X3RyZWVfcnVucxgHIAEoBUILukgIGgYYwIQ9KAFIBogBAUISChBfbWF4X3RyYW5zaXRpb25zQhUKE19tYXhfZm9yX2VhY2hfaXRlbXNCEgoQX21heF9zdGF0ZV9ieXRlc0IRCg9fbWF4X2Nvc3RfdW5pdHNCGAoWX21heF9zdGFydGVkX3dvcmtmbG93c0IWChRfbWF4X3RyZWVfY29zdF91bml0c0IQCg5fbWF4X3RyZWVfcnVucyLLAQoLUmV0cnlQb2xpY3kSJQoMbWF4X2F0dGVtcHRzGAEgASgFQgq6SAcaBRiQTigBSACIAQESQwoPaW5pdGlhbF9iYWNrb2ZmGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQg+6SAyqAQkiBQiA54QPMgASPwoLbWF4X2JhY2tvZmYYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CD7pIDKoBCSIFCIDnhA8yAEIPCg1fbWF4X2F0dGVtcHRzIvYFCgRTdGVwEhYKBG5hbWUYASABKAlCCLpIBXIDKIACEh0KBHRhc2sYAiABKAsyDS53ZWlyLnYxLlRhc2tIABIkCghmb3JfZWFjaBgDIAEoCzIQLndlaXIudjEuRm9yRWFjaEgAEjIKD3N0YXJ0X3dvcmtmbG93cxgEIAEoCzIXLndlaXIudjEuU3RhcnRXb3JrZmxvd3NIABI1ChF3YWl0X2Zvcl93b3JrZmxvdxgFIAEoCzIYLndlaXIudjEuV2FpdEZvcldvcmtmbG93SAASNwoSd2FpdF9mb3Jfd29ya2Zsb3dzGAYgASgLMhkud2Vpci52MS5XYWl0Rm9yV29ya2Zsb3dzSAASMQoPd2FpdF9mb3Jfc2lnbmFsGAcgASgLMhYud2Vpci52MS5XYWl0Rm9yU2lnbmFsSAASMwoQd2FpdF9mb3Jfc2lnbmFscxgIIAEoCzIXLndlaXIudjEuV2FpdEZvclNpZ25hbHNIABIfCgVkZWxheRgJIAEoCzIOLndlaXIudjEuRGVsYXlIABIhCgZicmFuY2gYCiABKAsyDy53ZWlyLnYxLkJyYW5jaEgAEiEKBnJlcGVhdBgLIAEoCzIPLndlaXIudjEuUmVwZWF0SAASJQoIcGFyYWxsZWwYDCABKAsyES53ZWlyLnYxLlBhcmFsbGVsSAASLAoMcnVuX3dvcmtmbG93GA0gASgLMhQud2Vpci52MS5SdW5Xb3JrZmxvd0gAEh0KBGdhdGUYDiABKAsyDS53ZWlyLnYxLkdhdGVIABIWCgR3aGVuGB4gASgJQgi6SAVyAyiAEBJACgd0aW1lb3V0GB8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhS6SBGqAQ4iBgiAvODfCzIEEMCEPRIcCgpvbl90aW1lb3V0GCAgASgJQgi6SAVyAyiAAhIjCgxjb21wZW5zYXRpb24YISABKAsyDS53ZWlyLnYxLlRhc2tCDQoEa2luZBIFukgCCAEi+wIKBFRhc2sSGwoHaGFuZGxlchgBIAEoCUIKukgHcgUQASiAAhInCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oAEgAiAEBEhcKBXF1ZXVlGAMgASgJQgi6SAVyAyiAAhIjCgVyZXRyeRgEIAEoCzIULndlaXIudjEuUmV0cnlQb2xpY3kSPwoHdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkITukgQqgENIgUIgOeEDzIEEMCEPRI+CgVsZWFzZRgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIUukgRqgEOIgUIgOeEDzIFEIDC1y8SHQoKbmV4dF9zdGVwcxgHIAMoCUIJukgGkgEDEOkHEh0KC2xpbWl0X2dyb3VwGAggASgJQgi6SAVyAyiAAhIhCg9saW1pdF9ncm91cF9rZXkYCSABKAlCCLpIBXIDKIAIQg0KC19jb3N0X3VuaXRzIoACCgdGb3JFYWNoEh0KCWl0ZW1zX2tleRgBIAEoCUIKukgHcgUQASiACBIjCgR0YXNrGAIgASgLMg0ud2Vpci52MS5UYXNrQga6SAPIAQESHAoKcmVzdWx0X2tleRgDIAEoCUIIukgFcgMogAgSKQoEbW9kZRgEIAEoDjIRLndlaXIudjEuV2FpdE1vZGVCCLpIBYIBAhABEg4KBnF1b3J1bRgFIAEoBRIgCg9tYXhfY29uY3VycmVuY3kYBiABKAVCB7pIBBoCKAASHQoMbWF4X2ZhaWx1cmVzGAcgASgFQge6SAQaAigAEhcKD2Rpc2NhcmRfb3V0cHV0cxgIIAEoCCKqAgoOU3RhcnRXb3JrZmxvd3MSHQoJaXRlbXNfa2V5GAEgASgJQgq6SAdyBRABKIAIEicKCmRlZmluaXRpb24YAiABKAsyES53ZWlyLnYxLldvcmtmbG93SAASKAoId29ya2Zsb3cYAyABKAsyFC53ZWlyLnYxLldvcmtmbG93UmVmSAASHAoKcmVzdWx0X2tleRgEIAEoCUIIukgFcgMogAgSHQoLcGF5bG9hZF9rZXkYBSABKAlCCLpIBXIDKIAIEhsKCWdyb3VwX2tleRgGIAEoCUIIukgFcgMogAISFQoNaW5oZXJpdF9zdGF0ZRgHIAEoCBIkCgljaGlsZF9rZXkYCCABKAsyES53ZWlyLnYxLkNoaWxkS2V5Qg8KBnRhcmdldBIFukgCCAEiPQoIQ2hpbGRLZXkSGAoGcHJlZml4GAEgASgJQgi6SAVyAyiAAhIXCgVmaWVsZBgCIAEoCUIIukgFcgMogAgijwEKD1dhaXRGb3JXb3JrZmxvdxIcCgZydW5faWQYASABKAlCCrpIB3IFEAEogAJIABIfCglzdGF0ZV9rZXkYAiABKAlCCrpIB3IFEAEogAhIABIcCgpyZXN1bHRfa2V5GAMgASgJQgi6SAVyAyiACBIOCgZieV9rZXkYBCABKAhCDwoGc291cmNlEgW6SAIIASL0AQoQV2FpdEZvcldvcmtmbG93cxIjCgdydW5faWRzGAEgAygJQhK6SA+SAQwQkE4iB3IFEAEogAISGwoJc3RhdGVfa2V5GAIgASgJQgi6SAVyAyiACBIbCglncm91cF9rZXkYAyABKAlCCLpIBXIDKIACEikKBG1vZGUYBCABKA4yES53ZWlyLnYxLldhaXRNb2RlQgi6SAWCAQIQARIOCgZxdW9ydW0YBSABKAUSHAoKcmVzdWx0X2tleRgGIAEoCUIIukgFcgMogAgSDgoGYnlfa2V5GAcgASgIEhgKEGNhbmNlbF9yZW1haW5pbmcYCCABKAgibgoNV2FpdEZvclNpZ25hbBIYCgRuYW1lGAEgASgJQgq6SAdyBRABKIACEhwKCnJlc3VsdF9rZXkYAiABKAlCCLpIBXIDKIAIEiUKBmZpbHRlchgDIAEoCzIVLndlaXIudjEuU2lnbmFsRmlsdGVyIrUBCg5XYWl0Rm9yU2lnbmFscxIjCgVuYW1lcxgBIAMoCUIUukgRkgEOCAEQ6AciB3IFEAEogAISKQoEbW9kZRgCIAEoDjIRLndlaXIudjEuV2FpdE1vZGVCCLpIBYIBAhABEg4KBnF1b3J1bRgDIAEoBRIcCgpyZXN1bHRfa2V5GAQgASgJQgi6SAVyAyiACBIlCgZmaWx0ZXIYBSABKAsyFS53ZWlyLnYxLlNpZ25hbEZpbHRlciJrCgxTaWduYWxGaWx0ZXISJgoFbWF0Y2gYASABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0EiEKD2NvcnJlbGF0aW9uX2tleRgCIAEoCUIIukgFcgMogAgSEAoIb25seV9uZXcYAyABKAgiSQoFRGVsYXkSQAoIZHVyYXRpb24YASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CE7pIEMgBAaoBCiIGCIC84N8LMgAiWAoGQnJhbmNoEi4KBWNhc2VzGAEgAygLMhMud2Vpci52MS5CcmFuY2hDYXNlQgq6SAeSAQQIARBkEh4KDGRlZmF1bHRfc3RlcBgCIAEoCUIIukgFcgMogAIiRQoKQnJhbmNoQ2FzZRIYCgR3aGVuGAEgASgJQgq6SAdyBRABKIAQEh0KCW5leHRfc3RlcBgCIAEoCUIKukgHcgUQASiAAiKaAQoGUmVwZWF0Eh0KCWZyb21fc3RlcBgBIAEoCUIKukgHcgUQASiAAhIbCgV3aGlsZRgCIAEoCUIKukgHcgUQASiAEEgAEhsKBXVudGlsGAMgASgJQgq6SAdyBRABKIAQSAASIwoObWF4X2l0ZXJhdGlvbnMYBCABKAVCC7pICBoGGKCNBigBQhIKCWNvbmRpdGlvbhIFukgCCAEiNAoIUGFyYWxsZWwSKAoFdGFza3MYASADKAsyDS53ZWlyLnYxLlRhc2tCCrpIB5IBBAgBEGQirAEKC1J1bldvcmtmbG93EicKCmRlZmluaXRpb24YASABKAsyES53ZWlyLnYxLldvcmtmbG93SAASKAoId29ya2Zsb3cYAiABKAsyFC53ZWlyLnYxLldvcmtmbG93UmVmSAASGwoJaW5wdXRfa2V5GAMgASgJQgi6SAVyAyiACBIcCgpyZXN1bHRfa2V5GAQgASgJQgi6SAVyAyiACEIPCgZ0YXJnZXQSBbpIAggBIogBCgRHYXRlEisKBGtpbmQYASABKA4yES53ZWlyLnYxLkdhdGVLaW5kQgq6SAeCAQQQASAAEhgKBnByb21wdBgCIAEoCUIIukgFcgMogBASHAoKcmVzdWx0X2tleRgDIAEoCUIIukgFcgMogAgSGwoJb25fcmVqZWN0GAQgASgJQgi6SAVyAyiAAiphCghXYWl0TW9kZRIZChVXQUlUX01PREVfVU5TUEVDSUZJRUQQABIRCg1XQUlUX01PREVfQUxMEAESEQoNV0FJVF9NT0RFX0FOWRACEhQKEFdBSVRfTU9ERV9RVU9SVU0QAypqCghHYXRlS2luZBIZChVHQVRFX0tJTkRfVU5TUEVDSUZJRUQQABIWChJHQVRFX0tJTkRfQVBQUk9WQUwQARITCg9HQVRFX0tJTkRfSU5QVVQQAhIWChJHQVRFX0tJTkRfREVDSVNJT04QAypxCgpHYXRlQW5zd2VyEhsKF0dBVEVfQU5TV0VSX1VOU1BFQ0lGSUVEEAASFwoTR0FURV9BTlNXRVJfQVBQUk9WRRABEhYKEkdBVEVfQU5TV0VSX1JFSkVDVBACEhUKEUdBVEVfQU5TV0VSX0lOUFVUEANCPgoLZGV2LndlaXIudjFCDVdvcmtmbG93UHJvdG9QAVoed2Vpci9zZGstZ28vZ2VuL3dlaXIvdjE7d2VpcnYxYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_struct]);
 
 /**
  * An ordered list of steps over one JSON object, the run's state.
@@ -63,6 +63,21 @@ export type Workflow = Message<"weir.v1.Workflow"> & {
    * @generated from field: weir.v1.RetryPolicy retry = 7;
    */
   retry?: RetryPolicy | undefined;
+
+  /**
+   * The run fails if it has not ended this long after its dispatch or its last
+   * retry, whether it is working, parked or paused.
+   *
+   * @generated from field: google.protobuf.Duration timeout = 8;
+   */
+  timeout?: Duration | undefined;
+
+  /**
+   * Undo completed steps when the run fails, and not only when it is cancelled.
+   *
+   * @generated from field: bool compensate_on_failure = 9;
+   */
+  compensateOnFailure: boolean;
 };
 
 /**
@@ -137,6 +152,20 @@ export type Budget = Message<"weir.v1.Budget"> & {
    * @generated from field: optional int32 max_started_workflows = 5;
    */
   maxStartedWorkflows?: number | undefined;
+
+  /**
+   * The summed cost of this run and all its descendants.
+   *
+   * @generated from field: optional int64 max_tree_cost_units = 6;
+   */
+  maxTreeCostUnits?: bigint | undefined;
+
+  /**
+   * This run and all its descendants. Unset, a tree has 100,000 runs at most.
+   *
+   * @generated from field: optional int32 max_tree_runs = 7;
+   */
+  maxTreeRuns?: number | undefined;
 };
 
 /**
@@ -245,7 +274,67 @@ export type Step = Message<"weir.v1.Step"> & {
      */
     value: Delay;
     case: "delay";
+  } | {
+    /**
+     * @generated from field: weir.v1.Branch branch = 10;
+     */
+    value: Branch;
+    case: "branch";
+  } | {
+    /**
+     * @generated from field: weir.v1.Repeat repeat = 11;
+     */
+    value: Repeat;
+    case: "repeat";
+  } | {
+    /**
+     * @generated from field: weir.v1.Parallel parallel = 12;
+     */
+    value: Parallel;
+    case: "parallel";
+  } | {
+    /**
+     * @generated from field: weir.v1.RunWorkflow run_workflow = 13;
+     */
+    value: RunWorkflow;
+    case: "runWorkflow";
+  } | {
+    /**
+     * @generated from field: weir.v1.Gate gate = 14;
+     */
+    value: Gate;
+    case: "gate";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * A CEL condition over `state`. If it is false, the step is skipped, which is no transition.
+   *
+   * @generated from field: string when = 30;
+   */
+  when: string;
+
+  /**
+   * For a step that waits for runs, signals or a gate's answer: how long it may.
+   *
+   * @generated from field: google.protobuf.Duration timeout = 31;
+   */
+  timeout?: Duration | undefined;
+
+  /**
+   * The step to go to on timeout; "_end" completes the run. Empty fails the run.
+   *
+   * @generated from field: string on_timeout = 32;
+   */
+  onTimeout: string;
+
+  /**
+   * Undoes each completed visit of this step, latest first, if the run is cancelled.
+   * It gets the run's state, and as its item what the visit merged into the
+   * state. No budget applies to it, and its output is not merged.
+   *
+   * @generated from field: weir.v1.Task compensation = 33;
+   */
+  compensation?: Task | undefined;
 };
 
 /**
@@ -305,6 +394,21 @@ export type Task = Message<"weir.v1.Task"> & {
    * @generated from field: repeated string next_steps = 7;
    */
   nextSteps: string[];
+
+  /**
+   * Puts the task under the shared limit of this name: see AdminService.SetLimit.
+   *
+   * @generated from field: string limit_group = 8;
+   */
+  limitGroup: string;
+
+  /**
+   * A state key that holds a string or an integer, such as a customer's id. The
+   * group's limit then applies to each value apart.
+   *
+   * @generated from field: string limit_group_key = 9;
+   */
+  limitGroupKey: string;
 };
 
 /**
@@ -437,6 +541,14 @@ export type StartWorkflows = Message<"weir.v1.StartWorkflows"> & {
    * @generated from field: bool inherit_state = 7;
    */
   inheritState: boolean;
+
+  /**
+   * Gives each child an idempotency key. A run that already holds the key takes
+   * the child's place, and costs no budget.
+   *
+   * @generated from field: weir.v1.ChildKey child_key = 8;
+   */
+  childKey?: ChildKey | undefined;
 };
 
 /**
@@ -445,6 +557,32 @@ export type StartWorkflows = Message<"weir.v1.StartWorkflows"> & {
  */
 export const StartWorkflowsSchema: GenMessage<StartWorkflows> = /*@__PURE__*/
   messageDesc(file_weir_v1_workflow, 7);
+
+/**
+ * A child's key is the prefix followed by a string or an integer from its item.
+ *
+ * @generated from message weir.v1.ChildKey
+ */
+export type ChildKey = Message<"weir.v1.ChildKey"> & {
+  /**
+   * @generated from field: string prefix = 1;
+   */
+  prefix: string;
+
+  /**
+   * The item's field that holds it. Empty means the item itself.
+   *
+   * @generated from field: string field = 2;
+   */
+  field: string;
+};
+
+/**
+ * Describes the message weir.v1.ChildKey.
+ * Use `create(ChildKeySchema)` to create a new message.
+ */
+export const ChildKeySchema: GenMessage<ChildKey> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 8);
 
 /**
  * Parks the run until another run completes. Fails if that run fails or is cancelled.
@@ -477,6 +615,14 @@ export type WaitForWorkflow = Message<"weir.v1.WaitForWorkflow"> & {
    * @generated from field: string result_key = 3;
    */
   resultKey: string;
+
+  /**
+   * The ids are idempotency keys, which may belong to runs that nobody has
+   * dispatched yet.
+   *
+   * @generated from field: bool by_key = 4;
+   */
+  byKey: boolean;
 };
 
 /**
@@ -484,7 +630,7 @@ export type WaitForWorkflow = Message<"weir.v1.WaitForWorkflow"> & {
  * Use `create(WaitForWorkflowSchema)` to create a new message.
  */
 export const WaitForWorkflowSchema: GenMessage<WaitForWorkflow> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow, 8);
+  messageDesc(file_weir_v1_workflow, 9);
 
 /**
  * Parks the run until enough of several runs complete. Takes exactly one of
@@ -530,6 +676,22 @@ export type WaitForWorkflows = Message<"weir.v1.WaitForWorkflows"> & {
    * @generated from field: string result_key = 6;
    */
   resultKey: string;
+
+  /**
+   * The ids are idempotency keys, which may belong to runs that nobody has
+   * dispatched yet. The result is then a map from key to state.
+   *
+   * @generated from field: bool by_key = 7;
+   */
+  byKey: boolean;
+
+  /**
+   * In modes any and quorum: once the wait is met, cancel those of the other runs
+   * that this run started, and their descendants.
+   *
+   * @generated from field: bool cancel_remaining = 8;
+   */
+  cancelRemaining: boolean;
 };
 
 /**
@@ -537,7 +699,7 @@ export type WaitForWorkflows = Message<"weir.v1.WaitForWorkflows"> & {
  * Use `create(WaitForWorkflowsSchema)` to create a new message.
  */
 export const WaitForWorkflowsSchema: GenMessage<WaitForWorkflows> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow, 9);
+  messageDesc(file_weir_v1_workflow, 10);
 
 /**
  * Parks the run until a signal arrives, or takes one that arrived earlier.
@@ -568,7 +730,7 @@ export type WaitForSignal = Message<"weir.v1.WaitForSignal"> & {
  * Use `create(WaitForSignalSchema)` to create a new message.
  */
 export const WaitForSignalSchema: GenMessage<WaitForSignal> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow, 10);
+  messageDesc(file_weir_v1_workflow, 11);
 
 /**
  * Parks the run until enough of the named signals have arrived.
@@ -611,7 +773,7 @@ export type WaitForSignals = Message<"weir.v1.WaitForSignals"> & {
  * Use `create(WaitForSignalsSchema)` to create a new message.
  */
 export const WaitForSignalsSchema: GenMessage<WaitForSignals> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow, 11);
+  messageDesc(file_weir_v1_workflow, 12);
 
 /**
  * Which signals a wait takes. The others stay stored.
@@ -647,7 +809,7 @@ export type SignalFilter = Message<"weir.v1.SignalFilter"> & {
  * Use `create(SignalFilterSchema)` to create a new message.
  */
 export const SignalFilterSchema: GenMessage<SignalFilter> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow, 12);
+  messageDesc(file_weir_v1_workflow, 13);
 
 /**
  * Parks the run for a while.
@@ -666,7 +828,216 @@ export type Delay = Message<"weir.v1.Delay"> & {
  * Use `create(DelaySchema)` to create a new message.
  */
 export const DelaySchema: GenMessage<Delay> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow, 13);
+  messageDesc(file_weir_v1_workflow, 14);
+
+/**
+ * Goes to the step of the first case whose condition holds. No worker is involved.
+ *
+ * @generated from message weir.v1.Branch
+ */
+export type Branch = Message<"weir.v1.Branch"> & {
+  /**
+   * @generated from field: repeated weir.v1.BranchCase cases = 1;
+   */
+  cases: BranchCase[];
+
+  /**
+   * Where to go if none holds. Empty means the next step.
+   *
+   * @generated from field: string default_step = 2;
+   */
+  defaultStep: string;
+};
+
+/**
+ * Describes the message weir.v1.Branch.
+ * Use `create(BranchSchema)` to create a new message.
+ */
+export const BranchSchema: GenMessage<Branch> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 15);
+
+/**
+ * @generated from message weir.v1.BranchCase
+ */
+export type BranchCase = Message<"weir.v1.BranchCase"> & {
+  /**
+   * A CEL condition over `state`.
+   *
+   * @generated from field: string when = 1;
+   */
+  when: string;
+
+  /**
+   * "_end" completes the run.
+   *
+   * @generated from field: string next_step = 2;
+   */
+  nextStep: string;
+};
+
+/**
+ * Describes the message weir.v1.BranchCase.
+ * Use `create(BranchCaseSchema)` to create a new message.
+ */
+export const BranchCaseSchema: GenMessage<BranchCase> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 16);
+
+/**
+ * Closes a loop: goes back to an earlier step, or on to the next.
+ *
+ * @generated from message weir.v1.Repeat
+ */
+export type Repeat = Message<"weir.v1.Repeat"> & {
+  /**
+   * The loop's first step.
+   *
+   * @generated from field: string from_step = 1;
+   */
+  fromStep: string;
+
+  /**
+   * A CEL condition over `state`, checked after each pass.
+   *
+   * @generated from oneof weir.v1.Repeat.condition
+   */
+  condition: {
+    /**
+     * @generated from field: string while = 2;
+     */
+    value: string;
+    case: "while";
+  } | {
+    /**
+     * @generated from field: string until = 3;
+     */
+    value: string;
+    case: "until";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * Counts the first pass. A loop that needs more fails the run.
+   *
+   * @generated from field: int32 max_iterations = 4;
+   */
+  maxIterations: number;
+};
+
+/**
+ * Describes the message weir.v1.Repeat.
+ * Use `create(RepeatSchema)` to create a new message.
+ */
+export const RepeatSchema: GenMessage<Repeat> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 17);
+
+/**
+ * Runs fixed tasks at once, each on the same state, and merges their outputs in
+ * the order listed. One transition. If a task fails, the rest are revoked.
+ *
+ * @generated from message weir.v1.Parallel
+ */
+export type Parallel = Message<"weir.v1.Parallel"> & {
+  /**
+   * @generated from field: repeated weir.v1.Task tasks = 1;
+   */
+  tasks: Task[];
+};
+
+/**
+ * Describes the message weir.v1.Parallel.
+ * Use `create(ParallelSchema)` to create a new message.
+ */
+export const ParallelSchema: GenMessage<Parallel> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 18);
+
+/**
+ * Runs another workflow as one step. The step fails if that run fails or is
+ * cancelled, and that run is cancelled if this one leaves the step without it.
+ *
+ * @generated from message weir.v1.RunWorkflow
+ */
+export type RunWorkflow = Message<"weir.v1.RunWorkflow"> & {
+  /**
+   * @generated from oneof weir.v1.RunWorkflow.target
+   */
+  target: {
+    /**
+     * @generated from field: weir.v1.Workflow definition = 1;
+     */
+    value: Workflow;
+    case: "definition";
+  } | {
+    /**
+     * Resolved when the parent is dispatched.
+     *
+     * @generated from field: weir.v1.WorkflowRef workflow = 2;
+     */
+    value: WorkflowRef;
+    case: "workflow";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * The state key of the object that is the child's input. Empty means the whole state.
+   *
+   * @generated from field: string input_key = 3;
+   */
+  inputKey: string;
+
+  /**
+   * Where the child's last state goes. Empty merges it into this run's.
+   *
+   * @generated from field: string result_key = 4;
+   */
+  resultKey: string;
+};
+
+/**
+ * Describes the message weir.v1.RunWorkflow.
+ * Use `create(RunWorkflowSchema)` to create a new message.
+ */
+export const RunWorkflowSchema: GenMessage<RunWorkflow> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 19);
+
+/**
+ * Parks the run until AnswerGate is called. Unlike a signal, an answer counts
+ * only while the run is at the gate, so nothing is approved unseen.
+ *
+ * @generated from message weir.v1.Gate
+ */
+export type Gate = Message<"weir.v1.Gate"> & {
+  /**
+   * @generated from field: weir.v1.GateKind kind = 1;
+   */
+  kind: GateKind;
+
+  /**
+   * For whoever answers.
+   *
+   * @generated from field: string prompt = 2;
+   */
+  prompt: string;
+
+  /**
+   * Where the answer goes; defaults to the step's name. An input gate stores the
+   * data, and the others {"approved": true or false, "data": the data}.
+   *
+   * @generated from field: string result_key = 3;
+   */
+  resultKey: string;
+
+  /**
+   * For a decision: the step to go to when rejected; "_end" completes the run. Empty fails the run.
+   *
+   * @generated from field: string on_reject = 4;
+   */
+  onReject: string;
+};
+
+/**
+ * Describes the message weir.v1.Gate.
+ * Use `create(GateSchema)` to create a new message.
+ */
+export const GateSchema: GenMessage<Gate> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow, 20);
 
 /**
  * How many members of a set must succeed. Unspecified means all.
@@ -706,4 +1077,72 @@ export enum WaitMode {
  */
 export const WaitModeSchema: GenEnum<WaitMode> = /*@__PURE__*/
   enumDesc(file_weir_v1_workflow, 0);
+
+/**
+ * @generated from enum weir.v1.GateKind
+ */
+export enum GateKind {
+  /**
+   * @generated from enum value: GATE_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Takes APPROVE.
+   *
+   * @generated from enum value: GATE_KIND_APPROVAL = 1;
+   */
+  APPROVAL = 1,
+
+  /**
+   * Takes INPUT.
+   *
+   * @generated from enum value: GATE_KIND_INPUT = 2;
+   */
+  INPUT = 2,
+
+  /**
+   * Takes APPROVE or REJECT.
+   *
+   * @generated from enum value: GATE_KIND_DECISION = 3;
+   */
+  DECISION = 3,
+}
+
+/**
+ * Describes the enum weir.v1.GateKind.
+ */
+export const GateKindSchema: GenEnum<GateKind> = /*@__PURE__*/
+  enumDesc(file_weir_v1_workflow, 1);
+
+/**
+ * @generated from enum weir.v1.GateAnswer
+ */
+export enum GateAnswer {
+  /**
+   * @generated from enum value: GATE_ANSWER_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: GATE_ANSWER_APPROVE = 1;
+   */
+  APPROVE = 1,
+
+  /**
+   * @generated from enum value: GATE_ANSWER_REJECT = 2;
+   */
+  REJECT = 2,
+
+  /**
+   * @generated from enum value: GATE_ANSWER_INPUT = 3;
+   */
+  INPUT = 3,
+}
+
+/**
+ * Describes the enum weir.v1.GateAnswer.
+ */
+export const GateAnswerSchema: GenEnum<GateAnswer> = /*@__PURE__*/
+  enumDesc(file_weir_v1_workflow, 2);
 

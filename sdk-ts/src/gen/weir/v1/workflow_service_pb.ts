@@ -11,7 +11,7 @@ import type { RunEvent } from "./event_pb.js";
 import { file_weir_v1_event } from "./event_pb.js";
 import type { BudgetExceeded, Run, RunStatus } from "./run_pb.js";
 import { file_weir_v1_run } from "./run_pb.js";
-import type { Budget, Workflow, WorkflowRef } from "./workflow_pb.js";
+import type { Budget, GateAnswer, Workflow, WorkflowRef } from "./workflow_pb.js";
 import { file_weir_v1_workflow } from "./workflow_pb.js";
 import type { JsonObject, Message } from "@bufbuild/protobuf";
 
@@ -19,7 +19,7 @@ import type { JsonObject, Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/workflow_service.proto.
  */
 export const file_weir_v1_workflow_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch53ZWlyL3YxL3dvcmtmbG93X3NlcnZpY2UucHJvdG8SB3dlaXIudjEidAoXUmVnaXN0ZXJXb3JrZmxvd1JlcXVlc3QSLQoKZGVmaW5pdGlvbhgBIAEoCzIRLndlaXIudjEuV29ya2Zsb3dCBrpIA8gBARIZCgxtYWtlX2RlZmF1bHQYAiABKAhIAIgBAUIPCg1fbWFrZV9kZWZhdWx0IjMKGFJlZ2lzdGVyV29ya2Zsb3dSZXNwb25zZRIXCg9kZWZpbml0aW9uX2hhc2gYASABKAki8AMKD0Rpc3BhdGNoUmVxdWVzdBInCgpkZWZpbml0aW9uGAEgASgLMhEud2Vpci52MS5Xb3JrZmxvd0gAEigKCHdvcmtmbG93GAIgASgLMhQud2Vpci52MS5Xb3JrZmxvd1JlZkgAEiMKD2RlZmluaXRpb25faGFzaBgKIAEoCUIIukgFcgOgAUBIABIUCgppbnB1dF9qc29uGAMgASgJSAESKAoFaW5wdXQYBCABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0SAESIQoPaWRlbXBvdGVuY3lfa2V5GAUgASgJQgi6SAVyAyiACBIXCg9yZWplY3RfbWlzbWF0Y2gYBiABKAgSTgoGbGFiZWxzGAcgAygLMiQud2Vpci52MS5EaXNwYXRjaFJlcXVlc3QuTGFiZWxzRW50cnlCGLpIFZoBEhAgIgdyBRABKIACKgVyAyiACBInCgR3YWl0GAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEh8KBmJ1ZGdldBgJIAEoCzIPLndlaXIudjEuQnVkZ2V0Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCDwoGdGFyZ2V0EgW6SAIIAUIPCg1pbml0aWFsX3N0YXRlIlAKEERpc3BhdGNoUmVzcG9uc2USGQoDcnVuGAEgASgLMgwud2Vpci52MS5SdW4SDwoHY3JlYXRlZBgCIAEoCBIQCghtaXNtYXRjaBgDIAEoCCKHAgoNU2lnbmFsUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEhgKBG5hbWUYAyABKAlCCrpIB3IFEAEogAISEwoJZGF0YV9qc29uGAQgASgJSAESJwoEZGF0YRgFIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RIARIbCglzaWduYWxfaWQYBiABKAlCCLpIBXIDKIACEicKBHdhaXQYByABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CDAoDcnVuEgW6SAIIAUIJCgdwYXlsb2FkIj4KDlNpZ25hbFJlc3BvbnNlEhkKA3J1bhgBIAEoCzIMLndlaXIudjEuUnVuEhEKCWR1cGxpY2F0ZRgCIAEoCCKHAQoNR2V0UnVuUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEicKBHdhaXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CDAoDcnVuEgW6SAIIASIrCg5HZXRSdW5SZXNwb25zZRIZCgNydW4YASABKAsyDC53ZWlyLnYxLlJ1biKBAQoPV2F0Y2hSdW5SZXF1ZXN0EhoKBnJ1bl9pZBgBIAEoCUIIukgFcgMogAJIABIjCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDKIAISAASHwoOYWZ0ZXJfc2VxdWVuY2UYAyABKANCB7pIBCICKABCDAoDcnVuEgW6SAIIASJQChBXYXRjaFJ1blJlc3BvbnNlEiEKBmV2ZW50cxgBIAMoCzIRLndlaXIudjEuUnVuRXZlbnQSGQoDcnVuGAIgASgLMgwud2Vpci52MS5SdW4iuQIKD0xpc3RSdW5zUmVxdWVzdBIfCg13b3JrZmxvd19uYW1lGAEgASgJQgi6SAVyAyiAAhI3CghzdGF0dXNlcxgCIAMoDjISLndlaXIudjEuUnVuU3RhdHVzQhG6SA6SAQsQICIHggEEEAEgABI+CgZsYWJlbHMYAyADKAsyJC53ZWlyLnYxLkxpc3RSdW5zUmVxdWVzdC5MYWJlbHNFbnRyeUIIukgFmgECECASIwoRc3RhcnRlZF9ieV9ydW5faWQYBCABKAlCCLpIBXIDKIACEhoKCXBhZ2Vfc2l6ZRgFIAEoBUIHukgEGgIoABIcCgpwYWdlX3Rva2VuGAYgASgJQgi6SAVyAyiAAhotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkcKEExpc3RSdW5zUmVzcG9uc2USGgoEcnVucxgBIAMoCzIMLndlaXIudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJ7ChBDYW5jZWxSdW5SZXF1ZXN0EhoKBnJ1bl9pZBgBIAEoCUIIukgFcgMogAJIABIjCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDKIAISAASGAoGcmVhc29uGAMgASgJQgi6SAVyAyiAEEIMCgNydW4SBbpIAggBIi4KEUNhbmNlbFJ1blJlc3BvbnNlEhkKA3J1bhgBIAEoCzIMLndlaXIudjEuUnVuImAKD1JldHJ5UnVuUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAQgwKA3J1bhIFukgCCAEiLQoQUmV0cnlSdW5SZXNwb25zZRIZCgNydW4YASABKAsyDC53ZWlyLnYxLlJ1biKKAQoQU2V0QnVkZ2V0UmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEicKBmJ1ZGdldBgDIAEoCzIPLndlaXIudjEuQnVkZ2V0Qga6SAPIAQFCDAoDcnVuEgW6SAIIASIuChFTZXRCdWRnZXRSZXNwb25zZRIZCgNydW4YASABKAsyDC53ZWlyLnYxLlJ1biIxCgxCYXRjaFJlcXVlc3QSIQoFY2FsbHMYASADKAsyEi53ZWlyLnYxLkJhdGNoQ2FsbCKWAQoJQmF0Y2hDYWxsEiwKCGRpc3BhdGNoGAEgASgLMhgud2Vpci52MS5EaXNwYXRjaFJlcXVlc3RIABIoCgZzaWduYWwYAiABKAsyFi53ZWlyLnYxLlNpZ25hbFJlcXVlc3RIABIpCgdnZXRfcnVuGAMgASgLMhYud2Vpci52MS5HZXRSdW5SZXF1ZXN0SABCBgoEY2FsbCI2Cg1CYXRjaFJlc3BvbnNlEiUKB2Fuc3dlcnMYASADKAsyFC53ZWlyLnYxLkJhdGNoQW5zd2VyItEBCgtCYXRjaEFuc3dlchINCgVpbmRleBgBIAEoBRItCghkaXNwYXRjaBgCIAEoCzIZLndlaXIudjEuRGlzcGF0Y2hSZXNwb25zZUgAEikKBnNpZ25hbBgDIAEoCzIXLndlaXIudjEuU2lnbmFsUmVzcG9uc2VIABIqCgdnZXRfcnVuGAQgASgLMhcud2Vpci52MS5HZXRSdW5SZXNwb25zZUgAEiMKBWVycm9yGAUgASgLMhIud2Vpci52MS5DYWxsRXJyb3JIAEIICgZhbnN3ZXIiUwoJQ2FsbEVycm9yEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRInCgZidWRnZXQYAyABKAsyFy53ZWlyLnYxLkJ1ZGdldEV4Y2VlZGVkMqgFCg9Xb3JrZmxvd1NlcnZpY2USVwoQUmVnaXN0ZXJXb3JrZmxvdxIgLndlaXIudjEuUmVnaXN0ZXJXb3JrZmxvd1JlcXVlc3QaIS53ZWlyLnYxLlJlZ2lzdGVyV29ya2Zsb3dSZXNwb25zZRI/CghEaXNwYXRjaBIYLndlaXIudjEuRGlzcGF0Y2hSZXF1ZXN0Ghkud2Vpci52MS5EaXNwYXRjaFJlc3BvbnNlEjkKBlNpZ25hbBIWLndlaXIudjEuU2lnbmFsUmVxdWVzdBoXLndlaXIudjEuU2lnbmFsUmVzcG9uc2USOQoGR2V0UnVuEhYud2Vpci52MS5HZXRSdW5SZXF1ZXN0Ghcud2Vpci52MS5HZXRSdW5SZXNwb25zZRJBCghXYXRjaFJ1bhIYLndlaXIudjEuV2F0Y2hSdW5SZXF1ZXN0Ghkud2Vpci52MS5XYXRjaFJ1blJlc3BvbnNlMAESPwoITGlzdFJ1bnMSGC53ZWlyLnYxLkxpc3RSdW5zUmVxdWVzdBoZLndlaXIudjEuTGlzdFJ1bnNSZXNwb25zZRJCCglDYW5jZWxSdW4SGS53ZWlyLnYxLkNhbmNlbFJ1blJlcXVlc3QaGi53ZWlyLnYxLkNhbmNlbFJ1blJlc3BvbnNlEj8KCFJldHJ5UnVuEhgud2Vpci52MS5SZXRyeVJ1blJlcXVlc3QaGS53ZWlyLnYxLlJldHJ5UnVuUmVzcG9uc2USQgoJU2V0QnVkZ2V0Ehkud2Vpci52MS5TZXRCdWRnZXRSZXF1ZXN0Ghoud2Vpci52MS5TZXRCdWRnZXRSZXNwb25zZRI4CgVCYXRjaBIVLndlaXIudjEuQmF0Y2hSZXF1ZXN0GhYud2Vpci52MS5CYXRjaFJlc3BvbnNlMAFCRQoLZGV2LndlaXIudjFCFFdvcmtmbG93U2VydmljZVByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_struct, file_weir_v1_event, file_weir_v1_run, file_weir_v1_workflow]);
+  fileDesc("Ch53ZWlyL3YxL3dvcmtmbG93X3NlcnZpY2UucHJvdG8SB3dlaXIudjEidAoXUmVnaXN0ZXJXb3JrZmxvd1JlcXVlc3QSLQoKZGVmaW5pdGlvbhgBIAEoCzIRLndlaXIudjEuV29ya2Zsb3dCBrpIA8gBARIZCgxtYWtlX2RlZmF1bHQYAiABKAhIAIgBAUIPCg1fbWFrZV9kZWZhdWx0IjMKGFJlZ2lzdGVyV29ya2Zsb3dSZXNwb25zZRIXCg9kZWZpbml0aW9uX2hhc2gYASABKAkilgQKD0Rpc3BhdGNoUmVxdWVzdBInCgpkZWZpbml0aW9uGAEgASgLMhEud2Vpci52MS5Xb3JrZmxvd0gAEigKCHdvcmtmbG93GAIgASgLMhQud2Vpci52MS5Xb3JrZmxvd1JlZkgAEiMKD2RlZmluaXRpb25faGFzaBgKIAEoCUIIukgFcgOgAUBIABIUCgppbnB1dF9qc29uGAMgASgJSAESKAoFaW5wdXQYBCABKAsyFy5nb29nbGUucHJvdG9idWYuU3RydWN0SAESIQoPaWRlbXBvdGVuY3lfa2V5GAUgASgJQgi6SAVyAyiACBIXCg9yZWplY3RfbWlzbWF0Y2gYBiABKAgSTgoGbGFiZWxzGAcgAygLMiQud2Vpci52MS5EaXNwYXRjaFJlcXVlc3QuTGFiZWxzRW50cnlCGLpIFZoBEhAgIgdyBRABKIACKgVyAyiACBInCgR3YWl0GAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEh8KBmJ1ZGdldBgJIAEoCzIPLndlaXIudjEuQnVkZ2V0EiQKBnNpZ25hbBgLIAEoCzIULndlaXIudjEuRmlyc3RTaWduYWwaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIPCgZ0YXJnZXQSBbpIAggBQg8KDWluaXRpYWxfc3RhdGUijwEKC0ZpcnN0U2lnbmFsEhgKBG5hbWUYASABKAlCCrpIB3IFEAEogAISEwoJZGF0YV9qc29uGAIgASgJSAASJwoEZGF0YRgDIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RIABIdCglzaWduYWxfaWQYBCABKAlCCrpIB3IFEAEogAJCCQoHcGF5bG9hZCJqChBEaXNwYXRjaFJlc3BvbnNlEhkKA3J1bhgBIAEoCzIMLndlaXIudjEuUnVuEg8KB2NyZWF0ZWQYAiABKAgSEAoIbWlzbWF0Y2gYAyABKAgSGAoQZHVwbGljYXRlX3NpZ25hbBgEIAEoCCKHAgoNU2lnbmFsUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEhgKBG5hbWUYAyABKAlCCrpIB3IFEAEogAISEwoJZGF0YV9qc29uGAQgASgJSAESJwoEZGF0YRgFIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RIARIbCglzaWduYWxfaWQYBiABKAlCCLpIBXIDKIACEicKBHdhaXQYByABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CDAoDcnVuEgW6SAIIAUIJCgdwYXlsb2FkIj4KDlNpZ25hbFJlc3BvbnNlEhkKA3J1bhgBIAEoCzIMLndlaXIudjEuUnVuEhEKCWR1cGxpY2F0ZRgCIAEoCCKHAQoNR2V0UnVuUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEicKBHdhaXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CDAoDcnVuEgW6SAIIASIrCg5HZXRSdW5SZXNwb25zZRIZCgNydW4YASABKAsyDC53ZWlyLnYxLlJ1biKBAQoPV2F0Y2hSdW5SZXF1ZXN0EhoKBnJ1bl9pZBgBIAEoCUIIukgFcgMogAJIABIjCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDKIAISAASHwoOYWZ0ZXJfc2VxdWVuY2UYAyABKANCB7pIBCICKABCDAoDcnVuEgW6SAIIASJQChBXYXRjaFJ1blJlc3BvbnNlEiEKBmV2ZW50cxgBIAMoCzIRLndlaXIudjEuUnVuRXZlbnQSGQoDcnVuGAIgASgLMgwud2Vpci52MS5SdW4iuQIKD0xpc3RSdW5zUmVxdWVzdBIfCg13b3JrZmxvd19uYW1lGAEgASgJQgi6SAVyAyiAAhI3CghzdGF0dXNlcxgCIAMoDjISLndlaXIudjEuUnVuU3RhdHVzQhG6SA6SAQsQICIHggEEEAEgABI+CgZsYWJlbHMYAyADKAsyJC53ZWlyLnYxLkxpc3RSdW5zUmVxdWVzdC5MYWJlbHNFbnRyeUIIukgFmgECECASIwoRc3RhcnRlZF9ieV9ydW5faWQYBCABKAlCCLpIBXIDKIACEhoKCXBhZ2Vfc2l6ZRgFIAEoBUIHukgEGgIoABIcCgpwYWdlX3Rva2VuGAYgASgJQgi6SAVyAyiAAhotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkcKEExpc3RSdW5zUmVzcG9uc2USGgoEcnVucxgBIAMoCzIMLndlaXIudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKMAQoQQ2FuY2VsUnVuUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEhgKBnJlYXNvbhgDIAEoCUIIukgFcgMogBASDwoHY2FzY2FkZRgEIAEoCEIMCgNydW4SBbpIAggBIi4KEUNhbmNlbFJ1blJlc3BvbnNlEhkKA3J1bhgBIAEoCzIMLndlaXIudjEuUnVuInwKD1JldHJ5UnVuUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAEhoKCHJldHJ5X2lkGAMgASgJQgi6SAVyAyiAAkIMCgNydW4SBbpIAggBIi0KEFJldHJ5UnVuUmVzcG9uc2USGQoDcnVuGAEgASgLMgwud2Vpci52MS5SdW4iigEKEFNldEJ1ZGdldFJlcXVlc3QSGgoGcnVuX2lkGAEgASgJQgi6SAVyAyiAAkgAEiMKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMogAhIABInCgZidWRnZXQYAyABKAsyDy53ZWlyLnYxLkJ1ZGdldEIGukgDyAEBQgwKA3J1bhIFukgCCAEiLgoRU2V0QnVkZ2V0UmVzcG9uc2USGQoDcnVuGAEgASgLMgwud2Vpci52MS5SdW4iMQoMQmF0Y2hSZXF1ZXN0EiEKBWNhbGxzGAEgAygLMhIud2Vpci52MS5CYXRjaENhbGwilgEKCUJhdGNoQ2FsbBIsCghkaXNwYXRjaBgBIAEoCzIYLndlaXIudjEuRGlzcGF0Y2hSZXF1ZXN0SAASKAoGc2lnbmFsGAIgASgLMhYud2Vpci52MS5TaWduYWxSZXF1ZXN0SAASKQoHZ2V0X3J1bhgDIAEoCzIWLndlaXIudjEuR2V0UnVuUmVxdWVzdEgAQgYKBGNhbGwiNgoNQmF0Y2hSZXNwb25zZRIlCgdhbnN3ZXJzGAEgAygLMhQud2Vpci52MS5CYXRjaEFuc3dlciLRAQoLQmF0Y2hBbnN3ZXISDQoFaW5kZXgYASABKAUSLQoIZGlzcGF0Y2gYAiABKAsyGS53ZWlyLnYxLkRpc3BhdGNoUmVzcG9uc2VIABIpCgZzaWduYWwYAyABKAsyFy53ZWlyLnYxLlNpZ25hbFJlc3BvbnNlSAASKgoHZ2V0X3J1bhgEIAEoCzIXLndlaXIudjEuR2V0UnVuUmVzcG9uc2VIABIjCgVlcnJvchgFIAEoCzISLndlaXIudjEuQ2FsbEVycm9ySABCCAoGYW5zd2VyIlMKCUNhbGxFcnJvchIMCgRjb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSJwoGYnVkZ2V0GAMgASgLMhcud2Vpci52MS5CdWRnZXRFeGNlZWRlZCKRAgoRQW5zd2VyR2F0ZVJlcXVlc3QSGgoGcnVuX2lkGAEgASgJQgi6SAVyAyiAAkgAEiMKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMogAhIABIvCgZhbnN3ZXIYAyABKA4yEy53ZWlyLnYxLkdhdGVBbnN3ZXJCCrpIB4IBBBABIAASFgoEc3RlcBgEIAEoCUIIukgFcgMogAISEwoJZGF0YV9qc29uGAUgASgJSAESJwoEZGF0YRgGIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3RIARIbCglhbnN3ZXJfaWQYByABKAlCCLpIBXIDKIACQgwKA3J1bhIFukgCCAFCCQoHcGF5bG9hZCJCChJBbnN3ZXJHYXRlUmVzcG9uc2USGQoDcnVuGAEgASgLMgwud2Vpci52MS5SdW4SEQoJZHVwbGljYXRlGAIgASgIImAKD1BhdXNlUnVuUmVxdWVzdBIaCgZydW5faWQYASABKAlCCLpIBXIDKIACSAASIwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAyiACEgAQgwKA3J1bhIFukgCCAEiLQoQUGF1c2VSdW5SZXNwb25zZRIZCgNydW4YASABKAsyDC53ZWlyLnYxLlJ1biJhChBSZXN1bWVSdW5SZXF1ZXN0EhoKBnJ1bl9pZBgBIAEoCUIIukgFcgMogAJIABIjCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDKIAISABCDAoDcnVuEgW6SAIIASIuChFSZXN1bWVSdW5SZXNwb25zZRIZCgNydW4YASABKAsyDC53ZWlyLnYxLlJ1biKfAQoRTGlzdEV2ZW50c1JlcXVlc3QSGgoGcnVuX2lkGAEgASgJQgi6SAVyAyiAAkgAEiMKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMogAhIABIfCg5hZnRlcl9zZXF1ZW5jZRgDIAEoA0IHukgEIgIoABIaCglwYWdlX3NpemUYBCABKAVCB7pIBBoCKABCDAoDcnVuEgW6SAIIASJFChJMaXN0RXZlbnRzUmVzcG9uc2USIQoGZXZlbnRzGAEgAygLMhEud2Vpci52MS5SdW5FdmVudBIMCgRtb3JlGAIgASgIImEKEEV4cG9ydFJ1blJlcXVlc3QSGgoGcnVuX2lkGAEgASgJQgi6SAVyAyiAAkgAEiMKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMogAhIAEIMCgNydW4SBbpIAggBIicKEUV4cG9ydFJ1blJlc3BvbnNlEhIKCmpzb25fcGllY2UYASABKAkiOQoUR2V0RGVmaW5pdGlvblJlcXVlc3QSIQoPZGVmaW5pdGlvbl9oYXNoGAEgASgJQgi6SAVyA6ABQCI+ChVHZXREZWZpbml0aW9uUmVzcG9uc2USJQoKZGVmaW5pdGlvbhgBIAEoCzIRLndlaXIudjEuV29ya2Zsb3cy0QgKD1dvcmtmbG93U2VydmljZRJXChBSZWdpc3RlcldvcmtmbG93EiAud2Vpci52MS5SZWdpc3RlcldvcmtmbG93UmVxdWVzdBohLndlaXIudjEuUmVnaXN0ZXJXb3JrZmxvd1Jlc3BvbnNlEj8KCERpc3BhdGNoEhgud2Vpci52MS5EaXNwYXRjaFJlcXVlc3QaGS53ZWlyLnYxLkRpc3BhdGNoUmVzcG9uc2USOQoGU2lnbmFsEhYud2Vpci52MS5TaWduYWxSZXF1ZXN0Ghcud2Vpci52MS5TaWduYWxSZXNwb25zZRI5CgZHZXRSdW4SFi53ZWlyLnYxLkdldFJ1blJlcXVlc3QaFy53ZWlyLnYxLkdldFJ1blJlc3BvbnNlEkEKCFdhdGNoUnVuEhgud2Vpci52MS5XYXRjaFJ1blJlcXVlc3QaGS53ZWlyLnYxLldhdGNoUnVuUmVzcG9uc2UwARI/CghMaXN0UnVucxIYLndlaXIudjEuTGlzdFJ1bnNSZXF1ZXN0Ghkud2Vpci52MS5MaXN0UnVuc1Jlc3BvbnNlEkIKCUNhbmNlbFJ1bhIZLndlaXIudjEuQ2FuY2VsUnVuUmVxdWVzdBoaLndlaXIudjEuQ2FuY2VsUnVuUmVzcG9uc2USPwoIUmV0cnlSdW4SGC53ZWlyLnYxLlJldHJ5UnVuUmVxdWVzdBoZLndlaXIudjEuUmV0cnlSdW5SZXNwb25zZRJCCglTZXRCdWRnZXQSGS53ZWlyLnYxLlNldEJ1ZGdldFJlcXVlc3QaGi53ZWlyLnYxLlNldEJ1ZGdldFJlc3BvbnNlEjgKBUJhdGNoEhUud2Vpci52MS5CYXRjaFJlcXVlc3QaFi53ZWlyLnYxLkJhdGNoUmVzcG9uc2UwARJFCgpBbnN3ZXJHYXRlEhoud2Vpci52MS5BbnN3ZXJHYXRlUmVxdWVzdBobLndlaXIudjEuQW5zd2VyR2F0ZVJlc3BvbnNlEj8KCFBhdXNlUnVuEhgud2Vpci52MS5QYXVzZVJ1blJlcXVlc3QaGS53ZWlyLnYxLlBhdXNlUnVuUmVzcG9uc2USQgoJUmVzdW1lUnVuEhkud2Vpci52MS5SZXN1bWVSdW5SZXF1ZXN0Ghoud2Vpci52MS5SZXN1bWVSdW5SZXNwb25zZRJFCgpMaXN0RXZlbnRzEhoud2Vpci52MS5MaXN0RXZlbnRzUmVxdWVzdBobLndlaXIudjEuTGlzdEV2ZW50c1Jlc3BvbnNlEkQKCUV4cG9ydFJ1bhIZLndlaXIudjEuRXhwb3J0UnVuUmVxdWVzdBoaLndlaXIudjEuRXhwb3J0UnVuUmVzcG9uc2UwARJOCg1HZXREZWZpbml0aW9uEh0ud2Vpci52MS5HZXREZWZpbml0aW9uUmVxdWVzdBoeLndlaXIudjEuR2V0RGVmaW5pdGlvblJlc3BvbnNlQkUKC2Rldi53ZWlyLnYxQhRXb3JrZmxvd1NlcnZpY2VQcm90b1ABWh53ZWlyL3Nkay1nby9nZW4vd2Vpci92MTt3ZWlydjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_struct, file_weir_v1_event, file_weir_v1_run, file_weir_v1_workflow]);
 
 /**
  * @generated from message weir.v1.RegisterWorkflowRequest
@@ -148,6 +148,14 @@ export type DispatchRequest = Message<"weir.v1.DispatchRequest"> & {
    * @generated from field: weir.v1.Budget budget = 9;
    */
   budget?: Budget | undefined;
+
+  /**
+   * Signal-with-start: goes to the run that holds the key, new or not, in the same
+   * commit that would start it. Needs an idempotency key, and fails as Signal does.
+   *
+   * @generated from field: weir.v1.FirstSignal signal = 11;
+   */
+  signal?: FirstSignal | undefined;
 };
 
 /**
@@ -156,6 +164,49 @@ export type DispatchRequest = Message<"weir.v1.DispatchRequest"> & {
  */
 export const DispatchRequestSchema: GenMessage<DispatchRequest> = /*@__PURE__*/
   messageDesc(file_weir_v1_workflow_service, 2);
+
+/**
+ * @generated from message weir.v1.FirstSignal
+ */
+export type FirstSignal = Message<"weir.v1.FirstSignal"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * A JSON object, empty if unset.
+   *
+   * @generated from oneof weir.v1.FirstSignal.payload
+   */
+  payload: {
+    /**
+     * @generated from field: string data_json = 2;
+     */
+    value: string;
+    case: "dataJson";
+  } | {
+    /**
+     * @generated from field: google.protobuf.Struct data = 3;
+     */
+    value: JsonObject;
+    case: "data";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * Required, so that the call is safe to repeat.
+   *
+   * @generated from field: string signal_id = 4;
+   */
+  signalId: string;
+};
+
+/**
+ * Describes the message weir.v1.FirstSignal.
+ * Use `create(FirstSignalSchema)` to create a new message.
+ */
+export const FirstSignalSchema: GenMessage<FirstSignal> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 3);
 
 /**
  * @generated from message weir.v1.DispatchResponse
@@ -179,6 +230,13 @@ export type DispatchResponse = Message<"weir.v1.DispatchResponse"> & {
    * @generated from field: bool mismatch = 3;
    */
   mismatch: boolean;
+
+  /**
+   * The run already had the signal's id.
+   *
+   * @generated from field: bool duplicate_signal = 4;
+   */
+  duplicateSignal: boolean;
 };
 
 /**
@@ -186,7 +244,7 @@ export type DispatchResponse = Message<"weir.v1.DispatchResponse"> & {
  * Use `create(DispatchResponseSchema)` to create a new message.
  */
 export const DispatchResponseSchema: GenMessage<DispatchResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 3);
+  messageDesc(file_weir_v1_workflow_service, 4);
 
 /**
  * @generated from message weir.v1.SignalRequest
@@ -253,7 +311,7 @@ export type SignalRequest = Message<"weir.v1.SignalRequest"> & {
  * Use `create(SignalRequestSchema)` to create a new message.
  */
 export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 4);
+  messageDesc(file_weir_v1_workflow_service, 5);
 
 /**
  * @generated from message weir.v1.SignalResponse
@@ -277,7 +335,7 @@ export type SignalResponse = Message<"weir.v1.SignalResponse"> & {
  * Use `create(SignalResponseSchema)` to create a new message.
  */
 export const SignalResponseSchema: GenMessage<SignalResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 5);
+  messageDesc(file_weir_v1_workflow_service, 6);
 
 /**
  * @generated from message weir.v1.GetRunRequest
@@ -313,7 +371,7 @@ export type GetRunRequest = Message<"weir.v1.GetRunRequest"> & {
  * Use `create(GetRunRequestSchema)` to create a new message.
  */
 export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 6);
+  messageDesc(file_weir_v1_workflow_service, 7);
 
 /**
  * @generated from message weir.v1.GetRunResponse
@@ -330,7 +388,7 @@ export type GetRunResponse = Message<"weir.v1.GetRunResponse"> & {
  * Use `create(GetRunResponseSchema)` to create a new message.
  */
 export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 7);
+  messageDesc(file_weir_v1_workflow_service, 8);
 
 /**
  * @generated from message weir.v1.WatchRunRequest
@@ -366,7 +424,7 @@ export type WatchRunRequest = Message<"weir.v1.WatchRunRequest"> & {
  * Use `create(WatchRunRequestSchema)` to create a new message.
  */
 export const WatchRunRequestSchema: GenMessage<WatchRunRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 8);
+  messageDesc(file_weir_v1_workflow_service, 9);
 
 /**
  * A message with neither field is a heartbeat.
@@ -392,7 +450,7 @@ export type WatchRunResponse = Message<"weir.v1.WatchRunResponse"> & {
  * Use `create(WatchRunResponseSchema)` to create a new message.
  */
 export const WatchRunResponseSchema: GenMessage<WatchRunResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 9);
+  messageDesc(file_weir_v1_workflow_service, 10);
 
 /**
  * A run must match every filter that is set.
@@ -444,7 +502,7 @@ export type ListRunsRequest = Message<"weir.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 10);
+  messageDesc(file_weir_v1_workflow_service, 11);
 
 /**
  * @generated from message weir.v1.ListRunsResponse
@@ -468,7 +526,7 @@ export type ListRunsResponse = Message<"weir.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 11);
+  messageDesc(file_weir_v1_workflow_service, 12);
 
 /**
  * @generated from message weir.v1.CancelRunRequest
@@ -495,6 +553,13 @@ export type CancelRunRequest = Message<"weir.v1.CancelRunRequest"> & {
    * @generated from field: string reason = 3;
    */
   reason: string;
+
+  /**
+   * Cancel all its descendants too, even if this run has already ended. They follow within moments.
+   *
+   * @generated from field: bool cascade = 4;
+   */
+  cascade: boolean;
 };
 
 /**
@@ -502,7 +567,7 @@ export type CancelRunRequest = Message<"weir.v1.CancelRunRequest"> & {
  * Use `create(CancelRunRequestSchema)` to create a new message.
  */
 export const CancelRunRequestSchema: GenMessage<CancelRunRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 12);
+  messageDesc(file_weir_v1_workflow_service, 13);
 
 /**
  * @generated from message weir.v1.CancelRunResponse
@@ -519,7 +584,7 @@ export type CancelRunResponse = Message<"weir.v1.CancelRunResponse"> & {
  * Use `create(CancelRunResponseSchema)` to create a new message.
  */
 export const CancelRunResponseSchema: GenMessage<CancelRunResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 13);
+  messageDesc(file_weir_v1_workflow_service, 14);
 
 /**
  * @generated from message weir.v1.RetryRunRequest
@@ -541,6 +606,13 @@ export type RetryRunRequest = Message<"weir.v1.RetryRunRequest"> & {
     value: string;
     case: "idempotencyKey";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * Makes the call safe to repeat: the run takes each id once. Shares its ids with signals.
+   *
+   * @generated from field: string retry_id = 3;
+   */
+  retryId: string;
 };
 
 /**
@@ -548,7 +620,7 @@ export type RetryRunRequest = Message<"weir.v1.RetryRunRequest"> & {
  * Use `create(RetryRunRequestSchema)` to create a new message.
  */
 export const RetryRunRequestSchema: GenMessage<RetryRunRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 14);
+  messageDesc(file_weir_v1_workflow_service, 15);
 
 /**
  * @generated from message weir.v1.RetryRunResponse
@@ -565,7 +637,7 @@ export type RetryRunResponse = Message<"weir.v1.RetryRunResponse"> & {
  * Use `create(RetryRunResponseSchema)` to create a new message.
  */
 export const RetryRunResponseSchema: GenMessage<RetryRunResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 15);
+  messageDesc(file_weir_v1_workflow_service, 16);
 
 /**
  * @generated from message weir.v1.SetBudgetRequest
@@ -601,7 +673,7 @@ export type SetBudgetRequest = Message<"weir.v1.SetBudgetRequest"> & {
  * Use `create(SetBudgetRequestSchema)` to create a new message.
  */
 export const SetBudgetRequestSchema: GenMessage<SetBudgetRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 16);
+  messageDesc(file_weir_v1_workflow_service, 17);
 
 /**
  * @generated from message weir.v1.SetBudgetResponse
@@ -618,7 +690,7 @@ export type SetBudgetResponse = Message<"weir.v1.SetBudgetResponse"> & {
  * Use `create(SetBudgetResponseSchema)` to create a new message.
  */
 export const SetBudgetResponseSchema: GenMessage<SetBudgetResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 17);
+  messageDesc(file_weir_v1_workflow_service, 18);
 
 /**
  * @generated from message weir.v1.BatchRequest
@@ -637,7 +709,7 @@ export type BatchRequest = Message<"weir.v1.BatchRequest"> & {
  * Use `create(BatchRequestSchema)` to create a new message.
  */
 export const BatchRequestSchema: GenMessage<BatchRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 18);
+  messageDesc(file_weir_v1_workflow_service, 19);
 
 /**
  * @generated from message weir.v1.BatchCall
@@ -672,7 +744,7 @@ export type BatchCall = Message<"weir.v1.BatchCall"> & {
  * Use `create(BatchCallSchema)` to create a new message.
  */
 export const BatchCallSchema: GenMessage<BatchCall> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 19);
+  messageDesc(file_weir_v1_workflow_service, 20);
 
 /**
  * @generated from message weir.v1.BatchResponse
@@ -689,7 +761,7 @@ export type BatchResponse = Message<"weir.v1.BatchResponse"> & {
  * Use `create(BatchResponseSchema)` to create a new message.
  */
 export const BatchResponseSchema: GenMessage<BatchResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 20);
+  messageDesc(file_weir_v1_workflow_service, 21);
 
 /**
  * @generated from message weir.v1.BatchAnswer
@@ -737,7 +809,7 @@ export type BatchAnswer = Message<"weir.v1.BatchAnswer"> & {
  * Use `create(BatchAnswerSchema)` to create a new message.
  */
 export const BatchAnswerSchema: GenMessage<BatchAnswer> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 21);
+  messageDesc(file_weir_v1_workflow_service, 22);
 
 /**
  * How the call would have failed on its own.
@@ -768,7 +840,337 @@ export type CallError = Message<"weir.v1.CallError"> & {
  * Use `create(CallErrorSchema)` to create a new message.
  */
 export const CallErrorSchema: GenMessage<CallError> = /*@__PURE__*/
-  messageDesc(file_weir_v1_workflow_service, 22);
+  messageDesc(file_weir_v1_workflow_service, 23);
+
+/**
+ * @generated from message weir.v1.AnswerGateRequest
+ */
+export type AnswerGateRequest = Message<"weir.v1.AnswerGateRequest"> & {
+  /**
+   * @generated from oneof weir.v1.AnswerGateRequest.run
+   */
+  run: {
+    /**
+     * @generated from field: string run_id = 1;
+     */
+    value: string;
+    case: "runId";
+  } | {
+    /**
+     * @generated from field: string idempotency_key = 2;
+     */
+    value: string;
+    case: "idempotencyKey";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * @generated from field: weir.v1.GateAnswer answer = 3;
+   */
+  answer: GateAnswer;
+
+  /**
+   * The gate's step. Empty means whichever gate the run is at.
+   *
+   * @generated from field: string step = 4;
+   */
+  step: string;
+
+  /**
+   * A JSON object, empty if unset.
+   *
+   * @generated from oneof weir.v1.AnswerGateRequest.payload
+   */
+  payload: {
+    /**
+     * @generated from field: string data_json = 5;
+     */
+    value: string;
+    case: "dataJson";
+  } | {
+    /**
+     * @generated from field: google.protobuf.Struct data = 6;
+     */
+    value: JsonObject;
+    case: "data";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * Makes the call safe to repeat: the run takes each id once. Shares its ids with signals.
+   *
+   * @generated from field: string answer_id = 7;
+   */
+  answerId: string;
+};
+
+/**
+ * Describes the message weir.v1.AnswerGateRequest.
+ * Use `create(AnswerGateRequestSchema)` to create a new message.
+ */
+export const AnswerGateRequestSchema: GenMessage<AnswerGateRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 24);
+
+/**
+ * @generated from message weir.v1.AnswerGateResponse
+ */
+export type AnswerGateResponse = Message<"weir.v1.AnswerGateResponse"> & {
+  /**
+   * @generated from field: weir.v1.Run run = 1;
+   */
+  run?: Run | undefined;
+
+  /**
+   * The run already had this answer_id.
+   *
+   * @generated from field: bool duplicate = 2;
+   */
+  duplicate: boolean;
+};
+
+/**
+ * Describes the message weir.v1.AnswerGateResponse.
+ * Use `create(AnswerGateResponseSchema)` to create a new message.
+ */
+export const AnswerGateResponseSchema: GenMessage<AnswerGateResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 25);
+
+/**
+ * @generated from message weir.v1.PauseRunRequest
+ */
+export type PauseRunRequest = Message<"weir.v1.PauseRunRequest"> & {
+  /**
+   * @generated from oneof weir.v1.PauseRunRequest.run
+   */
+  run: {
+    /**
+     * @generated from field: string run_id = 1;
+     */
+    value: string;
+    case: "runId";
+  } | {
+    /**
+     * @generated from field: string idempotency_key = 2;
+     */
+    value: string;
+    case: "idempotencyKey";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message weir.v1.PauseRunRequest.
+ * Use `create(PauseRunRequestSchema)` to create a new message.
+ */
+export const PauseRunRequestSchema: GenMessage<PauseRunRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 26);
+
+/**
+ * @generated from message weir.v1.PauseRunResponse
+ */
+export type PauseRunResponse = Message<"weir.v1.PauseRunResponse"> & {
+  /**
+   * @generated from field: weir.v1.Run run = 1;
+   */
+  run?: Run | undefined;
+};
+
+/**
+ * Describes the message weir.v1.PauseRunResponse.
+ * Use `create(PauseRunResponseSchema)` to create a new message.
+ */
+export const PauseRunResponseSchema: GenMessage<PauseRunResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 27);
+
+/**
+ * @generated from message weir.v1.ResumeRunRequest
+ */
+export type ResumeRunRequest = Message<"weir.v1.ResumeRunRequest"> & {
+  /**
+   * @generated from oneof weir.v1.ResumeRunRequest.run
+   */
+  run: {
+    /**
+     * @generated from field: string run_id = 1;
+     */
+    value: string;
+    case: "runId";
+  } | {
+    /**
+     * @generated from field: string idempotency_key = 2;
+     */
+    value: string;
+    case: "idempotencyKey";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message weir.v1.ResumeRunRequest.
+ * Use `create(ResumeRunRequestSchema)` to create a new message.
+ */
+export const ResumeRunRequestSchema: GenMessage<ResumeRunRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 28);
+
+/**
+ * @generated from message weir.v1.ResumeRunResponse
+ */
+export type ResumeRunResponse = Message<"weir.v1.ResumeRunResponse"> & {
+  /**
+   * @generated from field: weir.v1.Run run = 1;
+   */
+  run?: Run | undefined;
+};
+
+/**
+ * Describes the message weir.v1.ResumeRunResponse.
+ * Use `create(ResumeRunResponseSchema)` to create a new message.
+ */
+export const ResumeRunResponseSchema: GenMessage<ResumeRunResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 29);
+
+/**
+ * @generated from message weir.v1.ListEventsRequest
+ */
+export type ListEventsRequest = Message<"weir.v1.ListEventsRequest"> & {
+  /**
+   * @generated from oneof weir.v1.ListEventsRequest.run
+   */
+  run: {
+    /**
+     * @generated from field: string run_id = 1;
+     */
+    value: string;
+    case: "runId";
+  } | {
+    /**
+     * @generated from field: string idempotency_key = 2;
+     */
+    value: string;
+    case: "idempotencyKey";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * 0 for the first page, then the last sequence of the page before.
+   *
+   * @generated from field: int64 after_sequence = 3;
+   */
+  afterSequence: bigint;
+
+  /**
+   * 0 means 100. A page holds 1,000 at most, and fewer where they are large.
+   *
+   * @generated from field: int32 page_size = 4;
+   */
+  pageSize: number;
+};
+
+/**
+ * Describes the message weir.v1.ListEventsRequest.
+ * Use `create(ListEventsRequestSchema)` to create a new message.
+ */
+export const ListEventsRequestSchema: GenMessage<ListEventsRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 30);
+
+/**
+ * @generated from message weir.v1.ListEventsResponse
+ */
+export type ListEventsResponse = Message<"weir.v1.ListEventsResponse"> & {
+  /**
+   * @generated from field: repeated weir.v1.RunEvent events = 1;
+   */
+  events: RunEvent[];
+
+  /**
+   * The run has later events.
+   *
+   * @generated from field: bool more = 2;
+   */
+  more: boolean;
+};
+
+/**
+ * Describes the message weir.v1.ListEventsResponse.
+ * Use `create(ListEventsResponseSchema)` to create a new message.
+ */
+export const ListEventsResponseSchema: GenMessage<ListEventsResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 31);
+
+/**
+ * @generated from message weir.v1.ExportRunRequest
+ */
+export type ExportRunRequest = Message<"weir.v1.ExportRunRequest"> & {
+  /**
+   * @generated from oneof weir.v1.ExportRunRequest.run
+   */
+  run: {
+    /**
+     * @generated from field: string run_id = 1;
+     */
+    value: string;
+    case: "runId";
+  } | {
+    /**
+     * @generated from field: string idempotency_key = 2;
+     */
+    value: string;
+    case: "idempotencyKey";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message weir.v1.ExportRunRequest.
+ * Use `create(ExportRunRequestSchema)` to create a new message.
+ */
+export const ExportRunRequestSchema: GenMessage<ExportRunRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 32);
+
+/**
+ * @generated from message weir.v1.ExportRunResponse
+ */
+export type ExportRunResponse = Message<"weir.v1.ExportRunResponse"> & {
+  /**
+   * @generated from field: string json_piece = 1;
+   */
+  jsonPiece: string;
+};
+
+/**
+ * Describes the message weir.v1.ExportRunResponse.
+ * Use `create(ExportRunResponseSchema)` to create a new message.
+ */
+export const ExportRunResponseSchema: GenMessage<ExportRunResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 33);
+
+/**
+ * @generated from message weir.v1.GetDefinitionRequest
+ */
+export type GetDefinitionRequest = Message<"weir.v1.GetDefinitionRequest"> & {
+  /**
+   * @generated from field: string definition_hash = 1;
+   */
+  definitionHash: string;
+};
+
+/**
+ * Describes the message weir.v1.GetDefinitionRequest.
+ * Use `create(GetDefinitionRequestSchema)` to create a new message.
+ */
+export const GetDefinitionRequestSchema: GenMessage<GetDefinitionRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 34);
+
+/**
+ * @generated from message weir.v1.GetDefinitionResponse
+ */
+export type GetDefinitionResponse = Message<"weir.v1.GetDefinitionResponse"> & {
+  /**
+   * @generated from field: weir.v1.Workflow definition = 1;
+   */
+  definition?: Workflow | undefined;
+};
+
+/**
+ * Describes the message weir.v1.GetDefinitionResponse.
+ * Use `create(GetDefinitionResponseSchema)` to create a new message.
+ */
+export const GetDefinitionResponseSchema: GenMessage<GetDefinitionResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_workflow_service, 35);
 
 /**
  * What applications call. The header "weir-namespace" picks the namespace,
@@ -893,6 +1295,69 @@ export const WorkflowService: GenService<{
     methodKind: "server_streaming";
     input: typeof BatchRequestSchema;
     output: typeof BatchResponseSchema;
+  },
+  /**
+   * Answers the gate that the run is at. FAILED_PRECONDITION if it is at none, at
+   * another, or at one that takes another answer; or, with a BudgetExceeded
+   * detail, if the answer would break a limit.
+   *
+   * @generated from rpc weir.v1.WorkflowService.AnswerGate
+   */
+  answerGate: {
+    methodKind: "unary";
+    input: typeof AnswerGateRequestSchema;
+    output: typeof AnswerGateResponseSchema;
+  },
+  /**
+   * Stops a live run from leasing tasks, ending waits and beginning steps. Tasks in
+   * flight finish, and signals are stored. Safe to repeat.
+   *
+   * @generated from rpc weir.v1.WorkflowService.PauseRun
+   */
+  pauseRun: {
+    methodKind: "unary";
+    input: typeof PauseRunRequestSchema;
+    output: typeof PauseRunResponseSchema;
+  },
+  /**
+   * Lets a paused run go on. Changes nothing for any other.
+   *
+   * @generated from rpc weir.v1.WorkflowService.ResumeRun
+   */
+  resumeRun: {
+    methodKind: "unary";
+    input: typeof ResumeRunRequestSchema;
+    output: typeof ResumeRunResponseSchema;
+  },
+  /**
+   * A page of a run's history, oldest first.
+   *
+   * @generated from rpc weir.v1.WorkflowService.ListEvents
+   */
+  listEvents: {
+    methodKind: "unary";
+    input: typeof ListEventsRequestSchema;
+    output: typeof ListEventsResponseSchema;
+  },
+  /**
+   * One JSON document with the run's definition, status, state and events, in pieces to concatenate.
+   *
+   * @generated from rpc weir.v1.WorkflowService.ExportRun
+   */
+  exportRun: {
+    methodKind: "server_streaming";
+    input: typeof ExportRunRequestSchema;
+    output: typeof ExportRunResponseSchema;
+  },
+  /**
+   * A definition that was registered or dispatched in this namespace.
+   *
+   * @generated from rpc weir.v1.WorkflowService.GetDefinition
+   */
+  getDefinition: {
+    methodKind: "unary";
+    input: typeof GetDefinitionRequestSchema;
+    output: typeof GetDefinitionResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_weir_v1_workflow_service, 0);
