@@ -1,7 +1,16 @@
 import type { Appliers } from "./apply.js";
 import type { Draft } from "./run.js";
 import { treeOf } from "./tree.js";
-import { type HeldOutput, type Lease, NO_WORK, resultEntry, type Retry, timeKey, type Work } from "./work.js";
+import {
+  findRetry,
+  type HeldOutput,
+  type Lease,
+  NO_WORK,
+  resultEntry,
+  type Retry,
+  timeKey,
+  type Work,
+} from "./work.js";
 
 type WorkDraft = { -readonly [Field in keyof Work]: Work[Field] };
 
@@ -44,15 +53,21 @@ function listedBytes(entry: string, others: number): number {
 }
 
 export const workAppliers = {
-  workOpened(run, { total }): void {
+  workOpened(run, { total, unordered }): void {
     run.work = { ...NO_WORK, total };
+    if (!unordered) return;
+    // Items that go to different workers are leased in any order, as retries may be.
+    const work = edit(run);
+    for (; work.fresh < total; work.fresh++) addRetry(work, { item: work.fresh, attempt: 1, atMs: 0 });
   },
 
   taskLeased(run, { item, attempt, cost, untilMs }, timeMs): void {
     const work = edit(run);
-    // Retries are leased in order, so any other item than the fresh one is the first of them.
     if (item === work.fresh) work.fresh++;
-    else work.retries = work.retries.without(work.retries.minKey() ?? "");
+    else
+      work.retries = work.retries.without(
+        timeKey(findRetry(work, (retry) => retry.item === item)?.atMs ?? 0, item),
+      );
     work.lastCost = cost;
     addLease(work, { item, attempt, sequence: run.sequence, cost, expiresAtMs: untilMs, leasedAtMs: timeMs });
   },

@@ -1,50 +1,70 @@
 import { RunStatus } from "@weir/sdk/proto";
+import { otherRunsAppliers } from "./apply-runs.js";
 import { reviveWork, revokeLeases, workAppliers } from "./apply-work.js";
 import { type Event, type EventOf, isPublic } from "./events.js";
 import { State } from "./json/state.js";
-import { membersOf } from "./json/text.js";
-import type { DependencyWait, Draft, End, Run, Sighting } from "./run.js";
-import { treeOf } from "./tree.js";
+import { membersOf, objectOf } from "./json/text.js";
+import { ledgerAppliers } from "./permits/ledger.js";
+import { type Draft, type End, NO_UNDO, type Run } from "./run.js";
 import { readOutput } from "./work.js";
 
 export type Appliers = {
   [Type in Event["type"]]: (run: Draft, event: EventOf<Type>, timeMs: number) => void;
 };
 
-/** The one way for a run to end. A start in progress is left alone: its runs are still owed. */
-function end(run: Draft, how: End): void {
+const FAILED_UNDOS_NAMED = 100;
+/** What a step to undo takes besides its text. */
+const UNDO_OVERHEAD_BYTES = 40;
+
+/** Stops all that the run has under way, but for a start: its runs are still owed. */
+function halt(run: Draft): void {
   revokeLeases(run);
-  run.wait = undefined;
+  run.wait = run.keyHolders = run.entered = run.deadlineMs = undefined;
+  run.paused = run.yielded = false;
+}
+
+function end(run: Draft, how: End): void {
+  halt(run);
+  if (run.undo.ending) {
+    run.stepIndex = run.undo.stoppedAt ?? run.stepIndex;
+    run.undo = { ...run.undo, ending: undefined };
+  }
   run.end = how;
   run.newsSequence = run.sequence;
 }
 
-function openWait(run: Run): DependencyWait {
-  if (!run.wait) throw new Error(`run ${run.id} has a wait's event outside a wait`);
-  return run.wait;
+function leaveStep(run: Draft): void {
+  revokeLeases(run);
+  run.work = run.wait = run.start = run.keyHolders = run.wakeAtMs = run.entered = undefined;
 }
 
-export function withSightings(wait: DependencyWait, sightings: readonly Sighting[]): DependencyWait {
-  const members = wait.members.clone();
-  const counts = { active: 0, completed: wait.completed, failed: wait.failed };
-  for (const sighting of sightings) {
-    counts[members.get(sighting.id)?.outcome ?? "active"]--;
-    counts[sighting.outcome]++;
-    members.set(sighting.id, sighting);
-  }
-  return { ...wait, members, completed: counts.completed, failed: counts.failed };
+function pushUndo(run: Draft, merged: string): void {
+  const stack = run.undo.stack.with(run.sequence, { stepIndex: run.stepIndex, merged }, true);
+  run.undo = { ...run.undo, stack, bytes: run.undo.bytes + Buffer.byteLength(merged) + UNDO_OVERHEAD_BYTES };
+}
+
+function remember(run: Draft, id: string | undefined): void {
+  if (id) run.signalIds = run.signalIds.with(id, true, true);
+}
+
+function startClock(run: Draft, timeMs: number): void {
+  run.deadlineMs = run.plan.timeoutMs && timeMs + run.plan.timeoutMs;
 }
 
 const appliers: Appliers = {
   ...workAppliers,
+  ...otherRunsAppliers,
+  ...ledgerAppliers,
 
-  runDispatched(run, { input, limits }) {
+  runDispatched(run, { input, limits }, timeMs) {
     run.state = State.of(input);
     run.limits = limits;
+    startClock(run, timeMs);
   },
 
   runCompleted(run, _event, timeMs) {
     end(run, { status: RunStatus.COMPLETED, timeMs });
+    if (run.undo.stack.size > 0) run.undo = NO_UNDO;
   },
 
   runFailed(run, { failure }, timeMs) {
@@ -56,10 +76,20 @@ const appliers: Appliers = {
     run.work = undefined;
   },
 
-  runRetried(run, { keepsFailures = false }) {
+  runRetried(run, { keepsFailures = false, id }, timeMs) {
     reviveWork(run, keepsFailures);
+    remember(run, id);
+    startClock(run, timeMs);
     run.end = undefined;
     run.newsSequence = run.sequence;
+  },
+
+  runPaused(run) {
+    run.paused = true;
+  },
+
+  runResumed(run) {
+    run.paused = false;
   },
 
   budgetChanged(run, { limits }) {
@@ -69,49 +99,82 @@ const appliers: Appliers = {
   stepStarted(run, { index }) {
     run.stepIndex = index;
     run.visit = run.sequence;
+    if (run.loops.length > 0)
+      run.loops = run.loops.filter(({ first, last }) => first <= index && index <= last);
   },
 
-  stepCompleted(run, { merged, signals }) {
+  stepEntered(run, { timeoutAtMs }) {
+    run.entered = { timeoutAtMs };
+  },
+
+  stepCompleted(run, { merged, signals, loop, undoable }) {
     const held = run.work?.held;
-    if (held) run.state = run.state.with(readOutput(held.output).members);
-    if (merged) run.state = run.state.with(membersOf(merged));
+    const members = held ? readOutput(held.output).members : merged ? membersOf(merged) : [];
+    run.state = run.state.with(members);
     if (signals) run.signals = run.signals.filter(({ sequence }) => !signals.includes(sequence));
-    revokeLeases(run);
+    if (loop) run.loops = [...run.loops.filter(({ last }) => last !== loop.last), loop];
+    if (undoable) pushUndo(run, objectOf(members));
     run.transitions++;
-    run.work = run.wait = run.start = run.wakeAtMs = undefined;
+    leaveStep(run);
+  },
+
+  stepSkipped: leaveStep,
+
+  stepTimedOut(run) {
+    run.transitions++;
+    leaveStep(run);
+  },
+
+  yielded(run, { yielded }) {
+    run.yielded = yielded;
   },
 
   signalReceived(run, { name, data, id }) {
     run.signals = [...run.signals, { sequence: run.sequence, name, data, bytes: Buffer.byteLength(data) }];
-    if (id) run.signalIds = run.signalIds.with(id, true, true);
+    remember(run, id);
   },
 
-  workflowsStarted(run, { ids, group }) {
-    run.startedRuns += ids.length;
-    run.start = { ids, created: ids.length === 0 };
-    if (group) run.groups = run.groups.with(group, ids, true);
-  },
-
-  childrenCreated(run) {
-    run.start = run.start && { ...run.start, created: true };
-  },
-
-  waitOpened(run, { ids }) {
-    const members = treeOf(ids.map((id): [string, Sighting] => [id, { id, sequence: 0, outcome: "active" }]));
-    run.wait = { epoch: run.sequence, ids, members, completed: 0, failed: 0, registered: false };
-    run.hasWaited = true;
-  },
-
-  waitRegistered(run) {
-    run.wait = { ...openWait(run), registered: true };
-  },
-
-  dependenciesChanged(run, { sightings }) {
-    run.wait = withSightings(openWait(run), sightings);
+  gateAnswered(run, { id }) {
+    remember(run, id);
   },
 
   delayOpened(run, { wakeAtMs }) {
     run.wakeAtMs = wakeAtMs;
+  },
+
+  compensationStarted(run, { ending, undoesHeld }) {
+    if (undoesHeld) pushUndo(run, run.work?.held?.output || "{}");
+    halt(run);
+    // A failed run that is now cancelled is live again until it is undone.
+    if (run.end) run.newsSequence = run.sequence;
+    run.work = run.wakeAtMs = run.end = undefined;
+    run.undo = { ...run.undo, ending, stoppedAt: run.stepIndex };
+  },
+
+  undoStarted(run, { index }) {
+    const { stack } = run.undo;
+    const latest = stack.maxKey() ?? 0;
+    leaveStep(run);
+    run.undo = { ...run.undo, current: stack.get(latest), stack: stack.without(latest) };
+    run.stepIndex = index;
+    run.visit = run.sequence;
+  },
+
+  undoEnded(run, { succeeded }) {
+    const { undone, failedSteps } = run.undo;
+    const failed = succeeded || failedSteps.length === FAILED_UNDOS_NAMED ? [] : [run.stepIndex];
+    leaveStep(run);
+    run.undo = {
+      ...run.undo,
+      current: undefined,
+      undone: undone + Number(succeeded),
+      failedSteps: [...failedSteps, ...failed],
+    };
+  },
+
+  claimChanged(run, { ledger, claim }) {
+    run.claims = claim ? run.claims.with(ledger, claim, true) : run.claims.without(ledger);
+    run.serial = Math.max(run.serial, claim?.stated?.serial ?? 0);
   },
 };
 

@@ -12,4 +12,10 @@ export const CEILINGS = {
   pendingSignals: 1000,
   pendingSignalBytes: 6 * MIB,
   definitionBytes: MIB,
+  /** Unless its root sets max_tree_runs. */
+  treeRuns: 100_000,
+  /** What the completed steps that have a compensation merged, together. */
+  undoBytes: 6 * MIB,
+  /** Roughly the bytes that one condition handles. */
+  conditionCost: 20_000_000,
 } as const;

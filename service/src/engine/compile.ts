@@ -2,14 +2,22 @@ import { toJson } from "@bufbuild/protobuf";
 import { type Step as StepMessage, StepSchema, type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import canonicalize from "canonicalize";
 import { CEILINGS } from "./ceilings.js";
+import { millisOf } from "./duration.js";
 import { invalid, quote } from "./errors.js";
 import { sha256 } from "./ids.js";
 import { limitsOf } from "./limits.js";
 import type { Behaviour, Needs, Plan, Step, StepContext } from "./plan.js";
+import { branch } from "./steps/branch.js";
 import { delay } from "./steps/delay.js";
 import { forEach } from "./steps/for-each.js";
+import { gate } from "./steps/gate.js";
+import { guarded } from "./steps/guards.js";
+import { parallel } from "./steps/parallel.js";
+import { repeat } from "./steps/repeat.js";
+import { runWorkflow } from "./steps/run-workflow.js";
 import { startWorkflows } from "./steps/start-workflows.js";
 import { task } from "./steps/task.js";
+import { undoStep } from "./steps/undo.js";
 import { waitForWorkflow, waitForWorkflows } from "./steps/wait-for-runs.js";
 import { waitForSignal, waitForSignals } from "./steps/wait-for-signals.js";
 
@@ -25,6 +33,11 @@ const KINDS: { [K in Kind as K["case"]]: Compiler<K["value"]> } = {
   waitForSignal,
   waitForSignals,
   delay,
+  branch,
+  repeat,
+  parallel,
+  runWorkflow,
+  gate,
 };
 
 function indexSteps(definition: Workflow, path: string): Map<string, number> {
@@ -50,13 +63,16 @@ export function compile(definition: Workflow, path = "definition"): Plan {
     return plan;
   };
 
-  const steps = definition.steps.map(({ name: given, kind }, index): Step => {
+  const steps = definition.steps.map((message, index): Step => {
+    const { name: given, kind, compensation } = message;
     const stepPath = `${path}.steps[${String(index)}]`;
     if (kind.case === undefined) throw invalid(stepPath, "must have a kind, such as task");
     const name = given || String(index);
     const kindPath = `${stepPath}.${StepSchema.field[kind.case].name}`;
-    const context = { definition, name, path: kindPath, stepIndexes, needs, compileChild };
-    return { name, ...(KINDS[kind.case] as Compiler<unknown>)(kind.value, context) };
+    const context = { definition, name, index, path: kindPath, stepIndexes, needs, compileChild };
+    const behaviour = (KINDS[kind.case] as Compiler<unknown>)(kind.value, context);
+    const undo = compensation && undoStep(compensation, context, `${stepPath}.compensation`);
+    return { name, undo, ...guarded(behaviour, message, context, stepPath) };
   });
 
   const canonicalJson = canonicalize(toJson(WorkflowSchema, definition, { useProtoFieldName: true })) ?? "";
@@ -71,6 +87,8 @@ export function compile(definition: Workflow, path = "definition"): Plan {
     hash: sha256(canonicalJson),
     canonicalJson,
     limits: limitsOf(budget),
+    timeoutMs: definition.timeout && millisOf(definition.timeout),
+    compensatesOnFailure: definition.compensateOnFailure,
     steps,
     needs,
   };

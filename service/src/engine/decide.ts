@@ -1,5 +1,22 @@
-import { childrenCreated, type ChildrenCreated } from "./commands/children-created.js";
-import { cancel, type Cancel, retry, type Retry, setBudget, type SetBudget } from "./commands/control.js";
+import { answerGate, type AnswerGate } from "./commands/answer-gate.js";
+import {
+  cancelsSent,
+  type CancelsSent,
+  childrenCreated,
+  type ChildrenCreated,
+  keysFound,
+  type KeysFound,
+} from "./commands/children.js";
+import {
+  cancel,
+  type Cancel,
+  pause,
+  type Pause,
+  retry,
+  type Retry,
+  setBudget,
+  type SetBudget,
+} from "./commands/control.js";
 import { look, type Look, news, type News } from "./commands/dependencies.js";
 import { lease, type LeaseTasks } from "./commands/lease.js";
 import { report, type Report } from "./commands/report.js";
@@ -9,13 +26,51 @@ import { Decision } from "./decision.js";
 import { Refusal } from "./errors.js";
 import type { Event } from "./events.js";
 import { exceeded, type Limits } from "./limits.js";
+import { permit, type Permit } from "./permits/claims.js";
+import { file, type File, heard, type Heard } from "./permits/granting.js";
 import type { Plan } from "./plan.js";
 import { blankRun, type Origin, type Run } from "./run.js";
 
-export type Command =
-  LeaseTasks | Report | Tick | SendSignal | Cancel | Retry | SetBudget | News | Look | ChildrenCreated;
+/** `actor` names the caller, for the history. */
+export type Command = { readonly actor?: string | undefined } & (
+  | LeaseTasks
+  | Report
+  | Tick
+  | SendSignal
+  | AnswerGate
+  | Cancel
+  | Retry
+  | Pause
+  | SetBudget
+  | News
+  | Look
+  | KeysFound
+  | ChildrenCreated
+  | CancelsSent
+  | Permit
+  | File
+  | Heard
+);
 
-const COMMANDS = { lease, report, tick, signal, cancel, retry, setBudget, news, look, childrenCreated };
+const COMMANDS = {
+  lease,
+  report,
+  tick,
+  signal,
+  answerGate,
+  cancel,
+  retry,
+  pause,
+  setBudget,
+  news,
+  look,
+  keysFound,
+  childrenCreated,
+  cancelsSent,
+  permit,
+  file,
+  heard,
+};
 
 /** What a command tells its caller, once its events are committed. */
 export type Answer<C extends Command> = ReturnType<(typeof COMMANDS)[C["kind"]]>;
@@ -28,7 +83,7 @@ export interface Decided<A = undefined> {
 
 /** The events that a command causes, and the run after them. Throws a Refusal, and then nothing happened. */
 export function decide<C extends Command>(run: Run, command: C, nowMs: number): Decided<Answer<C>> {
-  const decision = new Decision(run, nowMs);
+  const decision = new Decision(run, nowMs, command.actor);
   const answer = (COMMANDS[command.kind] as (decision: Decision, command: Command) => unknown)(
     decision,
     command,
@@ -45,12 +100,13 @@ export interface NewRun {
   readonly input: string;
   /** Replace the definition's. */
   readonly limits?: Limits;
+  readonly actor?: string | undefined;
 }
 
 /** The first events of a run. */
-export function dispatch({ id, plan, origin, input, limits: own }: NewRun, nowMs: number): Decided {
+export function dispatch({ id, plan, origin, input, limits: own, actor }: NewRun, nowMs: number): Decided {
   const limits = { ...plan.limits, ...own };
-  const decision = new Decision(blankRun(id, plan, origin), nowMs);
+  const decision = new Decision(blankRun(id, plan, origin), nowMs, actor);
   decision.emit({ type: "runDispatched", origin, definitionHash: plan.hash, input, limits });
   const failure = exceeded(limits, "maxStateBytes", decision.run.state.bytes);
   if (failure)

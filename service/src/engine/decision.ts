@@ -1,27 +1,59 @@
+import { FailureReason } from "@weir/sdk/proto";
 import { apply } from "./apply.js";
-import type { Event, EventOf } from "./events.js";
+import { CEILINGS } from "./ceilings.js";
+import { type Event, type EventOf, isPublic } from "./events.js";
 import { depthOf, type Member, objectOf } from "./json/text.js";
-import { exceeded, type Limit, tooDeep } from "./limits.js";
-import { type Failure, type Run, stepOf } from "./run.js";
+import { aboveCeiling, exceeded, type Limit, tooDeep } from "./limits.js";
+import { heedRefusals, restateClaims } from "./permits/claims.js";
+import { type Ending, type Failure, type Run, stepOf } from "./run.js";
+
+/** In the units of a condition's cost. A loop that needs no worker gives other runs a turn after this much. */
+const EFFORT_PER_DECISION = 25_000_000;
+const EFFORT_PER_EVENT = 8000;
+
+type Completion = EventOf<"stepCompleted">;
 
 /** The events that one command causes, each applied as it is emitted. */
 export class Decision {
   readonly events: Event[] = [];
+  effort = 0;
 
+  /** The first public event records `actor` as its cause. */
   constructor(
     public run: Run,
     readonly nowMs: number,
+    private actor?: string,
   ) {}
 
+  /** The run goes no further: it has ended, or will once its steps are undone. */
+  get ended(): boolean {
+    return this.run.end !== undefined || this.run.undo.ending !== undefined;
+  }
+
   emit(event: Event): void {
+    if (this.actor && isPublic(event)) {
+      event = { ...event, actor: this.actor };
+      this.actor = undefined;
+    }
     this.run = apply(this.run, event, this.nowMs);
     this.events.push(event);
   }
 
   /** Fails the run if given a failure, and says whether it did. */
   fail(failure: Failure | undefined): boolean {
-    if (failure) this.emit({ type: "runFailed", failure });
+    if (failure) this.stop({ failure }, this.run.plan.compensatesOnFailure === true);
     return failure !== undefined;
+  }
+
+  /** The one way for a run to end short of its last step. With `undoes`, it first undoes what it has done. */
+  stop(ending: Ending, undoes: boolean): void {
+    const step = stepOf(this.run);
+    step.abandon?.(this);
+    // A task whose output was refused has had its effects all the same.
+    const undoesHeld = (step.undo && step.holdsResult && this.run.work?.held && true) || undefined;
+    if (undoes && (undoesHeld ?? this.run.undo.stack.size > 0))
+      this.emit({ type: "compensationStarted", ending, undoesHeld });
+    else this.end(ending);
   }
 
   /** Fails the run if this usage would break the limit, and says whether it did. */
@@ -34,16 +66,22 @@ export class Decision {
     return this.breaks("maxTransitions", this.run.transitions + 1);
   }
 
-  /** Merges and moves on to the next step, unless a limit forbids it: then the run fails, unchanged. */
-  completeStep(members: readonly Member[], signals?: readonly number[]): void {
+  /** Merges and moves on, unless a limit forbids it: then the run fails, unchanged. */
+  completeStep(
+    members: readonly Member[],
+    details?: Pick<Completion, "signals" | "loop">,
+    nextIndex = this.run.stepIndex + 1,
+  ): void {
     if (this.outOfTransitions() || this.breaks("maxStateBytes", this.run.state.bytesWith(members))) return;
     const merged = members.length > 0 ? objectOf(members) : undefined;
     if (merged && this.fail(tooDeep(depthOf(merged)))) return;
-    this.transition({ type: "stepCompleted", merged, signals }, this.run.stepIndex + 1);
+    this.transition({ type: "stepCompleted", merged, ...details }, nextIndex);
   }
 
-  transition(completed: EventOf<"stepCompleted">, nextIndex: number): void {
-    this.emit(completed);
+  transition(leaving: EventOf<"stepCompleted" | "stepSkipped" | "stepTimedOut">, nextIndex: number): void {
+    this.emit(
+      leaving.type === "stepCompleted" && stepOf(this.run).undo ? { ...leaving, undoable: true } : leaving,
+    );
     this.emit(
       nextIndex < this.run.plan.steps.length
         ? { type: "stepStarted", index: nextIndex }
@@ -53,20 +91,58 @@ export class Decision {
 
   /** Takes the run as far as it can go without news from outside. */
   advance(): void {
-    if (this.run.end || this.overBudget()) return;
-    for (let visit = 0; visit !== this.run.visit && !this.ended;) {
+    if (!this.ended) this.goForward();
+    if (this.run.undo.ending) this.goBack(this.run.undo.ending);
+    if (this.run.claims.size > 0) restateClaims(this);
+  }
+
+  private end(ending: Ending): void {
+    const { stoppedAt } = this.run.undo;
+    this.emit(
+      ending.failure
+        ? { type: "runFailed", failure: ending.failure, stoppedAt }
+        : { type: "runCancelled", reason: ending.reason, stoppedAt },
+    );
+  }
+
+  private goForward(): void {
+    if (this.overBudget()) return;
+    // While paused, a step takes the results of its tasks in flight, but none begins.
+    for (let visit = 0; visit !== this.run.visit && !this.ended && !(this.run.paused && !this.run.work);) {
+      const tired = this.effort + EFFORT_PER_EVENT * this.events.length > EFFORT_PER_DECISION && visit !== 0;
+      if (tired !== this.run.yielded) this.emit({ type: "yielded", note: true, yielded: tired });
+      if (tired) return;
+      if (this.run.undo.bytes > CEILINGS.undoBytes) {
+        this.fail(aboveCeiling("the bytes kept for compensation", CEILINGS.undoBytes, this.run.undo.bytes));
+        return;
+      }
       visit = this.run.visit;
       stepOf(this.run).advance(this);
     }
+    if (this.run.claims.size > 0 && !this.ended) heedRefusals(this);
   }
 
-  get ended(): boolean {
-    return this.run.end !== undefined;
+  private goBack(ending: Ending): void {
+    // The runs of a start are created from the step that the run is at.
+    if (this.run.start?.created === false) return;
+    for (;;) {
+      if (this.run.undo.current) stepOf(this.run).advance(this);
+      const { current, stack } = this.run.undo;
+      if (current) return;
+      const latest = stack.get(stack.maxKey() ?? 0);
+      if (!latest) break;
+      this.emit({ type: "undoStarted", index: latest.stepIndex });
+    }
+    this.end(ending);
   }
 
-  /** Usage passes a limit unchecked only through a reported cost or a lowered budget. */
+  /** Usage passes a limit unchecked only through a reported cost, a lowered budget or the passing of time. */
   private overBudget(): boolean {
     const { run } = this;
+    if (run.deadlineMs !== undefined && run.deadlineMs <= this.nowMs) {
+      const message = `the run had not ended after its timeout of ${String(run.plan.timeoutMs)} ms`;
+      return this.fail({ reason: FailureReason.TIMED_OUT, message });
+    }
     return (
       this.breaks("maxCostUnits", run.costUnits) ||
       this.breaks("maxTransitions", run.transitions) ||

@@ -4,6 +4,7 @@ import { hash } from "node:crypto";
 // makes dispatch idempotent. The nonce tells apart two runs that held one key at different times.
 export const ADDRESS_LENGTH = 32;
 export const RUN_ID_LENGTH = 40;
+const MAX_KEY_BYTES = 1024;
 
 const RUN_ID = new RegExp(`^[0-9a-f]{${String(RUN_ID_LENGTH)}}$`);
 
@@ -24,7 +25,12 @@ export function keyAddress(namespace: string, idempotencyKey: string): string {
   return addressOf(sha256(`key:${namespace}:${idempotencyKey}`));
 }
 
-/** Derived, so that a start that is carried out twice creates the same runs. */
-export function childId(parentId: string, visit: number, index: number): string {
-  return sha256(`child:${parentId}:${String(visit)}:${String(index)}`).slice(0, RUN_ID_LENGTH);
+/** An idempotency key, once trimmed. */
+export function isKey(text: string): boolean {
+  return text.length > 0 && Buffer.byteLength(text) <= MAX_KEY_BYTES;
+}
+
+/** Derived, so that a start that is carried out twice creates the same runs. A key gives its own address. */
+export function childId(parentId: string, visit: number, index: number, address = ""): string {
+  return (address + sha256(`child:${parentId}:${String(visit)}:${String(index)}`)).slice(0, RUN_ID_LENGTH);
 }

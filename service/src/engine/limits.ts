@@ -8,6 +8,8 @@ const LIMITS = {
   maxStateBytes: { name: "max_state_bytes", ceiling: CEILINGS.stateBytes },
   maxCostUnits: { name: "max_cost_units", ceiling: Number.MAX_SAFE_INTEGER },
   maxStartedWorkflows: { name: "max_started_workflows", ceiling: 2 ** 31 - 1 },
+  maxTreeCostUnits: { name: "max_tree_cost_units", ceiling: Number.MAX_SAFE_INTEGER },
+  maxTreeRuns: { name: "max_tree_runs", ceiling: 2 ** 31 - 1 },
 } as const;
 
 export type Limit = keyof typeof LIMITS;

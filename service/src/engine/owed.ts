@@ -1,8 +1,12 @@
 import { waitVerdict } from "./commands/dependencies.js";
-import { costWith, TASK_OVERHEAD_BYTES } from "./commands/lease.js";
-import { exceeded } from "./limits.js";
+import { overspend, TASK_OVERHEAD_BYTES } from "./commands/lease.js";
+import { waitsWithoutBound } from "./deadlock.js";
+import { claimsWakeMs, heldBackBy } from "./permits/claims.js";
+import { ledgerWakeMs } from "./permits/granting.js";
 import { type Run, stepOf } from "./run.js";
+import type { TaskPlan } from "./steps/task-plan.js";
 import { firstOf } from "./tree.js";
+import type { Work } from "./work.js";
 
 /** Tasks that a worker could take now. The numbers are upper bounds. */
 export interface Offer {
@@ -14,53 +18,98 @@ export interface Offer {
 
 /** All that is outstanding for a run. It follows from the run alone, and each part is safe to do twice. */
 export interface Owed {
-  readonly offer: Offer | undefined;
-  /** When a delay ends, a lease expires or a retry falls due. It may be in the past. */
+  /** One for each queue and handler. */
+  readonly offers: readonly Offer[];
+  /** When a delay ends, a lease expires, a retry falls due or a timeout strikes. It may be in the past. */
   readonly wakeAtMs: number | undefined;
-  /** The runs of a start must be created. */
+  /** The runs of a start must be created, or those that hold its keys be found. */
   readonly children: boolean;
-  /** The dependencies must be read, to begin the wait or to end it. */
+  /** Runs that it started must be cancelled. */
+  readonly cancels: boolean;
+  /** The dependencies must be read: to begin the wait, to end it, or to see if it has become a deadlock. */
   readonly look: boolean;
+  /** Ledgers must get its statements. */
+  readonly statements: boolean;
+  /** It is a ledger, and members must get its answers. */
+  readonly answers: boolean;
   /** If not 0, the waiters must have heard of the run as it stood at this sequence. */
   readonly newsSequence: number;
 }
 
-export function offerOf(run: Run, nowMs: number): Offer | undefined {
-  const { work } = run;
-  const plan = stepOf(run).task;
-  if (!work || !plan || run.end) return undefined;
-  const retries = (firstOf(work.retries)?.atMs ?? Infinity) <= nowMs ? work.retries.size : 0;
-  const count = Math.min(work.total - work.fresh + retries, plan.maxConcurrency - work.leases.size);
-  if (count <= 0) return undefined;
-  if (work.leases.size > 0 && exceeded(run.limits, "maxCostUnits", costWith(run, work.lastCost)))
-    return undefined;
-  return {
-    queue: plan.queue,
-    handler: plan.handler,
-    count,
-    bytesEach: TASK_OVERHEAD_BYTES + run.state.bytes,
-  };
+const NO_OFFERS: readonly Offer[] = [];
+
+function offerFor(run: Run, work: Work, plan: TaskPlan, count: number): Offer | undefined {
+  if (count <= 0 || heldBackBy(run, plan)) return undefined;
+  if (work.leases.size > 0 && overspend(run, plan.costUnits ?? work.lastCost)) return undefined;
+  const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + Buffer.byteLength(run.undo.current?.merged ?? "");
+  return { queue: plan.queue, handler: plan.handler, count, bytesEach };
 }
 
-function wakeTimeOf({ work, wakeAtMs, end }: Run, nowMs: number): number | undefined {
-  if (end) return undefined;
-  if (!work) return wakeAtMs;
-  const retryAtMs = firstOf(work.retries)?.atMs ?? 0;
-  // A retry that is already due waits for a worker or a free slot, not for a time.
-  const soonest = Math.min(
-    firstOf(work.expiries)?.expiresAtMs ?? Infinity,
-    retryAtMs > nowMs ? retryAtMs : Infinity,
+export function offersOf(run: Run, nowMs: number): readonly Offer[] {
+  const { work } = run;
+  const { task, tasks } = stepOf(run);
+  if (!work || !task || run.end || run.paused) return NO_OFFERS;
+  if (!tasks) {
+    const retries = (firstOf(work.retries)?.atMs ?? Infinity) <= nowMs ? work.retries.size : 0;
+    const count = Math.min(work.total - work.fresh + retries, task.maxConcurrency - work.leases.size);
+    const offer = offerFor(run, work, task, count);
+    return offer ? [offer] : NO_OFFERS;
+  }
+  const offers = new Map<string, Offer>();
+  for (const { item, atMs } of work.retries.values()) {
+    const plan = tasks[item] ?? task;
+    const key = JSON.stringify([plan.queue, plan.handler]);
+    const offer = atMs <= nowMs && offerFor(run, work, plan, (offers.get(key)?.count ?? 0) + 1);
+    if (offer) offers.set(key, offer);
+  }
+  return [...offers.values()];
+}
+
+/** A retry that is already due waits for a worker or a free slot, not for a time. */
+function retryWakeMs(run: Run, { retries }: Work, nowMs: number): number {
+  if (stepOf(run).tasks) return retries.valuesArray().find(({ atMs }) => atMs > nowMs)?.atMs ?? Infinity;
+  const atMs = firstOf(retries)?.atMs ?? 0;
+  return atMs > nowMs ? atMs : Infinity;
+}
+
+function wakeTimeOf(run: Run, nowMs: number): number | undefined {
+  if (run.end) return undefined;
+  const { work, ledger } = run;
+  let soonest = Math.min(
+    run.deadlineMs ?? Infinity,
+    (work && firstOf(work.expiries)?.expiresAtMs) ?? Infinity,
   );
+  if (!run.paused) {
+    soonest = Math.min(
+      soonest,
+      run.yielded ? 0 : Infinity,
+      run.wakeAtMs ?? Infinity,
+      run.entered?.timeoutAtMs ?? Infinity,
+    );
+    if (work) soonest = Math.min(soonest, retryWakeMs(run, work, nowMs));
+  }
+  if (run.claims.size > 0) soonest = Math.min(soonest, claimsWakeMs(run));
+  if (ledger) soonest = Math.min(soonest, ledgerWakeMs(ledger));
   return soonest === Infinity ? undefined : soonest;
 }
 
-export function owed(run: Run, nowMs: number): Owed {
+function owesLook(run: Run): boolean {
   const { wait } = run;
+  if (!wait || run.paused) return false;
+  const narrowed = wait.failed > wait.checkedFailed && waitsWithoutBound(run);
+  return !wait.registered || narrowed || waitVerdict(run, wait) !== "open";
+}
+
+export function owed(run: Run, nowMs: number): Owed {
+  const creating = run.start?.created === false;
   return {
-    offer: offerOf(run, nowMs),
+    offers: offersOf(run, nowMs),
     wakeAtMs: wakeTimeOf(run, nowMs),
-    children: run.start?.created === false,
-    look: wait !== undefined && (!wait.registered || waitVerdict(run, wait) !== "open"),
+    children: creating || (run.keyHolders !== undefined && !run.keyHolders.found),
+    cancels: run.cancels.length > 0 && !creating,
+    look: owesLook(run),
+    statements: run.claims.size > 0 && run.claims.valuesArray().some(({ answered }) => !answered),
+    answers: (run.ledger?.unheard.size ?? 0) > 0,
     newsSequence: run.newsSequence,
   };
 }

@@ -1,8 +1,9 @@
-import type { RunStatus, WaitMode, WaitType, Workflow } from "@weir/sdk/proto";
+import type { GateKind, RunStatus, WaitMode, WaitType, Workflow } from "@weir/sdk/proto";
 import type { Decision } from "./decision.js";
 import type { Limits } from "./limits.js";
 import type { Run } from "./run.js";
-import type { StartPlan } from "./steps/start-workflows.js";
+import type { StartPlan } from "./steps/children.js";
+import type { GatePlan } from "./steps/gate.js";
 import type { TaskPlan } from "./steps/task-plan.js";
 import type { Quorum } from "./steps/quorum.js";
 
@@ -25,6 +26,8 @@ export interface Plan extends WorkflowName {
   readonly canonicalJson: string;
   readonly limits: Limits;
   readonly priority: number;
+  readonly timeoutMs?: number;
+  readonly compensatesOnFailure?: boolean;
   readonly steps: readonly Step[];
   /** Those of the definitions nested in it too. */
   readonly needs: Needs;
@@ -37,6 +40,9 @@ export interface WaitView {
   readonly quorum?: number;
   readonly groupKey?: string;
   readonly wakeAtMs?: number;
+  readonly byKey?: boolean;
+  readonly gateKind?: GateKind;
+  readonly prompt?: string;
   readonly members?: {
     readonly all: readonly string[];
     readonly matched: number;
@@ -52,24 +58,38 @@ export interface Behaviour {
   /** Does whatever the run now allows, which may be nothing. It is called after every command. */
   advance(decision: Decision): void;
   view?(run: Run): WaitView | undefined;
+  /** Called when the run is about to leave the step without completing it. */
+  abandon?(decision: Decision): void;
   /** Set by the kinds whose work the runtime carries out. */
-  readonly task?: TaskPlan;
+  readonly task?: TaskPlan | undefined;
+  /** Set where each item has a plan of its own. `task` is then the first. */
+  readonly tasks?: readonly TaskPlan[];
+  /** The output that the run holds is the whole result of the step. */
+  readonly holdsResult?: true;
   readonly start?: StartPlan;
-  readonly dependencies?: {
-    readonly quorum: Quorum;
-    readonly resultKey: string;
-    readonly keyedById: boolean;
-  };
+  readonly dependencies?: DependencyPlan;
+  readonly gate?: GatePlan;
+}
+
+export interface DependencyPlan {
+  readonly quorum: Quorum;
+  readonly resultKey: string;
+  /** The result is a map of states, and not one state. */
+  readonly keyedById: boolean;
+  readonly byKey?: boolean;
+  readonly cancelRemaining?: boolean;
 }
 
 export interface Step extends Behaviour {
   readonly name: string;
+  readonly undo?: Step | undefined;
 }
 
 /** What a step may know of its surroundings while it is compiled. */
 export interface StepContext {
   readonly definition: Workflow;
   readonly name: string;
+  readonly index: number;
   /** Of the step's kind, such as "definition.steps[2].task". */
   readonly path: string;
   readonly stepIndexes: ReadonlyMap<string, number>;

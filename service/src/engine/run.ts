@@ -2,7 +2,10 @@ import { type FailureReason, RunStatus } from "@weir/sdk/proto";
 import type { Breach } from "./errors.js";
 import { State } from "./json/state.js";
 import type { Limits } from "./limits.js";
+import type { Claim } from "./permits/claims.js";
+import type { Ledger } from "./permits/ledger.js";
 import type { Plan, Step } from "./plan.js";
+import type { TaskPlan } from "./steps/task-plan.js";
 import { type Tree, treeOf } from "./tree.js";
 import type { Work } from "./work.js";
 
@@ -11,6 +14,7 @@ export interface Failure {
   readonly message: string;
   readonly breach?: Breach;
   readonly dependencyIds?: readonly string[];
+  readonly cycle?: readonly string[];
 }
 
 /** The definition that a reference to a registered workflow stood for when the run was dispatched. */
@@ -19,6 +23,8 @@ export interface Pin {
   readonly version: string;
   readonly hash: string;
   readonly maxStateBytes?: number;
+  /** It starts runs itself. */
+  readonly starts?: boolean;
 }
 
 /** What is settled at dispatch and never changes. */
@@ -31,7 +37,18 @@ export interface Origin {
   readonly key?: string;
   /** Of the input's canonical form. Only a run with a key needs one. */
   readonly inputHash?: string;
-  readonly parent?: { readonly id: string; readonly rootId: string; readonly generation: number };
+  readonly parent?: Lineage;
+  /** The W3C trace context of the dispatch. Children inherit it. */
+  readonly traceparent?: string;
+}
+
+export interface Lineage {
+  readonly id: string;
+  readonly rootId: string;
+  readonly generation: number;
+  /** The ancestors whose tree limits cover the run, root first, and whether any of them limits cost. */
+  readonly accounts?: readonly string[];
+  readonly countsCost?: boolean;
 }
 
 export interface Signal {
@@ -45,6 +62,7 @@ export type Outcome = "active" | "completed" | "failed";
 
 /** How a dependency stood at one point of its own history. */
 export interface Sighting {
+  /** What the wait calls it: its id, or its key. */
   readonly id: string;
   readonly sequence: number;
   readonly outcome: Outcome;
@@ -57,6 +75,8 @@ export interface DependencyWait {
   readonly members: Tree<string, Sighting>;
   readonly completed: number;
   readonly failed: number;
+  /** How many had failed when it was last found not to be a deadlock. */
+  readonly checkedFailed: number;
   /** The edges are stored, and the dependencies were read after that. */
   readonly registered: boolean;
 }
@@ -66,6 +86,52 @@ export interface End {
   readonly timeMs: number;
   readonly failure?: Failure;
   readonly cancelReason?: string;
+}
+
+export interface Start {
+  /** Of its workflowsStarted event. */
+  readonly sequence: number;
+  readonly ids: readonly string[];
+  readonly group: string;
+  readonly created: boolean;
+  /** Its runs are no longer wanted. */
+  readonly abandoned?: true;
+}
+
+/** Cancels those of the runs that this run started. Without ids, all that it started. */
+export interface CancelOrder {
+  readonly serial: number;
+  readonly ids?: readonly string[] | undefined;
+  readonly reason: string;
+  readonly cascade: boolean;
+}
+
+/** The passes that a repeat step has counted, for as long as the run stays between these steps. */
+export interface Loop {
+  readonly first: number;
+  readonly last: number;
+  readonly passes: number;
+}
+
+export type Ending =
+  { readonly failure: Failure } | { readonly failure?: undefined; readonly reason: string };
+
+export interface Undoable {
+  readonly stepIndex: number;
+  readonly merged: string;
+}
+
+export interface Undo {
+  /** The completed visits that have a compensation, by sequence. */
+  readonly stack: Tree<number, Undoable>;
+  readonly bytes: number;
+  /** Set while the run undoes them. */
+  readonly ending?: Ending | undefined;
+  readonly current?: Undoable | undefined;
+  /** The step that it was at when it began to. */
+  readonly stoppedAt?: number;
+  readonly undone: number;
+  readonly failedSteps: readonly number[];
 }
 
 /** The fold of a run's events. Immutable, so a decision that is not committed is simply dropped. */
@@ -90,13 +156,33 @@ export interface Run {
   readonly lostLeases: Tree<number, true>;
   /** Whether the run ever waited for runs, and so may have edges to clear away. */
   readonly hasWaited: boolean;
+  readonly paused: boolean;
+  /** It stopped between two steps only to give other runs a turn. */
+  readonly yielded: boolean;
+  readonly deadlineMs: number | undefined;
+  readonly loops: readonly Loop[];
+  readonly undo: Undo;
+  /** The runs of every start, by its sequence, and the last start that a cascade has covered. */
+  readonly children: Tree<number, readonly string[]>;
+  readonly cascadedAt: number;
+  readonly cancels: readonly CancelOrder[];
+  /** By the name of the ledger. */
+  readonly claims: Tree<string, Claim>;
+  /** The last number given to an order or a statement. */
+  readonly serial: number;
+  /** Set if the run is a ledger. */
+  readonly ledger: Ledger | undefined;
 
   readonly stepIndex: number;
   /** The sequence at which this visit of the step began. The fields below last for one visit. */
   readonly visit: number;
   readonly work: Work | undefined;
   readonly wait: DependencyWait | undefined;
-  readonly start: { readonly ids: readonly string[]; readonly created: boolean } | undefined;
+  readonly start: Start | undefined;
+  /** Set while a start needs to know which of its keys are taken. */
+  readonly keyHolders: { readonly found?: readonly (readonly [key: string, runId: string])[] } | undefined;
+  /** Set once a step with a condition or a timeout has begun in earnest. */
+  readonly entered: { readonly timeoutAtMs?: number | undefined } | undefined;
   readonly wakeAtMs: number | undefined;
 }
 
@@ -106,6 +192,9 @@ export type Draft = { -readonly [Field in keyof Run]: Run[Field] };
 const NO_IDS = treeOf<string, true>();
 const NO_GROUPS = treeOf<string, readonly string[]>();
 const NO_LEASES = treeOf<number, true>();
+const NO_CHILDREN = treeOf<number, readonly string[]>();
+const NO_CLAIMS = treeOf<string, Claim>();
+export const NO_UNDO: Undo = { stack: treeOf(), bytes: 0, undone: 0, failedSteps: [] };
 
 /** A run before its first event. */
 export function blankRun(id: string, plan: Plan, origin: Origin): Run {
@@ -126,11 +215,24 @@ export function blankRun(id: string, plan: Plan, origin: Origin): Run {
     groups: NO_GROUPS,
     lostLeases: NO_LEASES,
     hasWaited: false,
+    paused: false,
+    yielded: false,
+    deadlineMs: undefined,
+    loops: [],
+    undo: NO_UNDO,
+    children: NO_CHILDREN,
+    cascadedAt: 0,
+    cancels: [],
+    claims: NO_CLAIMS,
+    serial: 0,
+    ledger: undefined,
     stepIndex: 0,
     visit: 0,
     work: undefined,
     wait: undefined,
     start: undefined,
+    keyHolders: undefined,
+    entered: undefined,
     wakeAtMs: undefined,
   };
 }
@@ -138,11 +240,18 @@ export function blankRun(id: string, plan: Plan, origin: Origin): Run {
 export function stepOf(run: Run): Step {
   const step = run.plan.steps[run.stepIndex];
   if (!step) throw new Error(`run ${run.id} is at step ${String(run.stepIndex)}, which its workflow lacks`);
-  return step;
+  return (run.undo.current && step.undo) ?? step;
+}
+
+export function taskOf(run: Run, item: number): TaskPlan | undefined {
+  const { task, tasks } = stepOf(run);
+  return tasks ? tasks[item] : task;
 }
 
 export function statusOf(run: Run): RunStatus {
-  return run.end?.status ?? stepOf(run).status;
+  if (run.end) return run.end.status;
+  if (run.paused) return RunStatus.PAUSED;
+  return run.undo.ending ? RunStatus.COMPENSATING : stepOf(run).status;
 }
 
 /** Completed or cancelled: nothing that a caller can see will change again. */

@@ -1,6 +1,6 @@
 import { type Member, membersOf } from "./json/text.js";
 import type { Failure } from "./run.js";
-import { firstOf, type Tree, treeOf } from "./tree.js";
+import { type Tree, treeOf } from "./tree.js";
 
 export const NEXT_STEP_KEY = "_next_step";
 
@@ -75,9 +75,19 @@ export function timeKey(atMs: number, item: number): string {
   return String(Math.ceil(atMs)).padStart(15, "0") + String(item).padStart(7, "0");
 }
 
+/** Quick where it is among the first, or where there are few. */
+export function findRetry(work: Work, matches: (retry: Retry) => boolean): Retry | undefined {
+  for (const retry of work.retries.values()) if (matches(retry)) return retry;
+  return undefined;
+}
+
 /** The item to lease now: a retry that is due, else the first that was never tried. */
-export function nextAttempt(work: Work, nowMs: number): Omit<Retry, "atMs"> | undefined {
-  const retry = firstOf(work.retries);
+export function nextAttempt(
+  work: Work,
+  nowMs: number,
+  wanted: (item: number) => boolean,
+): Omit<Retry, "atMs"> | undefined {
+  const retry = work.retries.size > 0 && findRetry(work, ({ item, atMs }) => atMs > nowMs || wanted(item));
   if (retry && retry.atMs <= nowMs) return retry;
   return work.fresh < work.total ? { item: work.fresh, attempt: 1 } : undefined;
 }

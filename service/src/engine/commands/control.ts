@@ -6,13 +6,24 @@ import { isFinal, type Run, statusOf, stepOf } from "../run.js";
 import { verdictOf } from "../steps/quorum.js";
 import { costWith } from "./lease.js";
 
+const TREE_LIMITS = ["maxTreeCostUnits", "maxTreeRuns"] as const;
+
 export interface Cancel {
   readonly kind: "cancel";
   readonly reason: string;
+  readonly cascade?: boolean;
+  /** Set by a parent: only a run that it started is cancelled, and nothing is refused. */
+  readonly parentId?: string;
 }
 
 export interface Retry {
   readonly kind: "retry";
+  readonly retryId?: string;
+}
+
+export interface Pause {
+  readonly kind: "pause";
+  readonly paused: boolean;
 }
 
 export interface SetBudget {
@@ -20,19 +31,30 @@ export interface SetBudget {
   readonly limits: Limits;
 }
 
-function wrongStatus(run: Run, consequence: string): Refusal {
+export function wrongStatus(run: Run, consequence: string): Refusal {
   const status = RunStatus[statusOf(run)].toLowerCase().replaceAll("_", " ");
   return new Refusal("precondition", `run ${run.id} is ${status}, and ${consequence}`);
 }
 
 export function requireOpen(run: Run, consequence: string): void {
-  if (isFinal(run)) throw wrongStatus(run, consequence);
+  if (isFinal(run) || run.undo.ending) throw wrongStatus(run, consequence);
 }
 
-export function cancel(decision: Decision, { reason }: Cancel): void {
-  if (statusOf(decision.run) === RunStatus.CANCELLED) return;
-  requireOpen(decision.run, "cannot be cancelled");
-  decision.emit({ type: "runCancelled", reason });
+export function cancel(decision: Decision, { reason, cascade, parentId }: Cancel): void {
+  const { run } = decision;
+  if (parentId !== undefined && run.origin.parent?.id !== parentId) return;
+  // A child that failed keeps its failure, unless the whole tree is to go.
+  if (parentId !== undefined && run.end && !cascade) return;
+  if (cascade && (run.children.maxKey() ?? 0) > run.cascadedAt)
+    decision.emit({ type: "cancelsOwed", note: true, reason, cascade });
+  if (!isFinal(run) && !run.undo.ending) decision.stop({ reason }, true);
+  else if (statusOf(run) === RunStatus.COMPLETED && !cascade && parentId === undefined)
+    throw wrongStatus(run, "cannot be cancelled");
+}
+
+export function pause(decision: Decision, { paused }: Pause): void {
+  if (paused && decision.run.end) throw wrongStatus(decision.run, "only a live run can be paused");
+  if (paused !== decision.run.paused) decision.emit({ type: paused ? "runPaused" : "runResumed" });
 }
 
 /** Failed items need no second chance if a budget stopped the run and the step can do without them. */
@@ -43,10 +65,17 @@ function keepsFailures(run: Run): boolean {
   return verdictOf(plan.quorum, work.total, work.succeeded, work.failures.size) !== "missed";
 }
 
-export function retry(decision: Decision): void {
+export function retry(decision: Decision, { retryId = "" }: Retry): void {
+  if (decision.run.signalIds.has(retryId)) return;
   if (statusOf(decision.run) !== RunStatus.FAILED)
     throw wrongStatus(decision.run, "only a failed run can be retried");
-  decision.emit({ type: "runRetried", keepsFailures: keepsFailures(decision.run) || undefined });
+  if (decision.run.undo.stoppedAt !== undefined)
+    throw wrongStatus(decision.run, "its steps were undone; dispatch a new run");
+  decision.emit({
+    type: "runRetried",
+    keepsFailures: keepsFailures(decision.run) || undefined,
+    id: retryId || undefined,
+  });
 }
 
 export function setBudget(decision: Decision, command: SetBudget): void {
@@ -54,6 +83,15 @@ export function setBudget(decision: Decision, command: SetBudget): void {
   const before = decision.run.limits;
   const limits = { ...before, ...command.limits };
   if (JSON.stringify(limits) === JSON.stringify(before)) return;
+  const addsTreeLimit = TREE_LIMITS.some(
+    (limit) => before[limit] === undefined && limits[limit] !== undefined,
+  );
+  if (addsTreeLimit && decision.run.children.size > 0) {
+    throw new Refusal(
+      "precondition",
+      "a run that has started others can change a tree limit, but not add one",
+    );
+  }
   decision.emit({ type: "budgetChanged", limits });
   const lowered = (limits.maxCostUnits ?? Infinity) < (before.maxCostUnits ?? Infinity);
   if (lowered && !decision.ended) decision.breaks("maxCostUnits", costWith(decision.run, 0));

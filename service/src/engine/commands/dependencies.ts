@@ -1,9 +1,10 @@
 import { FailureReason, WaitMode } from "@weir/sdk/proto";
-import { withSightings } from "../apply.js";
+import { withSightings } from "../apply-runs.js";
 import { CEILINGS } from "../ceilings.js";
+import { addressOfMember } from "../deadlock.js";
 import type { Decision } from "../decision.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
-import { type DependencyWait, type Run, type Sighting, stepOf } from "../run.js";
+import { type DependencyWait, type Failure, type Run, type Sighting, stepOf } from "../run.js";
 import { verdictOf } from "../steps/quorum.js";
 import { unknownRuns } from "../steps/wait-for-runs.js";
 
@@ -11,6 +12,7 @@ import { unknownRuns } from "../steps/wait-for-runs.js";
 export interface News {
   readonly kind: "news";
   readonly sighting: Sighting;
+  readonly key?: string | undefined;
 }
 
 /** The dependencies, read after the wait's edges were stored. */
@@ -22,6 +24,9 @@ export interface Look {
   readonly missingIds: readonly string[];
   /** Set if enough had completed. */
   readonly harvest?: Harvest;
+  /** The deadlock that the run is in, if any, judged when this many dependencies were known to have failed. */
+  readonly cycle?: readonly string[] | undefined;
+  readonly checkedFailed?: number;
 }
 
 /** Collects the winners' states one at a time, keeping no more than could ever be merged. */
@@ -74,12 +79,35 @@ function record(decision: Decision, seen: readonly Sighting[]): void {
   if (sightings.length > 0) decision.emit({ type: "dependenciesChanged", sightings });
 }
 
-export function news(decision: Decision, { sighting }: News): void {
-  record(decision, [sighting]);
+export function news(decision: Decision, { sighting, key = "" }: News): void {
+  record(decision, [stepOf(decision.run).dependencies?.byKey ? { ...sighting, id: key } : sighting]);
 }
 
-export function look(decision: Decision, { epoch, sightings, missingIds, harvest }: Look): void {
-  if (decision.run.wait?.epoch !== epoch) return;
+function complete(decision: Decision, wait: DependencyWait, harvest: Harvest): void {
+  const { run } = decision;
+  decision.completeStep(harvest.members());
+  if (!stepOf(run).dependencies?.cancelRemaining || decision.run.transitions === run.transitions) return;
+  const remaining = wait.ids.filter((id) => wait.members.get(id)?.outcome === "active");
+  if (remaining.length === 0 || run.children.size === 0) return;
+  const ids = remaining.map((id) => addressOfMember(run, id));
+  decision.emit({
+    type: "cancelsOwed",
+    note: true,
+    ids,
+    reason: "its parent no longer waits for it",
+    cascade: true,
+  });
+}
+
+function deadlock(cycle: readonly string[]): Failure {
+  const path = cycle.length > 12 ? [...cycle.slice(0, 10), "…", ...cycle.slice(-1)] : cycle;
+  const message = `the wait can never end, because runs wait for each other: ${path.join(" → ")}`;
+  return { reason: FailureReason.DEADLOCK, message, cycle, dependencyIds: cycle.slice(1, 2) };
+}
+
+export function look(decision: Decision, command: Look): void {
+  const { epoch, sightings, missingIds, harvest, cycle, checkedFailed = 0 } = command;
+  if (decision.run.wait?.epoch !== epoch || decision.run.paused) return;
   if (missingIds.length > 0) {
     decision.fail(unknownRuns(missingIds));
     return;
@@ -87,7 +115,7 @@ export function look(decision: Decision, { epoch, sightings, missingIds, harvest
   record(decision, sightings);
   const { wait } = decision.run;
   if (harvest) {
-    decision.completeStep(harvest.members());
+    complete(decision, wait, harvest);
     return;
   }
   // Only a failure that this look saw for itself counts: one known from news may since have been retried.
@@ -99,7 +127,13 @@ export function look(decision: Decision, { epoch, sightings, missingIds, harvest
     const tally = `${String(dependencyIds.length)} of ${String(wait.ids.length)} dependencies`;
     const message = `${tally} failed or were cancelled: ${named}`;
     decision.fail({ reason: FailureReason.DEPENDENCY_FAILED, message, dependencyIds });
-  } else if (!wait.registered) {
-    decision.emit({ type: "waitRegistered", note: true });
+  } else if (cycle && waitVerdict(decision.run, wait) === "open") {
+    decision.fail(deadlock(cycle));
+  } else if (!wait.registered || Math.min(checkedFailed, wait.failed) > wait.checkedFailed) {
+    decision.emit({
+      type: "waitRegistered",
+      note: true,
+      checkedFailed: Math.min(checkedFailed, wait.failed) || undefined,
+    });
   }
 }

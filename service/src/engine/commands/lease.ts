@@ -1,6 +1,8 @@
 import type { Decision } from "../decision.js";
 import { exceeded } from "../limits.js";
-import { type Run, stepOf } from "../run.js";
+import { heldBackBy, type Need, sharedLedgers, takePermits } from "../permits/claims.js";
+import { countsTreeCost, treeLedger } from "../permits/tree-budget.js";
+import { type Failure, type Run, stepOf, taskOf } from "../run.js";
 import type { TaskPlan } from "../steps/task-plan.js";
 import { nextAttempt } from "../work.js";
 
@@ -17,6 +19,8 @@ export interface LeaseTasks {
   readonly workerId: string;
   readonly maxTasks: number;
   readonly maxBytes: number;
+  /** Says which ledgers have a shared limit. Unset where the namespace has none. */
+  readonly limited?: ((ledger: string) => boolean) | undefined;
 }
 
 export interface LeasedTask {
@@ -30,6 +34,7 @@ export interface LeasedTask {
   readonly stateJson: string;
   readonly itemJson: string;
   readonly bytes: number;
+  readonly traceparent: string | undefined;
 }
 
 /** When a lease ends unless it is extended past `untilMs`. The timeout bounds it, heartbeats or not. */
@@ -41,34 +46,76 @@ export function costWith(run: Run, cost: number): number {
   return run.costUnits + (run.work?.reservedCost ?? 0) + cost;
 }
 
+/** The failure that one more task of this cost would cause. A compensation is always affordable. */
+export function overspend(run: Run, cost: number): Failure | undefined {
+  return run.undo.ending ? undefined : exceeded(run.limits, "maxCostUnits", costWith(run, cost));
+}
+
+function needsOf(run: Run, plan: TaskPlan, cost: number, { limited }: LeaseTasks): Need[] {
+  const shared = limited ? sharedLedgers(run, plan).filter(limited) : [];
+  const needs = shared.map((ledger) => ({ ledger, each: { tasks: 1, cost, runs: 0 } }));
+  if (cost > 0 && countsTreeCost(run))
+    needs.unshift({ ledger: treeLedger(run), each: { tasks: 0, cost, runs: 0 } });
+  return needs;
+}
+
+/** The admission gate: the step's concurrency, then the run's budget, then the limits that span runs. */
 export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
-  const { id: runId, visit, state: whole } = decision.run;
-  const { name: step, task: plan } = stepOf(decision.run);
-  if (plan?.handler !== command.handler || plan.queue !== command.queue) return [];
-  const cost = plan.costUnits ?? Math.max(1, command.declaredCost);
-  const state = plan.itemsKey ? whole.without(plan.itemsKey) : whole;
-  const items = plan.itemsKey ? whole.items(plan.itemsKey) : undefined;
-  const { nowMs } = decision;
-  const untilMs = leaseEnd(plan, nowMs, nowMs + plan.leaseMs);
+  const { nowMs, run: before } = decision;
+  const { id: runId, visit, state: whole, origin, undo } = before;
+  const { name: step, tasks: plans } = stepOf(before);
+  const serves = (item: number): boolean => {
+    const plan = taskOf(before, item);
+    return (
+      plan?.handler === command.handler && plan.queue === command.queue && !heldBackBy(decision.run, plan)
+    );
+  };
+  if (before.end || before.paused || (!plans && !serves(0))) return [];
 
   const tasks: LeasedTask[] = [];
-  for (let room = command.maxBytes; tasks.length < command.maxTasks;) {
-    const { work, end, limits } = decision.run;
-    const next = work && !end && work.leases.size < plan.maxConcurrency && nextAttempt(work, nowMs);
-    if (!next) break;
-    const overspend = exceeded(limits, "maxCostUnits", costWith(decision.run, cost));
-    if (overspend) {
+  for (let room = command.maxBytes, permits = 0; tasks.length < command.maxTasks; permits--) {
+    const { run } = decision;
+    const { work } = run;
+    const next = work && nextAttempt(work, nowMs, (item) => !plans || serves(item));
+    const plan = next && taskOf(run, next.item);
+    if (!plan || work.leases.size >= plan.maxConcurrency) break;
+    const cost = plan.costUnits ?? Math.max(1, command.declaredCost);
+    const failure = overspend(run, cost);
+    if (failure) {
       // Those in flight may yet fail, or cost less than they reserved.
-      if (work.leases.size === 0) decision.fail(overspend);
+      if (work.leases.size === 0) decision.fail(failure);
       break;
     }
     const { item, attempt } = next;
-    const itemJson = items?.[item] ?? "";
+    const state = plan.itemsKey ? whole.without(plan.itemsKey) : whole;
+    const itemJson = (plan.itemsKey ? whole.items(plan.itemsKey)?.[item] : undo.current?.merged) ?? "";
     const bytes = TASK_OVERHEAD_BYTES + state.bytes + Buffer.byteLength(itemJson);
     if ((room -= bytes) < 0) break;
+    if (permits <= 0) {
+      const open = Math.min(
+        work.total - work.fresh + work.retries.size,
+        plan.maxConcurrency - work.leases.size,
+      );
+      const count = plans ? 1 : Math.min(open, command.maxTasks - tasks.length);
+      if ((permits = takePermits(decision, needsOf(run, plan, cost, command), count)) === 0) break;
+    }
+    const untilMs = leaseEnd(plan, nowMs, nowMs + plan.leaseMs);
     decision.emit({ type: "taskLeased", item, attempt, worker: command.workerId, cost, untilMs });
     const { sequence } = decision.run;
-    tasks.push({ runId, step, plan, visit, sequence, item, attempt, stateJson: state.json, itemJson, bytes });
+    const { traceparent } = origin;
+    tasks.push({
+      runId,
+      step,
+      plan,
+      visit,
+      sequence,
+      item,
+      attempt,
+      stateJson: state.json,
+      itemJson,
+      bytes,
+      traceparent,
+    });
   }
   return tasks;
 }

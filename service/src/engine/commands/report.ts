@@ -4,7 +4,7 @@ import type { Decision } from "../decision.js";
 import { clip, Refusal } from "../errors.js";
 import { readObject } from "../json/read.js";
 import { exceeded } from "../limits.js";
-import { type Failure, type Run, stepOf } from "../run.js";
+import { type Failure, type Run, taskOf } from "../run.js";
 import type { TaskPlan } from "../steps/task-plan.js";
 import { type Lease, liveLease } from "../work.js";
 
@@ -68,7 +68,7 @@ function checkOutput(run: Run, text: string): { output: string; flaw?: Failure }
 
 export function report(decision: Decision, { item, sequence, result, costUnits }: Report): Receipt {
   const { run } = decision;
-  const plan = stepOf(run).task;
+  const plan = taskOf(run, item);
   const lease = liveLease(run.work, item, sequence);
   if (!plan || !lease) {
     if (sequence > run.sequence) return "unknown";

@@ -1,4 +1,4 @@
-import { RunStatus } from "@weir/sdk/proto";
+import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import { CEILINGS } from "../ceilings.js";
 import type { Decision } from "../decision.js";
 import { Refusal } from "../errors.js";
@@ -14,9 +14,15 @@ export interface SendSignal {
   readonly signalId: string;
 }
 
-function refuseOn(failure: Failure | undefined): void {
+function refuseOn(failure: Failure | undefined, what = "signal"): void {
   if (failure)
-    throw new Refusal("precondition", `the signal was not stored: ${failure.message}`, failure.breach);
+    throw new Refusal("precondition", `the ${what} was not stored: ${failure.message}`, failure.breach);
+}
+
+/** Here, unlike anywhere else, a broken limit has a caller to refuse, so the run need not fail. */
+export function refuseBrokenLimit({ run }: Decision, what: string): void {
+  const failure = (run.end ?? run.undo.ending)?.failure;
+  if (failure?.breach ?? failure?.reason === FailureReason.CEILING_REACHED) refuseOn(failure, what);
 }
 
 export function signal(decision: Decision, { name, data, signalId }: SendSignal): "stored" | "duplicate" {
@@ -24,10 +30,9 @@ export function signal(decision: Decision, { name, data, signalId }: SendSignal)
   requireOpen(decision.run, "takes no more signals");
   decision.emit({ type: "signalReceived", name, data, id: signalId });
 
-  // Here, unlike anywhere else, a broken limit has a caller to refuse, so the run need not fail.
-  if (statusOf(decision.run) === RunStatus.WAITING_FOR_SIGNAL) {
+  if (statusOf(decision.run) === RunStatus.WAITING_FOR_SIGNAL && !decision.run.yielded) {
     stepOf(decision.run).advance(decision);
-    refuseOn(decision.run.end?.failure);
+    refuseBrokenLimit(decision, "signal");
   }
   refuseOn(aboveCeiling("the bytes of one signal", CEILINGS.stateBytes, Buffer.byteLength(data)));
   const { signals } = decision.run;

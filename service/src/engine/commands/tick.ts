@@ -1,5 +1,5 @@
 import type { Decision } from "../decision.js";
-import { stepOf } from "../run.js";
+import { taskOf } from "../run.js";
 import { liveLease } from "../work.js";
 import { leaseEnd } from "./lease.js";
 import { failAttempt, type LeaseRef } from "./report.js";
@@ -18,7 +18,7 @@ export interface Tick {
 export function tick(decision: Decision, { leases }: Tick): void {
   const { nowMs } = decision;
   for (const { item, sequence, aliveUntilMs } of leases) {
-    const plan = stepOf(decision.run).task;
+    const plan = taskOf(decision.run, item);
     const lease = liveLease(decision.run.work, item, sequence);
     if (!plan || !lease || lease.expiresAtMs > nowMs) continue;
     const timedOut = leaseEnd(plan, lease.leasedAtMs, Infinity) <= nowMs;

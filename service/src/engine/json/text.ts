@@ -117,6 +117,11 @@ export function stringOf(json: string): string | undefined {
   return json.startsWith('"') ? (JSON.parse(json) as string) : undefined;
 }
 
+/** The text of a string or an integer, as either may name something. Undefined for any other value. */
+export function nameIn(json = ""): string | undefined {
+  return /^-?\d+$/.test(json) ? json : stringOf(json);
+}
+
 /** Names a value's type for an error message. */
 export function describe(json: string): string {
   if (isObject(json)) return "an object";

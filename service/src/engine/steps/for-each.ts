@@ -2,23 +2,21 @@ import { create } from "@bufbuild/protobuf";
 import { FailureReason, type ForEach, RunStatus, TaskSchema } from "@weir/sdk/proto";
 import { apply } from "../apply.js";
 import type { Decision } from "../decision.js";
-import { invalid, quote } from "../errors.js";
+import { quote } from "../errors.js";
 import type { Event } from "../events.js";
 import { depthOf } from "../json/text.js";
 import { exceeded, invalidState, tooDeep } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure, Run } from "../run.js";
-import { type HeldOutput, NEXT_STEP_KEY, NO_WORK, readOutput, resultEntry, type Work } from "../work.js";
+import { type HeldOutput, NO_WORK, resultEntry, type Work } from "../work.js";
 import { compileQuorum, successesNeeded, verdictOf } from "./quorum.js";
 import { lacking } from "./state-keys.js";
-import { compileTask, refuseOutput } from "./task-plan.js";
+import { compileFixedTask, jumpIn, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
 /** The state, the result, its list and the entry. */
 const LEVELS_ABOVE_AN_OUTPUT = 4;
 
 const LEAST_ENTRY_BYTES = resultEntry(0, "{}").length;
-
-const NO_JUMPS = "an item of a for-each cannot jump; use a task after it";
 
 function resultOf(counts: Work, skipped: number, entries: Work): string {
   return (
@@ -30,10 +28,9 @@ function resultOf(counts: Work, skipped: number, entries: Work): string {
 
 export function forEach(message: ForEach, context: StepContext): Behaviour {
   const { itemsKey, task = create(TaskSchema) } = message;
-  if (task.nextSteps.length > 0) throw invalid(`${context.path}.task.next_steps`, NO_JUMPS);
   const quorum = compileQuorum(message, context.path);
   const plan = {
-    ...compileTask(task, context),
+    ...compileFixedTask(task, context, `${context.path}.task`),
     quorum,
     itemsKey,
     maxConcurrency: message.maxConcurrency || Infinity,
@@ -56,19 +53,17 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
     if (needed > total) {
       const sizes = `${String(needed)} to succeed, but ${quote(itemsKey)} lists ${String(total)}`;
       decision.fail(invalidState(`the step needs ${sizes}`));
-    } else if (!decision.breaks("maxCostUnits", decision.run.costUnits + needed * (plan.costUnits ?? 1))) {
+    } else if (
+      !decision.breaks("maxCostUnits", decision.run.costUnits + needed * (plan.costUnits ?? 1)) &&
+      tasksMayBegin(decision, [plan])
+    ) {
       decision.emit({ type: "workOpened", note: true, total });
     }
   }
 
   function flawOf(run: Run, { output }: HeldOutput): Failure | undefined {
-    if (output.includes(NEXT_STEP_KEY) && readOutput(output).jump !== undefined) {
-      return {
-        reason: FailureReason.INVALID_OUTPUT,
-        message: `the output has a ${NEXT_STEP_KEY}, but ${NO_JUMPS}`,
-      };
-    }
-    if (message.discardOutputs) return undefined;
+    const flaw = jumpIn(output);
+    if (flaw ?? message.discardOutputs) return flaw;
     return tooDeep(depthOf(output) + LEVELS_ABOVE_AN_OUTPUT) ?? outgrown(apply(run, keep, 0));
   }
 

@@ -1,44 +1,39 @@
-import { RunStatus, type StartWorkflows } from "@weir/sdk/proto";
+import { type ChildKey, RunStatus, type StartWorkflows } from "@weir/sdk/proto";
 import { CEILINGS } from "../ceilings.js";
-import { invalid, quote } from "../errors.js";
-import { childId } from "../ids.js";
+import type { Decision } from "../decision.js";
+import { quote } from "../errors.js";
+import { childId, isKey, keyAddress } from "../ids.js";
 import { State } from "../json/state.js";
-import { isObject, type Member, membersOf } from "../json/text.js";
-import { aboveCeiling, exceeded, invalidState } from "../limits.js";
-import type { Behaviour, Plan, StepContext, WorkflowName } from "../plan.js";
-import type { Failure, Pin, Run } from "../run.js";
+import { isObject, type Member, membersOf, nameIn } from "../json/text.js";
+import { aboveCeiling, invalidState } from "../limits.js";
+import type { Behaviour, StepContext } from "../plan.js";
+import type { Failure, Run } from "../run.js";
+import { compileTarget, mayStart } from "./children.js";
 import { lacking } from "./state-keys.js";
 
-/** What the runtime needs in order to create the runs of a start step. */
-export interface StartPlan {
-  readonly target: { readonly plan: Plan; readonly ref?: undefined } | { readonly ref: WorkflowName };
-  /** Gives the first state of the child for each item. */
-  inputs(parent: Run): (index: number) => string;
+/** Empty if the item has none. */
+function keyOf({ prefix, field }: ChildKey, item: string): string {
+  const json = field ? (isObject(item) ? new Map(membersOf(item)).get(field) : undefined) : item;
+  const name = nameIn(json)?.trim();
+  const key = name ? (prefix + name).trim() : "";
+  return isKey(key) ? key : "";
 }
 
-export function pinOf(run: Run, ref: WorkflowName): Pin | undefined {
-  return run.origin.pins.find(({ name, version }) => name === ref.name && version === ref.version);
-}
-
-export function generationOf(run: Run): number {
-  return run.origin.parent?.generation ?? 0;
-}
-
-function compileTarget({ target }: StartWorkflows, context: StepContext): StartPlan["target"] {
-  if (target.case === undefined) throw invalid(context.path, "needs a definition or a workflow");
-  const path = `${context.path}.${target.case}`;
-  if (target.case === "definition") return { plan: context.compileChild(target.value, path) };
-  const ref = { name: target.value.name, version: target.value.version };
-  context.needs.workflows.push({ path, ref });
-  return { ref };
+function keyless({ field }: ChildKey, keys: readonly string[]): Failure | undefined {
+  const index = keys.indexOf("");
+  if (index === -1) return undefined;
+  const wanted = `a string or an integer${field ? ` under ${quote(field)}` : ""}, not blank and not too long`;
+  return invalidState(`item ${String(index)} gives its run no key: it needs ${wanted}`);
 }
 
 export function startWorkflows(message: StartWorkflows, context: StepContext): Behaviour {
-  const { itemsKey, groupKey, inheritState } = message;
+  const { itemsKey, groupKey, inheritState, childKey } = message;
   const resultKey = message.resultKey || "started_workflow_ids";
   const payloadKey = message.payloadKey || "item";
   const target = compileTarget(message, context);
 
+  const itemsOf = ({ state }: Run): readonly string[] => state.items(itemsKey) ?? [];
+  const keys = childKey && ((run: Run): string[] => itemsOf(run).map((item) => keyOf(childKey, item)));
   const inherited = ({ state }: Run): State =>
     inheritState ? state.without(itemsKey).without(resultKey) : State.EMPTY;
   const resultOf = (ids: readonly string[]): Member[] => [[resultKey, JSON.stringify(ids)]];
@@ -47,48 +42,61 @@ export function startWorkflows(message: StartWorkflows, context: StepContext): B
     ["start_item_index", String(index)],
   ];
 
-  /** Whatever would stop one child must stop them all, before any exists. */
-  function unfitChildren(run: Run, items: readonly string[]): Failure | undefined {
-    const limits = target.ref ? pinOf(run, target.ref) : target.plan.limits;
-    if (!limits) {
-      return invalidState(
-        `the workflow ${quote(target.ref?.name ?? "")} was not registered when this run began`,
-      );
+  function begin(decision: Decision, items: readonly string[]): void {
+    const { run } = decision;
+    const itemKeys = keys?.(run) ?? [];
+    if (childKey && !run.keyHolders?.found) {
+      if (!run.keyHolders && !decision.fail(keyless(childKey, itemKeys)))
+        decision.emit({ type: "keysSought", note: true });
+      return;
     }
+    const idsByKey = new Map(run.keyHolders?.found);
     const base = inherited(run);
-    for (const [index, item] of items.entries()) {
-      const failure = exceeded(limits, "maxStateBytes", base.bytesWith(ownMembers(item, index)));
-      if (failure)
-        return { ...failure, message: `the run for item ${String(index)} cannot start: ${failure.message}` };
-    }
-    return aboveCeiling("generations of started runs", CEILINGS.generations, generationOf(run) + 1);
+    const sizes = new Map<number, number>();
+    const ids = items.map((item, index) => {
+      const key = itemKeys[index];
+      let id = key === undefined ? undefined : idsByKey.get(key);
+      if (id !== undefined) return id;
+      id = childId(run.id, run.visit, index, key && keyAddress(run.origin.namespace, key));
+      if (key !== undefined) idsByKey.set(key, id);
+      sizes.set(index, base.bytesWith(ownMembers(item, index)));
+      return id;
+    });
+    if (decision.breaks("maxStartedWorkflows", run.startedRuns + sizes.size)) return;
+    if (
+      decision.breaks("maxStateBytes", run.state.bytesWith(resultOf(ids))) ||
+      !mayStart(decision, target, sizes)
+    )
+      return;
+    decision.emit({
+      type: "workflowsStarted",
+      ids,
+      group: groupKey,
+      joined: ids.length - sizes.size || undefined,
+    });
   }
 
   return {
     status: RunStatus.RUNNING,
     start: {
       target,
+      keys,
       inputs(parent): (index: number) => string {
         const base = inherited(parent);
-        const items = parent.state.items(itemsKey) ?? [];
+        const items = itemsOf(parent);
         return (index) => base.with(ownMembers(items[index] ?? "null", index)).json;
       },
     },
     advance(decision): void {
       if (decision.outOfTransitions()) return;
-      const { run } = decision;
-      if (!run.start) {
-        const items = run.state.items(itemsKey);
-        if (!items) {
-          decision.fail(lacking(run.state, itemsKey, "a list"));
-          return;
+      const { start, state, startedRuns } = decision.run;
+      if (!start) {
+        const items = state.items(itemsKey);
+        if (!items) decision.fail(lacking(state, itemsKey, "a list"));
+        else if (childKey || !decision.breaks("maxStartedWorkflows", startedRuns + items.length)) {
+          if (!decision.fail(aboveCeiling("runs in one start", CEILINGS.runsPerStep, items.length)))
+            begin(decision, items);
         }
-        if (decision.breaks("maxStartedWorkflows", run.startedRuns + items.length)) return;
-        if (decision.fail(aboveCeiling("runs in one start", CEILINGS.runsPerStep, items.length))) return;
-        if (items.length > 0 && decision.fail(unfitChildren(run, items))) return;
-        const ids = items.map((_item, index) => childId(run.id, run.visit, index));
-        if (decision.breaks("maxStateBytes", run.state.bytesWith(resultOf(ids)))) return;
-        decision.emit({ type: "workflowsStarted", ids, group: groupKey });
       }
       if (decision.run.start?.created) decision.completeStep(resultOf(decision.run.start.ids));
     },

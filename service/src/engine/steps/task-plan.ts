@@ -1,9 +1,14 @@
-import type { Task } from "@weir/sdk/proto";
+import { FailureReason, type Task } from "@weir/sdk/proto";
 import type { Decision } from "../decision.js";
 import { millisOf } from "../duration.js";
+import { invalid } from "../errors.js";
+import type { State } from "../json/state.js";
+import { nameIn } from "../json/text.js";
 import type { StepContext } from "../plan.js";
 import type { Failure } from "../run.js";
+import { NEXT_STEP_KEY, readOutput } from "../work.js";
 import { ALL, type Quorum } from "./quorum.js";
+import { lacking } from "./state-keys.js";
 
 export const DEFAULT_QUEUE = "default";
 
@@ -19,11 +24,18 @@ export interface TaskPlan {
   readonly timeoutMs: number | undefined;
   readonly maxConcurrency: number;
   readonly quorum: Quorum;
+  readonly limitGroup: string;
+  readonly limitGroupKey: string;
   /** Set for a for-each. */
   readonly itemsKey?: string;
 }
 
-export function compileTask(task: Task, { definition }: StepContext): TaskPlan {
+const MAX_GROUP_VALUE_BYTES = 256;
+const NO_JUMPS = "only a plain task step can jump; put one after this step";
+
+export function compileTask(task: Task, { definition }: StepContext, path: string): TaskPlan {
+  const { limitGroup, limitGroupKey } = task;
+  if (limitGroupKey && !limitGroup) throw invalid(`${path}.limit_group_key`, "needs a limit_group");
   const initialBackoff = task.retry?.initialBackoff ?? definition.retry?.initialBackoff;
   const maxBackoff = task.retry?.maxBackoff ?? definition.retry?.maxBackoff;
   const initialBackoffMs = initialBackoff ? millisOf(initialBackoff) : 1000;
@@ -38,7 +50,42 @@ export function compileTask(task: Task, { definition }: StepContext): TaskPlan {
     timeoutMs: task.timeout && millisOf(task.timeout),
     maxConcurrency: Infinity,
     quorum: ALL,
+    limitGroup,
+    limitGroupKey,
   };
+}
+
+/** For a task that is part of a step, and so cannot say where the run goes next. */
+export function compileFixedTask(task: Task, context: StepContext, path: string): TaskPlan {
+  if (task.nextSteps.length > 0) throw invalid(`${path}.next_steps`, NO_JUMPS);
+  return compileTask(task, context, path);
+}
+
+/** The failure for such a task's output, if it tries to. */
+export function jumpIn(output: string): Failure | undefined {
+  if (!output.includes(NEXT_STEP_KEY) || readOutput(output).jump === undefined) return undefined;
+  return {
+    reason: FailureReason.INVALID_OUTPUT,
+    message: `the output has a ${NEXT_STEP_KEY}, but ${NO_JUMPS}`,
+  };
+}
+
+/** Empty if the task's group does not depend on the state, and undefined if the state does not name one. */
+export function groupValueOf(state: State, { limitGroupKey }: TaskPlan): string | undefined {
+  if (!limitGroupKey) return "";
+  const value = nameIn(state.get(limitGroupKey));
+  return value && Buffer.byteLength(value) <= MAX_GROUP_VALUE_BYTES ? value : undefined;
+}
+
+export function groupMissing(state: State, plan: TaskPlan): Failure | undefined {
+  return groupValueOf(state, plan) === undefined
+    ? lacking(state, plan.limitGroupKey, "a short string or an integer")
+    : undefined;
+}
+
+/** Fails the run unless the state names the group of each task. */
+export function tasksMayBegin(decision: Decision, plans: readonly TaskPlan[]): boolean {
+  return !plans.some((plan) => decision.fail(groupMissing(decision.run.state, plan)));
 }
 
 /** An output that cannot be applied fails the run. If it still cannot after a retry, its task runs again. */

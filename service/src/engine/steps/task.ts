@@ -1,28 +1,13 @@
 import { FailureReason, RunStatus, type Task } from "@weir/sdk/proto";
 import type { Decision } from "../decision.js";
-import { invalid, quote } from "../errors.js";
+import { quote } from "../errors.js";
 import { describe, stringOf } from "../json/text.js";
 import { exceeded } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure } from "../run.js";
 import { type HeldOutput, NEXT_STEP_KEY, readOutput } from "../work.js";
-import { compileTask, refuseOutput } from "./task-plan.js";
-
-const END = "_end";
-
-function compileJumps(
-  { nextSteps }: Task,
-  { stepIndexes, path }: StepContext,
-): Map<string | undefined, number> {
-  return new Map(
-    nextSteps.map((name, at) => {
-      const index = name === END ? stepIndexes.size : stepIndexes.get(name);
-      if (index === undefined)
-        throw invalid(`${path}.next_steps[${String(at)}]`, `no step is named ${quote(name)}`);
-      return [name, index];
-    }),
-  );
-}
+import { compileJump } from "./jumps.js";
+import { compileTask, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
 function forbiddenJump(jump: string): Failure {
   const name = stringOf(jump);
@@ -34,8 +19,13 @@ function forbiddenJump(jump: string): Failure {
 }
 
 export function task(message: Task, context: StepContext): Behaviour {
-  const plan = compileTask(message, context);
-  const jumps = compileJumps(message, context);
+  const plan = compileTask(message, context, context.path);
+  const jumps = new Map<string | undefined, number>(
+    message.nextSteps.map((name, at) => [
+      name,
+      compileJump(name, `${context.path}.next_steps[${String(at)}]`, context),
+    ]),
+  );
 
   function applyOutput(decision: Decision, output: string): Failure | undefined {
     const { limits, state, stepIndex } = decision.run;
@@ -55,11 +45,16 @@ export function task(message: Task, context: StepContext): Behaviour {
   return {
     status: RunStatus.RUNNING,
     task: plan,
+    holdsResult: true,
     advance(decision): void {
       if (decision.outOfTransitions()) return;
       const { work, costUnits } = decision.run;
       if (!work) {
-        if (decision.breaks("maxCostUnits", costUnits + (plan.costUnits ?? 0))) return;
+        if (
+          decision.breaks("maxCostUnits", costUnits + (plan.costUnits ?? 0)) ||
+          !tasksMayBegin(decision, [plan])
+        )
+          return;
         decision.emit({ type: "workOpened", note: true, total: 1 });
       } else if (work.held) {
         settle(decision, work.held);

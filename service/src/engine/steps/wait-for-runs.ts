@@ -1,12 +1,12 @@
-import { RunStatus, type WaitForWorkflow, type WaitForWorkflows, WaitType } from "@weir/sdk/proto";
+import { RunStatus, type WaitForWorkflow, type WaitForWorkflows, WaitMode, WaitType } from "@weir/sdk/proto";
 import { CEILINGS } from "../ceilings.js";
 import { invalid, quote } from "../errors.js";
-import { isRunId } from "../ids.js";
+import { isKey, isRunId } from "../ids.js";
 import { describe, stringOf } from "../json/text.js";
 import { aboveCeiling, invalidState } from "../limits.js";
-import type { Behaviour, StepContext, WaitView } from "../plan.js";
+import type { Behaviour, DependencyPlan, StepContext, WaitView } from "../plan.js";
 import type { Failure, Run } from "../run.js";
-import { ALL, compileQuorum, type Quorum, successesNeeded } from "./quorum.js";
+import { ALL, compileQuorum, successesNeeded } from "./quorum.js";
 import { lacking } from "./state-keys.js";
 
 // A step here only opens the wait. It ends on a look at the dependencies: see commands/dependencies.ts.
@@ -23,8 +23,16 @@ export function unknownRuns(ids: readonly string[]): Failure {
   };
 }
 
-function literal(ids: readonly string[], pathOf: (index: number) => string, context: StepContext): Source {
-  ids.forEach((id, index) => context.needs.runs.push({ path: pathOf(index), id }));
+function literal(
+  ids: readonly string[],
+  byKey: boolean,
+  pathOf: (index: number) => string,
+  context: StepContext,
+): Source {
+  ids.forEach((id, index) => {
+    if (!byKey) context.needs.runs.push({ path: pathOf(index), id });
+    else if (!id.trim()) throw invalid(pathOf(index), "must not be blank");
+  });
   return () => ids;
 }
 
@@ -48,25 +56,23 @@ function fromGroup(group: string, { definition, path }: StepContext): Source {
   return ({ groups }) => groups.get(group) ?? invalidState(`the group ${quote(group)} has not been started`);
 }
 
-function unfit(run: Run, ids: readonly string[], quorum: Quorum): Failure | undefined {
-  const malformed = ids.filter((id) => !isRunId(id));
-  if (malformed.length > 0) return unknownRuns(malformed);
+function unfit(ids: readonly string[], { quorum, byKey }: DependencyPlan): Failure | undefined {
+  const malformed = ids.filter((id) => !(byKey ? isKey(id) : isRunId(id)));
+  if (malformed.length > 0)
+    return byKey
+      ? invalidState(`${quote(malformed[0] ?? "")} is blank or too long for a key`)
+      : unknownRuns(malformed);
   const needed = successesNeeded(quorum, ids.length);
   if (needed > ids.length) {
     return invalidState(
       `the step needs ${String(needed)} to complete, but has ${String(ids.length)} runs to wait for`,
     );
   }
-  if (needed === ids.length && ids.includes(run.id)) return invalidState("a run cannot wait for itself");
   return aboveCeiling("runs in one wait", CEILINGS.runsPerStep, ids.length);
 }
 
-function runWait(
-  source: Source,
-  dependencies: NonNullable<Behaviour["dependencies"]>,
-  groupKey = "",
-): Behaviour {
-  const { quorum, resultKey } = dependencies;
+export function runWait(source: Source, dependencies: DependencyPlan, groupKey = ""): Behaviour {
+  const { quorum, resultKey, byKey } = dependencies;
   return {
     status: RunStatus.WAITING_FOR_WORKFLOWS,
     dependencies,
@@ -77,8 +83,8 @@ function runWait(
         decision.fail(found);
         return;
       }
-      const ids = [...new Set(found)];
-      if (decision.fail(unfit(decision.run, ids, quorum))) return;
+      const ids = [...new Set(byKey ? found.map((key) => key.trim()) : found)];
+      if (decision.fail(unfit(ids, dependencies))) return;
       if (ids.length > 0) decision.emit({ type: "waitOpened", note: true, ids });
       else decision.completeStep(resultKey ? [[resultKey, "{}"]] : []);
     },
@@ -87,6 +93,7 @@ function runWait(
         type: WaitType.WORKFLOW,
         ...quorum,
         groupKey,
+        byKey,
         members: {
           all: wait.ids,
           matched: wait.completed,
@@ -97,24 +104,34 @@ function runWait(
   };
 }
 
-export function waitForWorkflow({ source, resultKey }: WaitForWorkflow, context: StepContext): Behaviour {
+export function waitForWorkflow(
+  { source, resultKey, byKey }: WaitForWorkflow,
+  context: StepContext,
+): Behaviour {
   const ids =
     source.case === "runId"
-      ? literal([source.value], () => `${context.path}.run_id`, context)
+      ? literal([source.value], byKey, () => `${context.path}.run_id`, context)
       : fromState(source.value ?? "", false);
-  return runWait(ids, { quorum: ALL, resultKey, keyedById: false });
+  return runWait(ids, { quorum: ALL, resultKey, keyedById: false, byKey });
 }
 
 export function waitForWorkflows(message: WaitForWorkflows, context: StepContext): Behaviour {
-  const { runIds, stateKey, groupKey, resultKey } = message;
+  const { runIds, stateKey, groupKey, resultKey, byKey, cancelRemaining } = message;
   const { path } = context;
   // An empty run_ids cannot be told from none, and must not let a forgotten source pass the wait.
   if ([runIds, stateKey, groupKey].filter(({ length }) => length > 0).length !== 1) {
     throw invalid(path, "takes exactly one of run_ids, state_key and group_key");
   }
-  const quorum = compileQuorum(message, path, new Set(runIds).size || Infinity);
-  let source = literal(runIds, (index) => `${path}.run_ids[${String(index)}]`, context);
+  const quorum = compileQuorum(
+    message,
+    path,
+    new Set(byKey ? runIds.map((key) => key.trim()) : runIds).size || Infinity,
+  );
+  if (byKey && groupKey) throw invalid(`${path}.by_key`, "is not for a group, which holds run ids");
+  if (cancelRemaining && quorum.mode === WaitMode.ALL)
+    throw invalid(`${path}.cancel_remaining`, "needs mode WAIT_MODE_ANY or WAIT_MODE_QUORUM");
+  let source = literal(runIds, byKey, (index) => `${path}.run_ids[${String(index)}]`, context);
   if (stateKey) source = fromState(stateKey, true);
   if (groupKey) source = fromGroup(groupKey, context);
-  return runWait(source, { quorum, resultKey, keyedById: true }, groupKey);
+  return runWait(source, { quorum, resultKey, keyedById: true, byKey, cancelRemaining }, groupKey);
 }

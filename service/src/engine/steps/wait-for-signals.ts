@@ -79,10 +79,7 @@ function signalWait(
       const members: Member[] = resultKey
         ? [[resultKey, resultOf(taken)]]
         : taken.flatMap(({ data }) => membersOf(data));
-      decision.completeStep(
-        [...new Map(members)],
-        taken.map(({ sequence }) => sequence),
-      );
+      decision.completeStep([...new Map(members)], { signals: taken.map(({ sequence }) => sequence) });
     },
     view(run): WaitView {
       const found = matches(run);

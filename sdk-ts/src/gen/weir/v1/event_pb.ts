@@ -513,6 +513,8 @@ export const TaskReleasedSchema: GenMessage<TaskReleased> = /*@__PURE__*/
  */
 export type WorkflowsStarted = Message<"weir.v1.WorkflowsStarted"> & {
   /**
+   * Without the runs that already held their keys.
+   *
    * @generated from field: int32 count = 1;
    */
   count: number;

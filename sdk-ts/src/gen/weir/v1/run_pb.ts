@@ -366,6 +366,8 @@ export const BudgetUsageSchema: GenMessage<BudgetUsage> = /*@__PURE__*/
  */
 export type TreeUsage = Message<"weir.v1.TreeUsage"> & {
   /**
+   * Descendants count towards it only under a max_tree_cost_units.
+   *
    * @generated from field: int64 cost_units = 1;
    */
   costUnits: bigint;

@@ -1,0 +1,38 @@
+import type { Decision } from "../decision.js";
+
+/** Which of a start's keys already belong to runs. */
+export interface KeysFound {
+  readonly kind: "keysFound";
+  readonly visit: number;
+  readonly found: readonly (readonly [key: string, runId: string])[];
+}
+
+/** Every run of the start that was committed at this sequence exists. */
+export interface ChildrenCreated {
+  readonly kind: "childrenCreated";
+  readonly sequence: number;
+  /** Children whose keys other runs took at the last moment, each with the id of that run. */
+  readonly replaced?: readonly (readonly [plannedId: string, runId: string])[];
+}
+
+/** The children of this order have committed their cancellation. */
+export interface CancelsSent {
+  readonly kind: "cancelsSent";
+  readonly serial: number;
+}
+
+export function keysFound(decision: Decision, { visit, found }: KeysFound): void {
+  const { run } = decision;
+  if (run.visit === visit && run.keyHolders && !run.keyHolders.found)
+    decision.emit({ type: "keysFound", note: true, found });
+}
+
+export function childrenCreated(decision: Decision, { sequence, replaced }: ChildrenCreated): void {
+  const { start } = decision.run;
+  if (start?.sequence !== sequence || start.created) return;
+  decision.emit({ type: "childrenCreated", note: true, replaced: replaced?.length ? replaced : undefined });
+}
+
+export function cancelsSent(decision: Decision, { serial }: CancelsSent): void {
+  if (decision.run.cancels[0]?.serial === serial) decision.emit({ type: "cancelsSent", note: true });
+}

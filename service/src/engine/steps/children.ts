@@ -1,0 +1,80 @@
+import type { RunWorkflow } from "@weir/sdk/proto";
+import { CEILINGS } from "../ceilings.js";
+import type { Decision } from "../decision.js";
+import { invalid, quote } from "../errors.js";
+import { aboveCeiling, exceeded, invalidState } from "../limits.js";
+import { takePermits } from "../permits/claims.js";
+import { treeLedger, treeRunsExceeded, usesTree } from "../permits/tree-budget.js";
+import type { Plan, StepContext, WorkflowName } from "../plan.js";
+import type { Failure, Pin, Run } from "../run.js";
+
+export type Target = { readonly plan: Plan; readonly ref?: undefined } | { readonly ref: WorkflowName };
+
+/** What the runtime needs in order to create the runs that a step starts. */
+export interface StartPlan {
+  readonly target: Target;
+  /** Gives the first state of each child. */
+  inputs(parent: Run): (index: number) => string;
+  /** The children's idempotency keys, if they have any. */
+  keys?(parent: Run): readonly string[];
+}
+
+export function pinOf(run: Run, ref: WorkflowName): Pin | undefined {
+  return run.origin.pins.find(({ name, version }) => name === ref.name && version === ref.version);
+}
+
+/** What a parent must know of its children's definition. */
+export function traitsOf(plan: Plan): Pick<Pin, "maxStateBytes" | "starts"> {
+  return { maxStateBytes: plan.limits.maxStateBytes, starts: plan.steps.some(({ start }) => start) };
+}
+
+export function generationOf(run: Run): number {
+  return run.origin.parent?.generation ?? 0;
+}
+
+export function compileTarget({ target }: Pick<RunWorkflow, "target">, context: StepContext): Target {
+  if (target.case === undefined) throw invalid(context.path, "needs a definition or a workflow");
+  const path = `${context.path}.${target.case}`;
+  if (target.case === "definition") return { plan: context.compileChild(target.value, path) };
+  const ref = { name: target.value.name, version: target.value.version };
+  context.needs.workflows.push({ path, ref });
+  return { ref };
+}
+
+function oversized(
+  traits: Pick<Pin, "maxStateBytes">,
+  sizes: Iterable<readonly [number, number]>,
+): Failure | undefined {
+  for (const [index, bytes] of sizes) {
+    const failure = exceeded(traits, "maxStateBytes", bytes);
+    if (failure)
+      return { ...failure, message: `the run for item ${String(index)} cannot start: ${failure.message}` };
+  }
+  return undefined;
+}
+
+/**
+ * Says whether the run may start children now. Whatever would stop one stops them all, before any exists.
+ * `sizes` gives the index and the state's bytes of each new child.
+ */
+export function mayStart(decision: Decision, target: Target, sizes: ReadonlyMap<number, number>): boolean {
+  const { run } = decision;
+  const count = sizes.size;
+  if (count === 0) return true;
+  const traits = target.ref ? pinOf(run, target.ref) : traitsOf(target.plan);
+  const failure =
+    exceeded(run.limits, "maxStartedWorkflows", run.startedRuns + count) ??
+    (traits
+      ? oversized(traits, sizes)
+      : invalidState(
+          `the workflow ${quote(target.ref?.name ?? "")} was not registered when this run began`,
+        )) ??
+    aboveCeiling("generations of started runs", CEILINGS.generations, generationOf(run) + 1) ??
+    treeRunsExceeded(run.limits, !run.origin.parent, 1 + run.startedRuns + count);
+  if (decision.fail(failure)) return false;
+  // A root whose children start nothing knows the size of its tree without asking.
+  if (!usesTree(run) && !traits?.starts) return true;
+  return (
+    takePermits(decision, [{ ledger: treeLedger(run), each: { tasks: 0, cost: 0, runs: count } }], 1) > 0
+  );
+}

@@ -1,0 +1,68 @@
+import { FailureReason, RunStatus, type Step as StepMessage } from "@weir/sdk/proto";
+import { waitVerdict } from "../commands/dependencies.js";
+import { compileCondition } from "../conditions/condition.js";
+import type { Decision } from "../decision.js";
+import { millisOf } from "../duration.js";
+import { invalid } from "../errors.js";
+import type { Behaviour, StepContext } from "../plan.js";
+import type { Run } from "../run.js";
+import { compileJump } from "./jumps.js";
+
+/** A wait that is already decided, or whose run is still being created, is left to finish. */
+function mayTimeOut(run: Run): boolean {
+  return run.start?.created !== false && (!run.wait || waitVerdict(run, run.wait) !== "met");
+}
+
+/** Adds what any kind of step may have around it: a condition and a timeout. */
+export function guarded(
+  behaviour: Behaviour,
+  message: StepMessage,
+  context: StepContext,
+  path: string,
+): Behaviour {
+  const { when, timeout, onTimeout } = message;
+  if (onTimeout && !timeout) throw invalid(`${path}.on_timeout`, "needs a timeout");
+  if (!when && !timeout) return behaviour;
+  if (timeout && (behaviour.status === RunStatus.RUNNING || behaviour.status === RunStatus.DELAYED)) {
+    throw invalid(
+      `${path}.timeout`,
+      "is only for steps that wait for runs, signals or a gate; a task has a timeout of its own",
+    );
+  }
+  const holds = when ? compileCondition(when, `${path}.when`) : undefined;
+  const timeoutMs = timeout && millisOf(timeout);
+  const timedOutNext = onTimeout ? compileJump(onTimeout, `${path}.on_timeout`, context) : undefined;
+
+  function timeOut(decision: Decision): void {
+    if (timedOutNext === undefined) {
+      decision.fail({
+        reason: FailureReason.TIMED_OUT,
+        message: `the step timed out after ${String(timeoutMs)} ms`,
+      });
+    } else if (!decision.outOfTransitions()) {
+      behaviour.abandon?.(decision);
+      decision.transition({ type: "stepTimedOut" }, timedOutNext);
+    }
+  }
+
+  return {
+    ...behaviour,
+    advance(decision): void {
+      const { visit, entered } = decision.run;
+      if (!entered) {
+        const enters = holds ? holds(decision) : true;
+        if (enters === false) decision.transition({ type: "stepSkipped" }, context.index + 1);
+        if (!enters) return;
+        decision.emit({
+          type: "stepEntered",
+          note: true,
+          timeoutAtMs: timeoutMs && decision.nowMs + timeoutMs,
+        });
+      }
+      behaviour.advance(decision);
+      const { run } = decision;
+      const due = run.visit === visit && (run.entered?.timeoutAtMs ?? Infinity) <= decision.nowMs;
+      if (due && !decision.ended && mayTimeOut(run)) timeOut(decision);
+    },
+  };
+}

@@ -1,0 +1,64 @@
+import { FailureReason, type Parallel, RunStatus } from "@weir/sdk/proto";
+import type { Decision } from "../decision.js";
+import { quote } from "../errors.js";
+import { type Member, membersOf } from "../json/text.js";
+import { exceeded } from "../limits.js";
+import type { Behaviour, StepContext } from "../plan.js";
+import { type HeldOutput, readOutput, type Work } from "../work.js";
+import { compileFixedTask, jumpIn, refuseOutput, tasksMayBegin } from "./task-plan.js";
+
+/** The outputs so far, and perhaps one more, merged in the order of the list. */
+function merged({ results }: Work, held?: HeldOutput): Member[] {
+  const outputs: (string | undefined)[] = [];
+  for (const [item, entry] of results.entries()) outputs[item] = new Map(membersOf(entry)).get("output");
+  if (held) outputs[held.item] = held.output;
+  return [...new Map(outputs.flatMap((output) => (output === undefined ? [] : readOutput(output).members)))];
+}
+
+export function parallel(message: Parallel, context: StepContext): Behaviour {
+  const tasks = message.tasks.map((task, at) =>
+    compileFixedTask(task, context, `${context.path}.tasks[${String(at)}]`),
+  );
+
+  function keep(decision: Decision, work: Work, held: HeldOutput): void {
+    const { limits, state } = decision.run;
+    // Outputs may overwrite each other, but all are kept until the last arrives, so all must fit a state.
+    const flaw =
+      held.flaw ??
+      jumpIn(held.output) ??
+      exceeded(limits, "maxStateBytes", state.bytesWith(merged(work, held))) ??
+      exceeded(
+        {},
+        "maxStateBytes",
+        work.results.reduce((sum, [, entry]) => sum + entry.length, held.output.length),
+      );
+    if (flaw) refuseOutput(decision, flaw);
+    else decision.emit({ type: "outputKept", note: true });
+  }
+
+  return {
+    status: RunStatus.RUNNING,
+    task: tasks[0],
+    tasks,
+    advance(decision): void {
+      if (decision.outOfTransitions()) return;
+      const before = decision.run.work;
+      if (!before) {
+        const least = tasks.reduce((sum, { costUnits }) => sum + (costUnits ?? 1), decision.run.costUnits);
+        if (decision.breaks("maxCostUnits", least) || !tasksMayBegin(decision, tasks)) return;
+        decision.emit({ type: "workOpened", note: true, total: tasks.length, unordered: true });
+        return;
+      }
+      if (before.held) keep(decision, before, before.held);
+      const { work } = decision.run;
+      if (!work || decision.ended) return;
+      const failed = tasks[work.failures.minKey() ?? -1];
+      if (failed) {
+        decision.fail({
+          reason: FailureReason.TASK_FAILED,
+          message: `${quote(failed.handler)} failed: ${work.lastError}`,
+        });
+      } else if (work.succeeded === work.total) decision.completeStep(merged(work));
+    },
+  };
+}

@@ -1,0 +1,53 @@
+import type { RunWorkflow } from "@weir/sdk/proto";
+import type { Decision } from "../decision.js";
+import { childId } from "../ids.js";
+import { isObject } from "../json/text.js";
+import type { Behaviour, StepContext } from "../plan.js";
+import type { Run } from "../run.js";
+import { compileTarget, mayStart } from "./children.js";
+import { ALL } from "./quorum.js";
+import { lacking } from "./state-keys.js";
+import { runWait } from "./wait-for-runs.js";
+
+/** A start of one run, and then a wait for it. */
+export function runWorkflow(message: RunWorkflow, context: StepContext): Behaviour {
+  const { inputKey, resultKey } = message;
+  const target = compileTarget(message, context);
+  const inputOf = ({ state }: Run): string => (inputKey ? (state.get(inputKey) ?? "") : state.json);
+  const wait = runWait(({ start }) => start?.ids ?? [], { quorum: ALL, resultKey, keyedById: false });
+
+  function begin(decision: Decision): void {
+    const { run } = decision;
+    const input = inputOf(run);
+    if (!isObject(input)) decision.fail(lacking(run.state, inputKey, "an object"));
+    else if (mayStart(decision, target, new Map([[0, Buffer.byteLength(input)]]))) {
+      // Not the visit: a retry of the step starts another run.
+      decision.emit({ type: "workflowsStarted", ids: [childId(run.id, run.sequence, 0)], group: "" });
+    }
+  }
+
+  return {
+    ...wait,
+    start: { target, inputs: (parent) => () => inputOf(parent) },
+    advance(decision): void {
+      const { start } = decision.run;
+      if (decision.outOfTransitions() || start?.created === false) return;
+      if (start && !start.abandoned) wait.advance(decision);
+      else begin(decision);
+    },
+    abandon(decision): void {
+      const { start, wait: open } = decision.run;
+      // A completed child is kept, so that a retry after a broken limit need not run it again.
+      if (!start || start.abandoned || open?.completed === 1) return;
+      const reason = "its parent left the step that ran it";
+      decision.emit({
+        type: "cancelsOwed",
+        note: true,
+        ids: start.ids,
+        reason,
+        cascade: false,
+        abandons: true,
+      });
+    },
+  };
+}

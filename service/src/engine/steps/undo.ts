@@ -1,0 +1,20 @@
+import { RunStatus, type Task } from "@weir/sdk/proto";
+import type { Step, StepContext } from "../plan.js";
+import { compileFixedTask, groupMissing } from "./task-plan.js";
+
+/** What a run does in place of a step while it undoes that step. No budget applies. */
+export function undoStep(task: Task, context: StepContext, path: string): Step {
+  const plan = { ...compileFixedTask(task, context, path), costUnits: 0 };
+  return {
+    name: context.name,
+    status: RunStatus.COMPENSATING,
+    task: plan,
+    advance(decision): void {
+      const { work, state } = decision.run;
+      if (!work && !groupMissing(state, plan)) decision.emit({ type: "workOpened", note: true, total: 1 });
+      // What it returns is not used, so any result is a success.
+      else if (!work || work.held || work.failures.size > 0)
+        decision.emit({ type: "undoEnded", succeeded: !!work?.held });
+    },
+  };
+}
