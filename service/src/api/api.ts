@@ -1,13 +1,24 @@
 import type { DescMethod, DescService, Message, MessageShape } from "@bufbuild/protobuf";
-import { WorkerService, WorkflowService } from "@weir/sdk/proto";
+import { AdminService, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import { Refusal } from "../engine/errors.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { Admission } from "./admission.js";
 import { toConnectError } from "./errors.js";
 import { batch } from "./handlers/batch.js";
 import { dispatch, registerWorkflow } from "./handlers/dispatch.js";
+import { deleteLimit, listLimits, setLimit } from "./handlers/limits.js";
 import { listRuns } from "./handlers/list.js";
-import { cancelRun, getRun, retryRun, setBudget, signal } from "./handlers/run-calls.js";
+import { exportRun, getDefinition, listEvents } from "./handlers/records.js";
+import {
+  answerGate,
+  cancelRun,
+  getRun,
+  pauseRun,
+  resumeRun,
+  retryRun,
+  setBudget,
+  signal,
+} from "./handlers/run-calls.js";
 import type { Services } from "./handlers/services.js";
 import { watchRun } from "./handlers/watch.js";
 import { heartbeat, pollTasks, reportTasks } from "./handlers/worker-calls.js";
@@ -26,7 +37,9 @@ type Handlers<Service extends DescService> = {
   >;
 };
 
-const HANDLERS: Handlers<typeof WorkflowService> & Handlers<typeof WorkerService> = {
+const HANDLERS: Handlers<typeof WorkflowService> &
+  Handlers<typeof WorkerService> &
+  Partial<Handlers<typeof AdminService>> = {
   registerWorkflow,
   dispatch,
   signal,
@@ -37,6 +50,15 @@ const HANDLERS: Handlers<typeof WorkflowService> & Handlers<typeof WorkerService
   retryRun,
   setBudget,
   batch,
+  answerGate,
+  pauseRun,
+  resumeRun,
+  listEvents,
+  exportRun,
+  getDefinition,
+  setLimit,
+  deleteLimit,
+  listLimits,
   pollTasks,
   reportTasks,
   heartbeat,
@@ -77,7 +99,9 @@ export function createApi(runtime: Runtime): Api {
   }
 
   return {
-    routes: [...WorkflowService.methods, ...WorkerService.methods].map(routeOf),
+    routes: [...WorkflowService.methods, ...WorkerService.methods, ...AdminService.methods]
+      .filter(({ localName }) => localName in HANDLERS)
+      .map(routeOf),
     ready: () => clock.connected && !runtime.followers.draining,
     drain: runtime.drain.bind(runtime),
     close: () => runtime.close(),

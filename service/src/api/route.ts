@@ -9,6 +9,10 @@ export interface Call {
   header(name: string): string | undefined;
   /** Cancelled when the caller goes away or its deadline passes; never on success. */
   readonly cancellation: Cancellation;
+  /** Who calls, where callers are authenticated. */
+  readonly actor?: string;
+  /** The W3C trace context that a run dispatched by this call continues. */
+  readonly traceparent?: string;
 }
 
 /** One RPC. Its handler validates the request, and throws nothing but ConnectError. */

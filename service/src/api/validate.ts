@@ -2,6 +2,7 @@ import type { DescMessage, JsonObject, Message } from "@bufbuild/protobuf";
 import { pathToString, reflect, type ReflectMessage } from "@bufbuild/protobuf/reflect";
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import { createValidator } from "@bufbuild/protovalidate";
+import { CEILINGS } from "../engine/ceilings.js";
 import { millisOf } from "../engine/duration.js";
 import { invalid, quote } from "../engine/errors.js";
 import { readObject, readStruct } from "../engine/json/read.js";
@@ -77,4 +78,15 @@ export function readDurationMs(
 export function readJson(given: string | JsonObject | undefined, name: string): string {
   if (given === undefined) return "{}";
   return typeof given === "string" ? readObject(given, `${name}_json`) : readStruct(given, name);
+}
+
+/** The data of a signal or of a gate's answer. */
+export function readData(given: string | JsonObject | undefined, name = "data"): string {
+  const data = readJson(given, name);
+  const bytes = Buffer.byteLength(data);
+  if (bytes <= CEILINGS.stateBytes) return data;
+  throw invalid(
+    `${name}_json`,
+    `has ${String(bytes)} bytes, but no state holds more than ${String(CEILINGS.stateBytes)}`,
+  );
 }

@@ -27,9 +27,9 @@ async function snapshotIfWorthIt(
 export async function checkpoint(
   context: Context,
   head: Head,
-  offer: Offer | undefined,
+  offers: readonly Offer[],
   dueMs: number | undefined,
 ): Promise<void> {
   await snapshotIfWorthIt(context, head);
-  await context.io.writeHeader.add(headerOf(head, offer, dueMs));
+  await context.io.writeHeader.add(headerOf(head, offers, dueMs));
 }

@@ -3,6 +3,7 @@ import { type Store, StoreError } from "../store/store.js";
 import type { Clock } from "./clock.js";
 import type { Host } from "./host.js";
 import type { Io } from "./io.js";
+import type { Observer } from "./observer.js";
 
 export interface Log {
   debug(details: object, message: string): void;
@@ -18,6 +19,7 @@ export interface Context {
   /** For the few calls that are not worth batching. */
   readonly store: Store;
   readonly io: Io;
+  readonly observer: Observer | undefined;
   closed: boolean;
 }
 

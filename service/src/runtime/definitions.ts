@@ -3,8 +3,10 @@ import { WorkflowSchema } from "@weir/sdk/proto";
 import { LRUCache } from "lru-cache";
 import { compile } from "../engine/compile.js";
 import { quote, Refusal } from "../engine/errors.js";
+import { LEDGER_PLAN } from "../engine/permits/granting.js";
 import type { Plan, WorkflowName } from "../engine/plan.js";
 import type { Pin } from "../engine/run.js";
+import { traitsOf } from "../engine/steps/children.js";
 import type { Context } from "./context.js";
 
 /** For a cache of plans. A plan takes several times the memory of its text. */
@@ -17,6 +19,10 @@ export function planBytes(plan: Plan): number {
 export function unknownWorkflow({ name, version }: WorkflowName, path: string): Refusal {
   const which = version ? `with the version ${quote(version)}` : "with a default version";
   return new Refusal("not-found", `${path}: no workflow ${quote(name)} is registered ${which}`);
+}
+
+export function unknownHash(): Refusal {
+  return new Refusal("not-found", "definition_hash: no definition in this namespace has that hash");
 }
 
 /** Definitions are stored once, by hash, and never change. Only which version is the default does. */
@@ -32,6 +38,7 @@ export class Definitions {
   constructor(private readonly context: Context) {}
 
   byHash(namespace: string, hash: string): Promise<Plan | undefined> {
+    if (hash === LEDGER_PLAN.hash) return Promise.resolve(LEDGER_PLAN);
     return this.fetch(namespace, hash, async () => {
       const json = await this.context.store.readDefinition(namespace, hash);
       return json === undefined ? undefined : { ...compile(fromJsonString(WorkflowSchema, json)), hash };
@@ -60,7 +67,7 @@ export class Definitions {
     const refs = new Map(plan.needs.workflows.map(({ ref }) => [JSON.stringify(ref), ref]));
     const pins = [...refs.values()].map(async (ref): Promise<Pin[]> => {
       const child = await this.byName(namespace, ref);
-      return child ? [{ ...ref, hash: child.hash, maxStateBytes: child.limits.maxStateBytes }] : [];
+      return child ? [{ ...ref, hash: child.hash, ...traitsOf(child) }] : [];
     });
     return (await Promise.all(pins)).flat();
   }

@@ -5,16 +5,19 @@ import { type Context, logFailure } from "./context.js";
 import type { Head } from "./head.js";
 import { TIMING } from "./timing.js";
 
+/** What is simply owed or not. */
+const CHORES = ["children", "cancels", "look", "statements", "answers"] as const;
+
+type Chore = (typeof CHORES)[number] | "announce" | "tick";
+
 /** The ways to carry out what a run owes. Each is safe to do twice, on any replica. */
-export interface Chores {
-  createChildren(run: Run): Promise<void>;
-  look(run: Run): Promise<void>;
-  announce(run: Run): Promise<void>;
-  tick(run: Run): Promise<void>;
-  offer(run: Run, offer: Owed["offer"]): void;
+export interface Chores extends Record<Chore, (run: Run) => Promise<void>> {
+  offer(run: Run, offers: Owed["offers"]): void;
 }
 
-type Chore = Exclude<keyof Chores, "offer">;
+export function hasChores(todo: Owed): boolean {
+  return CHORES.some((chore) => todo[chore]);
+}
 
 /** One run in this replica's care. Live work and recovery are the same thing: doing what the head owes. */
 export class Duty {
@@ -47,22 +50,16 @@ export class Duty {
 
   /** Whether the run needs this replica's attention now or within moments. */
   isBusy(nowMs: number): boolean {
-    const { children, look, newsSequence, wakeAtMs = Infinity } = this.owed;
-    return children || look || newsSequence > this.announced || wakeAtMs <= nowMs + TIMING.horizonMs;
+    const { newsSequence, wakeAtMs = Infinity } = this.owed;
+    return hasChores(this.owed) || newsSequence > this.announced || wakeAtMs <= nowMs + TIMING.horizonMs;
   }
 
   carryOut(): void {
     if (this.released || this.context.closed) return;
     const nowMs = this.context.clock.nowMs();
-    const {
-      offer,
-      children,
-      look,
-      newsSequence,
-      wakeAtMs = Infinity,
-    } = (this.owed = owed(this.head.run, nowMs));
-    if (children) this.begin("createChildren");
-    if (look) this.begin("look");
+    const todo = (this.owed = owed(this.head.run, nowMs));
+    const { offers, newsSequence, wakeAtMs = Infinity } = todo;
+    for (const chore of CHORES) if (todo[chore]) this.begin(chore);
     if (newsSequence > this.announced) this.begin("announce");
     this.cancelTimer?.();
     this.cancelTimer = undefined;
@@ -70,13 +67,13 @@ export class Duty {
     else if (wakeAtMs <= nowMs + TIMING.horizonMs) {
       this.cancelTimer = this.context.host.setTimer(wakeAtMs - nowMs, this.carryOut.bind(this));
     }
-    this.chores.offer(this.head.run, this.listedAt === this.head ? undefined : offer);
+    this.chores.offer(this.head.run, this.listedAt === this.head ? [] : offers);
   }
 
   release(): void {
     this.released = true;
     this.cancelTimer?.();
-    this.chores.offer(this.head.run, undefined);
+    this.chores.offer(this.head.run, []);
   }
 
   /** A chore that fails, or changes nothing, is tried again when the duty is next settled. */

@@ -28,14 +28,25 @@ export type Body = readonly [
 ];
 
 /** Roughly what a run takes in memory. */
-export function runBytes({ state, work, wait, start, signals, signalIds, lostLeases }: Run): number {
+export function runBytes({
+  state,
+  work,
+  wait,
+  signals,
+  signalIds,
+  lostLeases,
+  undo,
+  startedRuns,
+  ledger,
+}: Run): number {
   const records =
     (work ? 2 * work.leases.size + work.retries.size + work.results.size : 0) +
     (wait?.ids.length ?? 0) +
-    (start?.ids.length ?? 0) +
+    startedRuns +
+    3 * (ledger?.entries.size ?? 0) +
     signalIds.size +
     lostLeases.size;
-  const text = state.bytes + (work?.entryBytes ?? 0) + (work?.held?.output.length ?? 0);
+  const text = state.bytes + undo.bytes + (work?.entryBytes ?? 0) + (work?.held?.output.length ?? 0);
   return 2000 + 150 * records + 2 * text + signals.reduce((sum, { bytes }) => sum + bytes + 100, 0);
 }
 
@@ -53,9 +64,9 @@ export function rankOf(run: Run): Rank {
 
 export function headerOf(
   { run, position, snapshot }: Head,
-  offer: Offer | undefined,
+  offers: readonly Offer[],
   dueMs: number | undefined,
 ): Header {
-  const lane = offer && laneOfOffer(run, offer);
-  return { runId: run.id, position, status: statusOf(run), dueMs, lane, hasSnapshot: snapshot.bytes > 0 };
+  const lanes = offers.map((offer) => laneOfOffer(run, offer));
+  return { runId: run.id, position, status: statusOf(run), dueMs, lanes, hasSnapshot: snapshot.bytes > 0 };
 }

@@ -31,7 +31,9 @@ function entriesOf(run: Run, commit: CommitRecord): Entry[] {
   const [before, firstStep, timeMs, , events] = bodyOf(commit);
   let stepIndex = firstStep;
   return events.filter(isPublic).map((event, offset) => {
-    if (event.type === "stepStarted") stepIndex = event.index;
+    if (event.type === "stepStarted" || event.type === "undoStarted") stepIndex = event.index;
+    // A run that has undone its steps ends at the step where it stopped.
+    if (event.type === "runFailed" || event.type === "runCancelled") stepIndex = event.stoppedAt ?? stepIndex;
     const step = event.type === "runDispatched" ? "" : (run.plan.steps[stepIndex]?.name ?? "");
     return { sequence: before + offset + 1, timeMs, step, event };
   });
@@ -44,31 +46,44 @@ export class History {
     private readonly runs: Runs,
   ) {}
 
-  async *watch(ref: RunRef, afterSequence: number, follower: Follower): AsyncGenerator<Update> {
+  /** The run as it is now, which must have got as far as this sequence. */
+  async headAfter(ref: RunRef, sequence: number): Promise<Head> {
     let head = await this.runs.read(ref);
-    if (head && head.run.sequence < afterSequence) head = await this.runs.read(ref, "proof");
+    if (head && head.run.sequence < sequence) head = await this.runs.read(ref, "proof");
     if (!head) throw unknownRun(ref);
-    if (head.run.sequence < afterSequence) {
-      throw invalid(
-        "after_sequence",
-        `is beyond the run's last event, which is ${String(head.run.sequence)}`,
-      );
-    }
+    if (head.run.sequence >= sequence) return head;
+    throw invalid("after_sequence", `is beyond the run's last event, which is ${String(head.run.sequence)}`);
+  }
 
-    for (let position = await this.positionAfter(head, afterSequence), size = 8; ;) {
-      const { run } = head;
+  /** The events after a sequence and up to the head, in pages that are never empty. */
+  async *pages(head: Head, afterSequence: number, from?: number): AsyncGenerator<Entry[]> {
+    const { run } = head;
+    for (
+      let position = from ?? (await this.positionAfter(head, afterSequence)), size = 8;
+      position <= head.position;
+    ) {
       const commits = await this.read(run, position, Math.min(size, head.position + 1 - position));
       const entries = commits
         .flatMap((commit) => entriesOf(run, commit))
         .filter(({ sequence }) => sequence > afterSequence);
       position += commits.length;
-      if (position <= head.position) {
-        size = nextPageSize(size, PAGE_WEIGHT * commits.reduce((sum, { body }) => sum + body.length, 0));
-        if (entries.length > 0) yield { entries };
-        continue;
+      size = nextPageSize(size, PAGE_WEIGHT * commits.reduce((sum, { body }) => sum + body.length, 0));
+      if (entries.length > 0) yield entries;
+    }
+  }
+
+  async *watch(ref: RunRef, afterSequence: number, follower: Follower): AsyncGenerator<Update> {
+    let head = await this.headAfter(ref, afterSequence);
+    for (let from: number | undefined; ;) {
+      const { run } = head;
+      let last: Entry[] = [];
+      for await (const entries of this.pages(head, afterSequence, from)) {
+        if (entries.at(-1)?.sequence === run.sequence) last = entries;
+        else yield { entries };
       }
-      yield { entries, run };
+      yield { entries: last, run };
       if (run.end) return;
+      from = head.position + 1;
       for (;;) {
         head = await follower.until(head, (next) => next.run.sequence > run.sequence, HEARTBEAT_MS);
         if (follower.interrupted)

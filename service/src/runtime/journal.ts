@@ -1,7 +1,7 @@
 import { apply } from "../engine/apply.js";
 import type { Event } from "../engine/events.js";
 import { addressOf } from "../engine/ids.js";
-import { offerOf } from "../engine/owed.js";
+import { offersOf } from "../engine/owed.js";
 import { blankRun, rootIdOf, type Run } from "../engine/run.js";
 import { fromSnapshot } from "../engine/snapshot.js";
 import { type CommitRecord, type Insertion, StoreError } from "../store/store.js";
@@ -107,8 +107,8 @@ export class Journal {
         ? io.insertCommit.add(commit)
         : io.insertRun.add({
             header: isQueuedAtBirth(head)
-              ? headerOf(head, offerOf(run, timeMs), undefined)
-              : headerOf(head, undefined, soonMs),
+              ? headerOf(head, offersOf(run, timeMs), undefined)
+              : headerOf(head, [], soonMs),
             first: commit,
             workflowName: run.plan.name,
             labels: run.origin.labels,

@@ -1,9 +1,9 @@
-import { type Offer, offerOf, owed } from "../engine/owed.js";
+import { type Offer, offersOf, owed } from "../engine/owed.js";
 import { type Run, statusOf } from "../engine/run.js";
 import type { CommitKey } from "../store/store.js";
 import { checkpoint } from "./checkpoint.js";
 import { type Context, logFailure } from "./context.js";
-import { type Chores, Duty } from "./duty.js";
+import { type Chores, Duty, hasChores } from "./duty.js";
 import { type Head, laneOfOffer, rankOf, runBytes } from "./head.js";
 import { byId } from "./jobs.js";
 import { isQueuedAtBirth } from "./journal.js";
@@ -38,17 +38,19 @@ export class Keeper {
   /** Whether all that the run has is tasks which no worker here is about to take. */
   queues(run: Run, nowMs: number): boolean {
     if (run.work?.leases.size !== 0) return false;
-    const { offer, wakeAtMs, newsSequence } = owed(run, nowMs);
-    return !!offer && wakeAtMs === undefined && newsSequence === 0 && this.matcher.isCold(run, offer, nowMs);
+    const todo = owed(run, nowMs);
+    if (todo.offers.length === 0 || todo.wakeAtMs !== undefined || todo.newsSequence > 0 || hasChores(todo))
+      return false;
+    return todo.offers.every((offer) => this.matcher.isCold(run, offer, nowMs));
   }
 
   committed(head: Head, marked: boolean): void {
     if (isQueuedAtBirth(head)) {
-      this.tellListed(head.run, offerOf(head.run, head.timeMs));
+      this.tellListed(head.run, offersOf(head.run, head.timeMs));
       return;
     }
     const duty = this.take(head, marked ? head.position : undefined);
-    if (head.rests && duty.owed.offer) this.settle(duty);
+    if (head.rests && duty.owed.offers.length > 0) this.settle(duty);
   }
 
   caughtUp(head: Head): void {
@@ -101,7 +103,7 @@ export class Keeper {
   private async flushStatus(duty: Duty, dueMs: number): Promise<void> {
     const { head } = duty;
     if (duty.listedStatus === statusOf(head.run)) return;
-    await checkpoint(this.context, head, duty.listedAt === head ? duty.owed.offer : undefined, dueMs);
+    await checkpoint(this.context, head, duty.listedAt === head ? duty.owed.offers : [], dueMs);
     duty.listedStatus = statusOf(head.run);
   }
 
@@ -119,10 +121,10 @@ export class Keeper {
     duty.release();
   }
 
-  private isQuiet({ head, checkpointedMs, owed: { offer } }: Duty, nowMs: number): boolean {
+  private isQuiet({ head, checkpointedMs, owed: { offers } }: Duty, nowMs: number): boolean {
     if (this.hurried) return true;
     // A run that was just claimed for its tasks has not had its chance yet, however old its last commit.
-    if (offer)
+    if (offers.length > 0)
       return this.queues(head.run, nowMs) || nowMs - Math.max(head.timeMs, checkpointedMs) >= TIMING.lingerMs;
     return head.rests || nowMs - head.timeMs >= TIMING.lingerMs;
   }
@@ -130,8 +132,12 @@ export class Keeper {
   private isRipe(duty: Duty, nowMs: number): boolean {
     const { head, listedAt, checkpointedMs, owed } = duty;
     const sinceMs = nowMs - checkpointedMs;
-    if (owed.offer && listedAt !== head) {
-      if (sinceMs >= TIMING.lingerMs || this.matcher.isCold(head.run, owed.offer, nowMs)) return true;
+    if (owed.offers.length > 0 && listedAt !== head) {
+      if (
+        sinceMs >= TIMING.lingerMs ||
+        owed.offers.some((offer) => this.matcher.isCold(head.run, offer, nowMs))
+      )
+        return true;
     }
     if (!this.isQuiet(duty, nowMs)) return sinceMs >= TIMING.checkpointMs;
     return !duty.isBusy(nowMs) || sinceMs >= TIMING.lingerMs;
@@ -160,7 +166,7 @@ export class Keeper {
     const { head } = duty;
     const { run } = head;
     const nowMs = clock.nowMs();
-    const { offer, wakeAtMs } = (duty.owed = owed(run, nowMs));
+    const { offers, wakeAtMs } = (duty.owed = owed(run, nowMs));
     const busy = duty.isBusy(nowMs);
     const done = head.rests && !busy;
     duty.listedAt = head;
@@ -168,10 +174,10 @@ export class Keeper {
     // Before the checkpoint, after which nobody may look at the run again.
     if (done && run.hasWaited)
       await io.dropWaits.add({ waiterId: run.id, belowEpoch: run.wait?.epoch ?? run.sequence + 1 });
-    await checkpoint(this.context, head, offer, done ? wakeAtMs : nowMs + TIMING.graceMs);
+    await checkpoint(this.context, head, offers, done ? wakeAtMs : nowMs + TIMING.graceMs);
     duty.checkpointedMs = nowMs;
     duty.listedStatus = statusOf(run);
-    this.tellListed(run, offer);
+    this.tellListed(run, offers);
 
     const marks = duty.marks.filter((position) => position <= head.position);
     await Promise.all(marks.map((position) => io.clearMark.add({ runId: run.id, position })));
@@ -182,11 +188,12 @@ export class Keeper {
       this.release(duty);
   }
 
-  private tellListed(run: Run, offer: Offer | undefined): void {
-    if (!offer) return;
-    const lane = laneOfOffer(run, offer);
-    this.matcher.listed(lane, rankOf(run));
-    const posted = this.context.io.postNotice.add({ kind: "queued", lane, ...rankOf(run) });
-    posted.catch(logFailure(this.context, "a notice was lost", run.id));
+  private tellListed(run: Run, offers: readonly Offer[]): void {
+    for (const offer of offers) {
+      const lane = laneOfOffer(run, offer);
+      this.matcher.listed(lane, rankOf(run));
+      const posted = this.context.io.postNotice.add({ kind: "queued", lane, ...rankOf(run) });
+      posted.catch(logFailure(this.context, "a notice was lost", run.id));
+    }
   }
 }

@@ -1,7 +1,7 @@
-import type { LeasedTask } from "../engine/commands/lease.js";
+import type { LeasedTask, LeaseTasks } from "../engine/commands/lease.js";
 import { Refusal } from "../engine/errors.js";
 import { addressOf } from "../engine/ids.js";
-import { type Offer, offerOf } from "../engine/owed.js";
+import { type Offer, offersOf } from "../engine/owed.js";
 import type { Run } from "../engine/run.js";
 import type { Rank } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
@@ -17,22 +17,18 @@ export interface MatcherHooks {
   enqueue(address: string, job: Job): void;
   /** Takes claimed runs into this replica's care, which offers their tasks. It never rejects. */
   adopt(runIds: string[]): Promise<void>;
+  limited(namespace: string): LeaseTasks["limited"];
 }
 
 /** Brings polls and tasks together. It only proposes leases: the engine decides them, in a run's turn. */
 export class Matcher {
   private readonly lanes = new Map<string, Lane>();
-  private readonly ready = new Map<string, Ready>();
+  private readonly ready = new Map<string, Ready[]>();
 
   constructor(
     private readonly context: Context,
     private readonly hooks: MatcherHooks,
   ) {}
-
-  /** Runs whose tasks wait here for a worker. */
-  get backlog(): number {
-    return this.ready.size;
-  }
 
   open(request: PollRequest, waits: boolean): Poll {
     const lanes = Array.from(request.costs.keys(), (handler) => this.laneFor(request, handler));
@@ -48,20 +44,21 @@ export class Matcher {
 
   /** Leases, for the turn under way, to polls that know of nothing more urgent. */
   leases(run: Run, nowMs: number, jobs: readonly Job[]): Job[] {
-    const offer = offerOf(run, nowMs);
-    const lane = offer && this.lanes.get(laneOfOffer(run, offer));
-    if (!lane) return [];
     const rank = rankOf(run);
     const leases: Job[] = [];
-    let left = offer.count;
-    const tryPoll = (poll: Poll | undefined): boolean => {
-      if (!poll?.takes(offer.bytesEach) || !poll.lanes.includes(lane)) return false;
-      if (poll.lanes.some(({ best }) => outranks(best, rank))) return false;
-      const count = Math.min(left, poll.room);
-      leases.push(this.leaseJob(poll, run.id, lane, count, offer.bytesEach));
-      return (left -= count) === 0;
-    };
-    if (!jobs.some(({ poll }) => tryPoll(poll))) for (const poll of lane.waiting) if (tryPoll(poll)) break;
+    for (const offer of offersOf(run, nowMs)) {
+      const lane = this.lanes.get(laneOfOffer(run, offer));
+      if (!lane) continue;
+      let left = offer.count;
+      const tryPoll = (poll: Poll | undefined): boolean => {
+        if (!poll?.takes(offer.bytesEach) || !poll.lanes.includes(lane)) return false;
+        if (poll.lanes.some(({ best }) => outranks(best, rank))) return false;
+        const count = Math.min(left, poll.room);
+        leases.push(this.leaseJob(poll, run.id, lane, count, offer.bytesEach));
+        return (left -= count) === 0;
+      };
+      if (!jobs.some(({ poll }) => tryPoll(poll))) for (const poll of lane.waiting) if (tryPoll(poll)) break;
+    }
     return leases;
   }
 
@@ -71,21 +68,25 @@ export class Matcher {
   }
 
   /** Replaces what the run has ready here. */
-  offer(run: Run, offer: Offer | undefined): void {
+  offer(run: Run, offers: readonly Offer[]): void {
     this.withdraw(run.id);
-    const lane = offer && this.lanes.get(laneOfOffer(run, offer));
-    if (!lane) return;
-    const ready = { runId: run.id, ...rankOf(run), lane, count: offer.count, bytesEach: offer.bytesEach };
-    this.ready.set(run.id, ready);
-    lane.ready.set(ready, undefined);
-    this.wake(lane);
+    if (offers.length === 0) return;
+    const all = offers.flatMap((offer): Ready[] => {
+      const lane = this.lanes.get(laneOfOffer(run, offer));
+      return lane
+        ? [{ runId: run.id, ...rankOf(run), lane, count: offer.count, bytesEach: offer.bytesEach }]
+        : [];
+    });
+    this.ready.set(run.id, all);
+    for (const ready of all) ready.lane.ready.set(ready, undefined);
+    for (const { lane } of all) this.wake(lane);
   }
 
   withdraw(runId: string): void {
-    const ready = this.ready.get(runId);
-    if (!ready) return;
+    const all = this.ready.get(runId);
+    if (!all) return;
     this.ready.delete(runId);
-    ready.lane.ready.delete(ready);
+    for (const ready of all) ready.lane.ready.delete(ready);
   }
 
   /** A run of this rank was listed in the store. */
@@ -152,7 +153,7 @@ export class Matcher {
       if (!ready || !poll.takes(ready.bytesEach)) return;
       const { runId, lane, count, bytesEach } = ready;
       // The commit of the lease offers again whatever is left.
-      this.withdraw(runId);
+      lane.ready.delete(ready);
       this.hooks.enqueue(
         addressOf(runId),
         this.leaseJob(poll, runId, lane, Math.min(count, poll.room), bytesEach),
@@ -206,6 +207,7 @@ export class Matcher {
         workerId,
         maxTasks,
         maxBytes,
+        limited: this.hooks.limited(namespace),
       }),
       done(_head, tasks): void {
         settle(tasks);

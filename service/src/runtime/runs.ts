@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { type Answer, type Command, dispatch, type NewRun } from "../engine/decide.js";
+import { type Answer, type Command, decide, type Decided, dispatch, type NewRun } from "../engine/decide.js";
 import type { Event } from "../engine/events.js";
 import { addressOf } from "../engine/ids.js";
 import { isFinal, type Run } from "../engine/run.js";
@@ -85,13 +85,31 @@ export class Runs {
     return this.promise(ref.address, { act: actOn(ref, command), ...extras });
   }
 
-  /** Answers whether this call created the run. If not, the head is that of the run which has the address. */
-  create(fresh: NewRun): Promise<Done<boolean>> {
-    return this.promise(addressOf(fresh.id), {
-      act: (run, nowMs) =>
-        run ? { run, events: [], answer: false } : { ...dispatch(fresh, nowMs), answer: true },
-      creates: true,
-    });
+  /**
+   * Creates the run unless another has its address. In the same commit, it gives whichever run is there the
+   * command that `then` returns, if any.
+   */
+  create<C extends Command>(
+    fresh: NewRun,
+    then?: (run: Run, created: boolean) => C | undefined,
+    bytes = 0,
+  ): Promise<Done<{ created: boolean; answer?: Answer<C> }>> {
+    const act = (
+      existing: Run | undefined,
+      nowMs: number,
+    ): Decided<{ created: boolean; answer?: Answer<C> }> => {
+      const created = !existing;
+      const { run, events } = existing ? { run: existing, events: [] } : dispatch(fresh, nowMs);
+      const command = then?.(run, created);
+      if (!command) return { run, events, answer: { created } };
+      const decided = decide(run, command, nowMs);
+      return {
+        run: decided.run,
+        events: [...events, ...decided.events],
+        answer: { created, answer: decided.answer },
+      };
+    };
+    return this.promise(addressOf(fresh.id), { act, creates: true, bytes });
   }
 
   /** Commits that the run rests, unless it has moved on. */
@@ -163,6 +181,7 @@ export class Runs {
           continue;
         }
         this.cache.set(address, committed);
+        this.context.observer?.committed(head?.run, proposal.run, proposal.events, proposal.timeMs);
         this.hooks.committed(committed, head?.rests === true);
         head = committed;
       } else if (!current && !(head && isFinal(head.run))) {

@@ -1,6 +1,7 @@
 import type { Store } from "../store/store.js";
+import { Children } from "./children.js";
 import { Clock, SYNC_EVERY_MS } from "./clock.js";
-import { type Context, type Log, repeat } from "./context.js";
+import { type Context, type Log, logFailure, repeat } from "./context.js";
 import { Definitions } from "./definitions.js";
 import { Followers } from "./followers.js";
 import { History } from "./history.js";
@@ -8,9 +9,12 @@ import { type Host, sleep } from "./host.js";
 import { createIo } from "./io.js";
 import { Journal } from "./journal.js";
 import { Keeper } from "./keeper.js";
+import { Ledgers } from "./ledgers.js";
 import { Lister } from "./lister.js";
 import { Matcher } from "./matcher.js";
+import type { Observer } from "./observer.js";
 import { Runs } from "./runs.js";
+import { Settings } from "./settings.js";
 import { Starter } from "./starter.js";
 import { TIMING } from "./timing.js";
 import { Waits } from "./waits.js";
@@ -27,6 +31,7 @@ export interface RuntimeOptions {
   readonly log: Log;
   /** Without the sweep, nothing is recovered, and timers that are not near never fire. */
   readonly sweep: boolean;
+  readonly observer?: Observer | undefined;
 }
 
 /** One replica: its parts, wired together. */
@@ -39,16 +44,18 @@ export class Runtime {
   readonly followers: Followers;
   readonly history: History;
   readonly lister: Lister;
+  readonly settings: Settings;
+  readonly ledgers: Ledgers;
   private readonly matcher: Matcher;
   private readonly waits: Waits;
   private readonly keeper: Keeper;
 
   constructor(private readonly options: RuntimeOptions) {
-    const { store, host, log } = options;
+    const { store, host, log, observer } = options;
     const replicaId = host.randomHex(12);
     const clock = new Clock(host, store);
     const io = createIo(host, clock, store, replicaId);
-    const context = (this.context = { replicaId, host, clock, log, store, io, closed: false });
+    const context = (this.context = { replicaId, host, clock, log, store, io, observer, closed: false });
     this.definitions = new Definitions(context);
     const journal = new Journal(context, this.definitions);
     this.runs = new Runs(context, journal, {
@@ -63,18 +70,25 @@ export class Runtime {
         this.followers.changed(head);
       },
     });
+    this.settings = new Settings(context);
+    this.ledgers = new Ledgers(context, this.runs, this.settings);
     this.matcher = new Matcher(context, {
+      limited: (namespace) => this.ledgers.limited(namespace),
       enqueue: this.runs.enqueue.bind(this.runs),
       adopt: (runIds) => this.keeper.adopt(runIds.map((runId) => ({ runId }))),
     });
     this.starter = new Starter(context, this.runs, this.definitions);
     this.workers = new Workers(context, this.runs, this.matcher);
     this.waits = new Waits(context, this.runs);
+    const children = new Children(context, this.runs, this.definitions);
     this.keeper = new Keeper(context, this.runs, this.matcher, {
-      createChildren: (run) => this.starter.createChildren(run),
+      children: (run) => children.start(run),
+      cancels: (run) => children.cancel(run),
+      statements: (run) => this.ledgers.fileStatements(run),
+      answers: (run) => this.ledgers.deliverAnswers(run),
       look: (run) => this.waits.look(run),
       announce: (run) => this.waits.announce(run),
-      tick: (run) => this.workers.tick(run),
+      tick: (run) => (run.ledger ? this.ledgers : this.workers).tick(run),
       offer: this.matcher.offer.bind(this.matcher),
     });
     this.followers = new Followers(context, this.runs);
@@ -90,7 +104,9 @@ export class Runtime {
   async start(): Promise<void> {
     const { context } = this;
     await context.clock.sync();
+    await this.settings.refresh();
     this.subscribe();
+    repeat(context, TIMING.recheckMs, "the settings could not be read", () => this.settings.refresh());
     repeat(context, SYNC_EVERY_MS, "the database's clock could not be read", () => context.clock.sync());
     repeat(
       context,
@@ -126,6 +142,7 @@ export class Runtime {
   private subscribe(): void {
     this.context.store.subscribe(this.context.replicaId, {
       commit: (commit): void => {
+        if (commit.timeMs) this.context.observer?.changeLag(this.context.clock.nowMs() - commit.timeMs);
         this.runs.sawCommit(commit);
         this.keeper.sawCommit(commit);
         this.followers.changedElsewhere(commit.runId, commit.news);
@@ -133,7 +150,8 @@ export class Runtime {
       },
       notice: (notice): void => {
         if (notice.kind === "queued") this.matcher.listed(notice.lane, notice);
-        else this.runs.giveWay(notice.runId);
+        else if (notice.kind === "contended") this.runs.giveWay(notice.runId);
+        else this.settings.refresh().catch(logFailure(this.context, "the settings could not be read"));
       },
       gap: (): void => {
         this.followers.stirAll();

@@ -1,14 +1,14 @@
+import type { SendSignal } from "../engine/commands/signal.js";
 import { invalid, quote, Refusal } from "../engine/errors.js";
-import { ADDRESS_LENGTH, keyAddress, RUN_ID_LENGTH, sha256 } from "../engine/ids.js";
-import { canonical } from "../engine/json/compare.js";
+import { ADDRESS_LENGTH, keyAddress, RUN_ID_LENGTH } from "../engine/ids.js";
 import type { Limits } from "../engine/limits.js";
 import type { Plan, WorkflowName } from "../engine/plan.js";
-import { type Origin, type Pin, rootIdOf, type Run, stepOf } from "../engine/run.js";
-import { generationOf, pinOf } from "../engine/steps/start-workflows.js";
+import type { Origin, Pin, Run } from "../engine/run.js";
+import { inputHashOf } from "./children.js";
 import type { Context } from "./context.js";
-import { type Definitions, unknownWorkflow } from "./definitions.js";
+import { type Definitions, unknownHash, unknownWorkflow } from "./definitions.js";
 import { type Head, runBytes } from "./head.js";
-import { byId, refOf, type RunRef } from "./jobs.js";
+import { byId, type RunRef } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
 
@@ -25,12 +25,17 @@ export interface DispatchOrder {
   readonly key: string | undefined;
   readonly labels: Origin["labels"];
   readonly limits: Limits;
+  readonly rejectMismatch: boolean;
+  readonly signal?: SendSignal | undefined;
+  readonly actor?: string | undefined;
+  readonly traceparent?: string | undefined;
 }
 
 export interface Dispatched {
   readonly head: Head;
   readonly created: boolean;
   readonly mismatch: boolean;
+  readonly duplicateSignal: boolean;
 }
 
 function isSameWorkflow(plan: Plan, target: Target): boolean {
@@ -38,7 +43,7 @@ function isSameWorkflow(plan: Plan, target: Target): boolean {
   return plan.name === (target.kind === "plan" ? target.plan : target.ref).name;
 }
 
-/** Creates runs, for callers and for start steps. */
+/** Creates the runs that callers dispatch. */
 export class Starter {
   constructor(
     private readonly context: Context,
@@ -54,11 +59,15 @@ export class Starter {
   }
 
   async dispatch(order: DispatchOrder, ref: RunRef): Promise<Dispatched> {
-    const { namespace, key, labels, input, limits } = order;
-    const inputHash = key === undefined ? undefined : sha256(canonical(input));
-    const original = (head: Head, target: Target): Dispatched => {
-      const same = isSameWorkflow(head.run.plan, target) && head.run.origin.inputHash === inputHash;
-      return { head, created: false, mismatch: !same };
+    const { namespace, key, labels, input, limits, actor, traceparent } = order;
+    const signal = order.signal && { ...order.signal, actor };
+    const bytes = signal?.data.length;
+    const inputHash = key === undefined ? undefined : inputHashOf(input);
+    const mismatches = (run: Run, target: Target): boolean => {
+      if (isSameWorkflow(run.plan, target) && run.origin.inputHash === inputHash) return false;
+      if (!order.rejectMismatch) return true;
+      const held = `the key ${quote(key ?? "")} belongs to run ${run.id}`;
+      throw new Refusal("exists", `${held}, which was dispatched with another workflow name or input`);
     };
 
     let plan: Plan;
@@ -68,36 +77,35 @@ export class Starter {
       pins = await this.meetNeeds(namespace, plan);
     } catch (error) {
       // A key in use returns its run, whatever else the request names.
-      const head = error instanceof Refusal && key !== undefined && (await this.runs.read(ref));
-      if (head) return original(head, order.target);
-      throw error;
+      const found = error instanceof Refusal && key !== undefined && (await this.runs.read(ref));
+      if (!found) throw error;
+      const mismatch = mismatches(found.run, order.target);
+      const signalled = signal && (await this.runs.submit(ref, signal, { bytes }));
+      return {
+        head: signalled?.head ?? found,
+        created: false,
+        mismatch,
+        duplicateSignal: signalled?.answer === "duplicate",
+      };
     }
+
     const id = ref.address + this.context.host.randomHex(RUN_ID_LENGTH - ADDRESS_LENGTH);
-    const origin = { namespace, createdUs: this.context.clock.uniqueUs(), labels, pins, key, inputHash };
-    const { head, answer: created } = await this.runs.create({ id, plan, origin, input, limits });
-    return created ? { head, created, mismatch: false } : original(head, { kind: "plan", plan });
-  }
-
-  /** Creates whichever runs of the parent's start do not exist yet. */
-  async createChildren(parent: Run): Promise<void> {
-    const { namespace, labels } = parent.origin;
-    const start = stepOf(parent).start;
-    if (!start || !parent.start) return;
-    const { target } = start;
-    const plan = target.ref
-      ? await this.definitions.byHash(namespace, pinOf(parent, target.ref)?.hash ?? "")
-      : target.plan;
-    if (!plan) throw new Error("the definition of the runs to start is missing");
-    await this.definitions.save(namespace, plan);
-    const pins = await this.definitions.pin(namespace, plan);
-    const lineage = { id: parent.id, rootId: rootIdOf(parent), generation: generationOf(parent) + 1 };
-    const inputOf = start.inputs(parent);
-
-    await inPages(parent.start.ids, async (id, index) => {
-      const origin = { namespace, createdUs: this.context.clock.uniqueUs(), labels, pins, parent: lineage };
-      return runBytes((await this.runs.create({ id, plan, origin, input: inputOf(index) })).head.run);
-    });
-    await this.runs.submit(refOf(parent), { kind: "childrenCreated", visit: parent.visit });
+    const origin = {
+      namespace,
+      createdUs: this.context.clock.uniqueUs(),
+      labels,
+      pins,
+      key,
+      inputHash,
+      traceparent,
+    };
+    let mismatch = false;
+    const then = (run: Run, created: boolean): typeof signal => {
+      mismatch = !created && mismatches(run, { kind: "plan", plan });
+      return signal;
+    };
+    const { head, answer } = await this.runs.create({ id, plan, origin, input, limits, actor }, then, bytes);
+    return { head, created: answer.created, mismatch, duplicateSignal: answer.answer === "duplicate" };
   }
 
   private async planOf({ namespace, target }: DispatchOrder): Promise<Plan> {
@@ -107,9 +115,7 @@ export class Starter {
       ? definitions.byName(namespace, target.ref)
       : definitions.byHash(namespace, target.hash));
     if (plan) return plan;
-    throw target.kind === "name"
-      ? unknownWorkflow(target.ref, "workflow")
-      : new Refusal("not-found", "definition_hash: no definition in this namespace has that hash");
+    throw target.kind === "name" ? unknownWorkflow(target.ref, "workflow") : unknownHash();
   }
 
   /** Checks that what the plan names exists, and stores the plan only then. */

@@ -1,15 +1,22 @@
-import { Harvest, winnersOf } from "../engine/commands/dependencies.js";
-import { type Run, type Sighting, sightingOf } from "../engine/run.js";
+import { Harvest, waitVerdict, winnersOf } from "../engine/commands/dependencies.js";
+import { addressOfMember } from "../engine/deadlock.js";
+import { addressOf } from "../engine/ids.js";
+import { type Run, type Sighting, sightingOf, stepOf } from "../engine/run.js";
 import type { Edge } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
+import { findDeadlock } from "./deadlocks.js";
 import { runBytes } from "./head.js";
 import { sleep } from "./host.js";
-import { byId, isNotFound, refOf } from "./jobs.js";
+import { byId, byKey, isNotFound, refOf, type RunRef } from "./jobs.js";
 import { inPages, nextPageSize } from "./pages.js";
 import type { Runs } from "./runs.js";
 import { TIMING } from "./timing.js";
 
 const STATES_PER_PAGE = 16;
+
+function memberRef(waiter: Run, member: string): RunRef {
+  return (stepOf(waiter).dependencies?.byKey ? byKey : byId)(waiter.origin.namespace, member);
+}
 
 /**
  * Runs waiting for runs. A waiter stores its edges and then reads its dependencies; a dependency commits its
@@ -36,30 +43,46 @@ export class Waits {
         namespace,
         waiterId: run.id,
         epoch: wait.epoch,
-        dependencyIds: wait.ids,
+        addresses: wait.ids.map((id) => addressOfMember(run, id)),
         home,
         homeUntilMs,
       });
     }
 
-    const open = wait.ids.filter((id) => wait.members.get(id)?.outcome !== "completed");
+    const undecided = waitVerdict(run, wait) === "open";
+    // A registered wait that is undecided is looked at only because a failure may have left it no way out.
+    const open =
+      wait.registered && undecided
+        ? []
+        : wait.ids.filter((id) => wait.members.get(id)?.outcome !== "completed");
     const found = open.map((): Sighting | undefined => undefined);
-    await inPages(open, async (id, index) => {
-      const head = await this.runs.read(byId(namespace, id));
-      found[index] = head && sightingOf(head.run);
-      return head ? runBytes(head.run) : 0;
-    });
+    const [cycle] = await Promise.all([
+      undecided ? findDeadlock(this.context, this.runs, run) : undefined,
+      inPages(open, async (id, index) => {
+        const head = await this.runs.read(memberRef(run, id));
+        found[index] = head && { ...sightingOf(head.run), id };
+        return head ? runBytes(head.run) : 0;
+      }),
+    ]);
     const sightings = found.filter((sighting) => sighting !== undefined);
-    const missingIds = open.filter((_id, index) => !found[index]);
+    const missingIds = stepOf(run).dependencies?.byKey ? [] : open.filter((_id, index) => !found[index]);
     const winners = missingIds.length === 0 ? winnersOf(run, sightings) : undefined;
     const harvest = winners && (await this.harvest(run, winners));
-    await this.runs.submit(refOf(run), { kind: "look", epoch: wait.epoch, sightings, missingIds, harvest });
+    const checked = undecided ? { cycle, checkedFailed: wait.failed } : {};
+    await this.runs.submit(refOf(run), {
+      kind: "look",
+      epoch: wait.epoch,
+      sightings,
+      missingIds,
+      harvest,
+      ...checked,
+    });
   }
 
   /** The dependency's side. It resolves once every waiter has committed the news. */
   async announce(run: Run): Promise<void> {
     const { clock, host, io, replicaId } = this.context;
-    const edges = await io.readEdges.add(run.id);
+    const edges = await io.readEdges.add(addressOf(run.id));
     if (edges.length === 0) return;
     const nowMs = clock.nowMs();
     const isAbroad = ({ home, homeUntilMs }: Edge): boolean => home !== replicaId && homeUntilMs > nowMs;
@@ -75,7 +98,7 @@ export class Waits {
     const { clock, io, replicaId } = this.context;
     if (clock.nowMs() >= this.homeUntilMs) return;
     const wake = async (): Promise<void> => {
-      const edges = await io.readEdges.add(runId);
+      const edges = await io.readEdges.add(addressOf(runId));
       const mine = edges.filter(({ home, homeUntilMs }) => home === replicaId && homeUntilMs > clock.nowMs());
       const head = mine.length > 0 && (await this.runs.read(byId(undefined, runId)));
       if (head) await this.tell(mine, head.run);
@@ -88,7 +111,9 @@ export class Waits {
     return inPages(edges, async ({ waiterId }) => {
       try {
         const waiter = byId(dependency.origin.namespace, waiterId);
-        return runBytes((await this.runs.submit(waiter, { kind: "news", sighting })).head.run);
+        return runBytes(
+          (await this.runs.submit(waiter, { kind: "news", sighting, key: dependency.origin.key })).head.run,
+        );
       } catch (error) {
         if (isNotFound(error)) return 0;
         throw error;
@@ -101,9 +126,10 @@ export class Waits {
     for (let from = 0, size = STATES_PER_PAGE; from < winners.length && !harvest.overflowing;) {
       const ids = winners.slice(from, (from += size));
       let bytes = 0;
-      for (const head of await Promise.all(ids.map((id) => this.runs.read(byId(undefined, id))))) {
+      const heads = await Promise.all(ids.map((id) => this.runs.read(memberRef(waiter, id))));
+      for (const [index, head] of heads.entries()) {
         if (!head) throw new Error("a completed dependency has gone");
-        harvest.add(head.run.id, head.run.state.json);
+        harvest.add(ids[index] ?? "", head.run.state.json);
         bytes += runBytes(head.run);
       }
       size = nextPageSize(size, bytes);

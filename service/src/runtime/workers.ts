@@ -1,7 +1,7 @@
 import type { LeasedTask } from "../engine/commands/lease.js";
 import type { Receipt, Report, Result } from "../engine/commands/report.js";
 import type { CheckedLease } from "../engine/commands/tick.js";
-import { type Run, stepOf } from "../engine/run.js";
+import { type Run, taskOf } from "../engine/run.js";
 import { expiredLeases, liveLease } from "../engine/work.js";
 import type { Cancellation } from "./cancellation.js";
 import { type Context, logFailure } from "./context.js";
@@ -67,7 +67,8 @@ export class Workers {
     try {
       let head = await this.runs.read(ref);
       if (head && head.run.sequence < token.sequence) head = await this.runs.read(ref, "proof");
-      const plan = head && liveLease(head.run.work, token.item, token.sequence) && stepOf(head.run).task;
+      const plan =
+        head && liveLease(head.run.work, token.item, token.sequence) && taskOf(head.run, token.item);
       if (!plan) return true;
       const untilMs = this.context.clock.nowMs() + plan.leaseMs;
       await this.context.io.writeHeartbeat.add({ namespace, token: formatToken(token), untilMs });
@@ -82,12 +83,11 @@ export class Workers {
   async tick(run: Run): Promise<void> {
     const { clock, io } = this.context;
     const readAtMs = clock.nowMs();
-    const leaseMs = stepOf(run).task?.leaseMs ?? 0;
     const checks = expiredLeases(run.work, readAtMs, EXPIRIES_PER_TICK).map(
       async ({ item, sequence }): Promise<CheckedLease> => {
         const beatMs = await io.readHeartbeat.add(formatToken({ runId: run.id, item, sequence }));
         // A worker cannot be blamed for heartbeats that nobody could record.
-        const untilMs = Math.max(beatMs ?? 0, clock.healthySinceMs() + leaseMs);
+        const untilMs = Math.max(beatMs ?? 0, clock.healthySinceMs() + (taskOf(run, item)?.leaseMs ?? 0));
         return { item, sequence, aliveUntilMs: untilMs > readAtMs ? untilMs : undefined };
       },
     );

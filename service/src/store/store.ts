@@ -34,8 +34,8 @@ export interface Header extends CommitKey {
   readonly status: RunStatus;
   /** When some replica must look at the run again. */
   readonly dueMs: number | undefined;
-  /** The namespace, queue and handler of the tasks that wait for a worker. */
-  readonly lane: string | undefined;
+  /** The namespace, queue and handler of each kind of task that waits for a worker. */
+  readonly lanes: readonly string[];
   /** Once true, it stays so. */
   readonly hasSnapshot: boolean;
 }
@@ -93,7 +93,8 @@ export interface Edge {
 export interface WaitRecord extends Edge {
   readonly namespace: string;
   readonly epoch: number;
-  readonly dependencyIds: readonly string[];
+  /** Of the dependencies, which need not exist yet. */
+  readonly addresses: readonly string[];
 }
 
 export interface Heartbeat {
@@ -105,10 +106,11 @@ export interface Heartbeat {
 /** A hint from one replica to the others. Losing one only costs time. */
 export type Notice =
   | ({ readonly kind: "queued"; readonly lane: string } & Rank)
-  | { readonly kind: "contended"; readonly runId: string };
+  | { readonly kind: "contended"; readonly runId: string }
+  | { readonly kind: "settings" };
 
 export interface ChangeListener {
-  commit(commit: CommitKey & { readonly news: boolean }): void;
+  commit(commit: CommitKey & { readonly news: boolean; readonly timeMs?: number }): void;
   notice(notice: Notice): void;
   /** Changes up to now may have been missed. */
   gap(): void;
@@ -118,6 +120,15 @@ export interface Registration {
   readonly namespace: string;
   readonly name: string;
   readonly version: string;
+}
+
+/** Something that an operator sets, such as a shared limit. */
+export interface Setting {
+  readonly kind: string;
+  readonly namespace: string;
+  readonly key: string;
+  /** Anything that JSON can hold. */
+  readonly value: unknown;
 }
 
 /**
@@ -143,13 +154,13 @@ export interface Store {
   /** The same for marked commits. */
   claimMarks(byMs: number, untilMs: number, limit: number): Promise<CommitKey[]>;
   clearMarks(keys: readonly CommitKey[]): Promise<void>;
-  /** Takes a lane's most urgent runs off it, due at `untilMs` at the latest. `next` ranks the best left. */
+  /** Takes a lane's most urgent runs off all their lanes, due at `untilMs` at the latest. `next` ranks the best left. */
   claimQueued(lane: string, untilMs: number, limit: number): Promise<{ runs: QueuedRun[]; next?: Rank }>;
   /** Newest first. */
   listRuns(query: ListQuery): Promise<ListCursor[]>;
 
   addWait(wait: WaitRecord): Promise<void>;
-  readEdges(dependencyIds: readonly string[]): Promise<Edge[][]>;
+  readEdges(addresses: readonly string[]): Promise<Edge[][]>;
   dropWaits(waits: readonly { readonly waiterId: string; readonly belowEpoch: number }[]): Promise<void>;
 
   /** Keeps the later time. */
@@ -165,6 +176,10 @@ export interface Store {
   register(registration: Registration, hash: string, makeDefault: boolean | undefined): Promise<string>;
   /** The hash of each version. An empty version asks for the default. */
   resolve(registrations: readonly Registration[]): Promise<(string | undefined)[]>;
+
+  /** An undefined value deletes the setting. */
+  writeSetting(setting: Setting): Promise<void>;
+  readSettings(): Promise<Setting[]>;
 
   postNotices(writer: string, notices: readonly Notice[]): Promise<void>;
   /** Reports what other writers commit and post, late or not at all, until the store is closed. */

@@ -1,5 +1,6 @@
 import * as pb from "@weir/sdk/proto";
-import { invalid, quote, Refusal } from "../../engine/errors.js";
+import type { SendSignal } from "../../engine/commands/signal.js";
+import { invalid } from "../../engine/errors.js";
 import { type Limits, limitsOf } from "../../engine/limits.js";
 import { owed } from "../../engine/owed.js";
 import type { Head } from "../../runtime/head.js";
@@ -8,6 +9,7 @@ import type { Dispatched, DispatchOrder, Target } from "../../runtime/starter.js
 import type { Call } from "../route.js";
 import {
   namespaceOf,
+  readData,
   readDurationMs,
   readJson,
   readKey,
@@ -38,6 +40,17 @@ function readTarget({ plans }: Services, { target }: pb.DispatchRequest): Target
   }
 }
 
+function readSignal({ signal, idempotencyKey }: pb.DispatchRequest): SendSignal | undefined {
+  if (!signal) return undefined;
+  if (!idempotencyKey) throw invalid("signal", "needs an idempotency_key, which names the run to signal");
+  return {
+    kind: "signal",
+    name: signal.name,
+    data: readData(signal.payload.value, "signal.data"),
+    signalId: signal.signalId,
+  };
+}
+
 function hasLooked({ run }: Head): boolean {
   return !owed(run, 0).look;
 }
@@ -49,8 +62,10 @@ async function start(
   ref: RunRef,
 ): Promise<Dispatched> {
   admission.checkRoomForRuns();
-  const dispatched = await admission.run(admission.dispatches, order.input.length, () =>
-    runtime.starter.dispatch(order, ref),
+  const dispatched = await admission.run(
+    admission.dispatches,
+    order.input.length + (order.signal?.data.length ?? 0),
+    () => runtime.starter.dispatch(order, ref),
   );
   if (!dispatched.created || hasLooked(dispatched.head)) return dispatched;
   // A run that begins with a wait should not be shown as waiting for runs that have long completed.
@@ -79,21 +94,23 @@ export async function dispatch(
     key: request.idempotencyKey ? readKey(request.idempotencyKey) : undefined,
     labels: Object.entries(request.labels),
     limits: readLimits(request.budget),
+    rejectMismatch: request.rejectMismatch,
+    signal: readSignal(request),
+    actor: call.actor,
+    traceparent: call.traceparent,
   };
   const ref = services.runtime.starter.locate(order);
-  const { head, created, mismatch } = await actAndHold(
-    services,
-    call,
-    ref,
-    readDurationMs(request.wait, "wait"),
-    async () => {
-      const dispatched = await start(services, call, order, ref);
-      if (!dispatched.mismatch || !request.rejectMismatch) return dispatched;
-      const held = `the key ${quote(order.key ?? "")} belongs to run ${dispatched.head.run.id}`;
-      throw new Refusal("exists", `${held}, which was dispatched with another workflow name or input`);
-    },
+  const waitMs = readDurationMs(request.wait, "wait");
+  const { head, created, mismatch, duplicateSignal } = await actAndHold(services, call, ref, waitMs, () =>
+    start(services, call, order, ref),
   );
-  return { $typeName: "weir.v1.DispatchResponse", run: runView(head.run), created, mismatch };
+  return {
+    $typeName: "weir.v1.DispatchResponse",
+    run: runView(head.run),
+    created,
+    mismatch,
+    duplicateSignal,
+  };
 }
 
 export async function registerWorkflow(

@@ -1,13 +1,11 @@
 import * as pb from "@weir/sdk/proto";
-import { CEILINGS } from "../../engine/ceilings.js";
-import type { Cancel, Retry, SetBudget } from "../../engine/commands/control.js";
-import { invalid } from "../../engine/errors.js";
+import type { Cancel, Pause, Retry, SetBudget } from "../../engine/commands/control.js";
 import { unknownRun } from "../../runtime/jobs.js";
 import type { Call } from "../route.js";
-import { namespaceOf, readDurationMs, readJson, readRef, validate } from "../validate.js";
+import { namespaceOf, readData, readDurationMs, readRef, validate } from "../validate.js";
 import { runView } from "../views/run-view.js";
 import { readLimits } from "./dispatch.js";
-import { actAndHold, type Services } from "./services.js";
+import { actAndHold, type Services, statusView } from "./services.js";
 
 export async function signal(
   services: Services,
@@ -17,15 +15,15 @@ export async function signal(
   validate(pb.SignalRequestSchema, request);
   const { runtime, admission } = services;
   const ref = readRef(namespaceOf(call), request.run);
-  const data = readJson(request.payload.value, "data");
-  const bytes = Buffer.byteLength(data);
-  if (bytes > CEILINGS.stateBytes) {
-    throw invalid(
-      "data_json",
-      `has ${String(bytes)} bytes, but no state holds more than ${String(CEILINGS.stateBytes)}`,
-    );
-  }
-  const command = { kind: "signal", name: request.name, data, signalId: request.signalId } as const;
+  const data = readData(request.payload.value);
+  const bytes = data.length;
+  const command = {
+    kind: "signal",
+    name: request.name,
+    data,
+    signalId: request.signalId,
+    actor: call.actor,
+  } as const;
   const { head, answer } = await actAndHold(services, call, ref, readDurationMs(request.wait, "wait"), () =>
     admission.run(admission.commands, bytes, () => runtime.runs.submit(ref, command, { bytes })),
   );
@@ -45,19 +43,20 @@ export async function getRun(
     if (!found) throw unknownRun(ref);
     return { head: found };
   });
-  return { $typeName: "weir.v1.GetRunResponse", run: runView(head.run) };
+  return { $typeName: "weir.v1.GetRunResponse", run: await statusView(services, head.run) };
 }
 
 async function steer(
   { runtime, admission }: Services,
   { run }: Pick<pb.RetryRunRequest, "run">,
   call: Call,
-  command: Cancel | Retry | SetBudget,
+  command: Cancel | Retry | Pause | SetBudget,
 ): Promise<pb.Run> {
   const ref = readRef(namespaceOf(call), run);
-  return runView(
-    (await admission.run(admission.commands, 0, () => runtime.runs.submit(ref, command))).head.run,
+  const { head } = await admission.run(admission.commands, 0, () =>
+    runtime.runs.submit(ref, { ...command, actor: call.actor }),
   );
+  return runView(head.run);
 }
 
 export async function cancelRun(
@@ -66,7 +65,11 @@ export async function cancelRun(
   call: Call,
 ): Promise<pb.CancelRunResponse> {
   validate(pb.CancelRunRequestSchema, request);
-  const run = await steer(services, request, call, { kind: "cancel", reason: request.reason });
+  const run = await steer(services, request, call, {
+    kind: "cancel",
+    reason: request.reason,
+    cascade: request.cascade,
+  });
   return { $typeName: "weir.v1.CancelRunResponse", run };
 }
 
@@ -78,7 +81,7 @@ export async function retryRun(
   validate(pb.RetryRunRequestSchema, request);
   return {
     $typeName: "weir.v1.RetryRunResponse",
-    run: await steer(services, request, call, { kind: "retry" }),
+    run: await steer(services, request, call, { kind: "retry", retryId: request.retryId }),
   };
 }
 
@@ -90,4 +93,48 @@ export async function setBudget(
   validate(pb.SetBudgetRequestSchema, request);
   const run = await steer(services, request, call, { kind: "setBudget", limits: readLimits(request.budget) });
   return { $typeName: "weir.v1.SetBudgetResponse", run };
+}
+
+export async function pauseRun(
+  services: Services,
+  request: pb.PauseRunRequest,
+  call: Call,
+): Promise<pb.PauseRunResponse> {
+  validate(pb.PauseRunRequestSchema, request);
+  return {
+    $typeName: "weir.v1.PauseRunResponse",
+    run: await steer(services, request, call, { kind: "pause", paused: true }),
+  };
+}
+
+export async function resumeRun(
+  services: Services,
+  request: pb.ResumeRunRequest,
+  call: Call,
+): Promise<pb.ResumeRunResponse> {
+  validate(pb.ResumeRunRequestSchema, request);
+  return {
+    $typeName: "weir.v1.ResumeRunResponse",
+    run: await steer(services, request, call, { kind: "pause", paused: false }),
+  };
+}
+
+export async function answerGate(
+  { runtime, admission }: Services,
+  request: pb.AnswerGateRequest,
+  call: Call,
+): Promise<pb.AnswerGateResponse> {
+  validate(pb.AnswerGateRequestSchema, request);
+  const ref = readRef(namespaceOf(call), request.run);
+  const { answer, step, answerId } = request;
+  const data = readData(request.payload.value);
+  const command = { kind: "answerGate", answer, step, data, answerId, actor: call.actor } as const;
+  const done = await admission.run(admission.commands, data.length, () =>
+    runtime.runs.submit(ref, command, { bytes: data.length }),
+  );
+  return {
+    $typeName: "weir.v1.AnswerGateResponse",
+    run: runView(done.head.run),
+    duplicate: done.answer === "duplicate",
+  };
 }

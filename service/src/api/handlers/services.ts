@@ -1,3 +1,5 @@
+import type { Run as RunMessage } from "@weir/sdk/proto";
+import type { Run } from "../../engine/run.js";
 import type { Head } from "../../runtime/head.js";
 import { hasEnded } from "../../runtime/followers.js";
 import type { RunRef } from "../../runtime/jobs.js";
@@ -5,6 +7,7 @@ import type { Runtime } from "../../runtime/runtime.js";
 import type { Admission } from "../admission.js";
 import type { Plans } from "../plans.js";
 import type { Call } from "../route.js";
+import { runView } from "../views/run-view.js";
 
 /** What handlers work with. */
 export interface Services {
@@ -31,4 +34,9 @@ export async function actAndHold<T extends { head: Head }>(
     follower.close();
     leave();
   }
+}
+
+/** A run's status with the usage of its tree, which takes a read of its own. */
+export async function statusView({ runtime }: Services, run: Run, whole = true): Promise<RunMessage> {
+  return runView(run, whole, await runtime.ledgers.treeUsage(run));
 }

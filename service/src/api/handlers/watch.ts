@@ -2,16 +2,16 @@ import * as pb from "@weir/sdk/proto";
 import type { Call } from "../route.js";
 import { namespaceOf, readRef, validate } from "../validate.js";
 import { eventView } from "../views/event-view.js";
-import { runView } from "../views/run-view.js";
 import { MESSAGE_BYTES, takeMessage, weigh } from "./messages.js";
-import type { Services } from "./services.js";
+import { type Services, statusView } from "./services.js";
 
 export async function* watchRun(
-  { runtime, admission }: Services,
+  services: Services,
   request: pb.WatchRunRequest,
   call: Call,
 ): AsyncGenerator<pb.WatchRunResponse> {
   validate(pb.WatchRunRequestSchema, request);
+  const { runtime, admission } = services;
   const ref = readRef(namespaceOf(call), request.run);
   const $typeName = "weir.v1.WatchRunResponse";
   const leave = admission.followers.enter();
@@ -19,7 +19,7 @@ export async function* watchRun(
   try {
     for await (const update of runtime.history.watch(ref, Number(request.afterSequence), follower)) {
       const unsent = update.entries.map(eventView);
-      const run = update.run && runView(update.run, update.run.end !== undefined);
+      const run = update.run && (await statusView(services, update.run, update.run.end !== undefined));
       let events = takeMessage(unsent, weigh);
       while (unsent.length > 0 || (run && events.length > 0 && weigh(events) + weigh(run) > MESSAGE_BYTES)) {
         yield { $typeName, events };

@@ -3,7 +3,7 @@ import { type RunEvent, RunEventSchema } from "@weir/sdk/proto";
 import type { Outcome, Sighting } from "../../engine/run.js";
 import type { Entry } from "../../runtime/history.js";
 import { budgetView, failureView } from "./run-view.js";
-import { timestampOf } from "./time.js";
+import { timestampIfSet, timestampOf } from "./time.js";
 
 function idsThat(sightings: readonly Sighting[], outcome: Outcome): string[] {
   return sightings.filter((sighting) => sighting.outcome === outcome).map(({ id }) => id);
@@ -15,6 +15,10 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
       return { case: event.type, value: { inputJson: event.input, budget: budgetView(event.limits) } };
     case "runCompleted":
     case "runRetried":
+    case "runPaused":
+    case "runResumed":
+    case "stepSkipped":
+    case "stepTimedOut":
       return { case: event.type, value: {} };
     case "runFailed":
       return { case: event.type, value: { failure: failureView(event.failure, step) } };
@@ -23,6 +27,7 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
     case "budgetChanged":
       return { case: event.type, value: { budget: budgetView(event.limits) } };
     case "stepStarted":
+    case "undoStarted":
       return { case: event.type, value: { stepIndex: event.index } };
     case "stepCompleted":
       return {
@@ -39,7 +44,7 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
     }
     case "taskFailed": {
       const { item: itemIndex, attempt, message, stack, cost, retryAtMs } = event;
-      const retryTime = retryAtMs === undefined ? undefined : timestampOf(retryAtMs);
+      const retryTime = timestampIfSet(retryAtMs);
       return {
         case: event.type,
         value: { itemIndex, attempt, message, stack, costUnits: BigInt(cost), retryTime },
@@ -53,7 +58,10 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
       };
     }
     case "workflowsStarted":
-      return { case: event.type, value: { count: event.ids.length, groupKey: event.group } };
+      return {
+        case: event.type,
+        value: { count: event.ids.length - (event.joined ?? 0), groupKey: event.group },
+      };
     case "dependenciesChanged": {
       const completedIds = idsThat(event.sightings, "completed");
       const failedIds = idsThat(event.sightings, "failed");
@@ -62,6 +70,19 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
         value: { completedIds, failedIds, retriedIds: idsThat(event.sightings, "active") },
       };
     }
+    case "gateAnswered":
+      return { case: event.type, value: { answer: event.answer, dataJson: event.data, answerId: event.id } };
+    case "compensationStarted": {
+      const { ending } = event;
+      return {
+        case: event.type,
+        value: ending.failure
+          ? { failure: failureView(ending.failure, step) }
+          : { cancelReason: ending.reason },
+      };
+    }
+    case "undoEnded":
+      return { case: event.type, value: { succeeded: event.succeeded } };
     case "signalReceived":
       return { case: event.type, value: { name: event.name, dataJson: event.data, signalId: event.id } };
   }
@@ -73,6 +94,7 @@ export function eventView(entry: Entry): RunEvent {
     sequence: BigInt(sequence),
     time: timestampOf(timeMs),
     step,
+    actor: entry.event.actor,
     kind: kindOf(entry),
   });
 }

@@ -2,33 +2,46 @@ import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import type { Breach } from "../../engine/errors.js";
 import type { Limits } from "../../engine/limits.js";
+import { heldBackBy } from "../../engine/permits/claims.js";
+import { describeLedger } from "../../engine/permits/permits.js";
 import { type Failure, rootIdOf, type Run, statusOf, stepOf } from "../../engine/run.js";
 import { firstOf } from "../../engine/tree.js";
-import { timestampOf } from "./time.js";
+import type { TreeUsage } from "../../runtime/ledgers.js";
+import { timestampIfSet, timestampOf } from "./time.js";
 
 export function breachView({ limitName, limit, needed }: Breach): pb.BudgetExceeded {
   return { $typeName: "weir.v1.BudgetExceeded", limitName, limit: BigInt(limit), needed: BigInt(needed) };
 }
 
 export function budgetView(limits: Limits): pb.Budget {
-  const maxCostUnits = limits.maxCostUnits === undefined ? undefined : BigInt(limits.maxCostUnits);
-  return { $typeName: "weir.v1.Budget", ...limits, maxCostUnits };
+  const [maxCostUnits, maxTreeCostUnits] = [limits.maxCostUnits, limits.maxTreeCostUnits].map((limit) =>
+    limit === undefined ? undefined : BigInt(limit),
+  );
+  return { $typeName: "weir.v1.Budget", ...limits, maxCostUnits, maxTreeCostUnits };
 }
 
 export function failureView(
-  { reason, message, breach, dependencyIds = [] }: Failure,
+  { reason, message, breach, dependencyIds = [], cycle = [] }: Failure,
   step: string,
 ): pb.Failure {
   const budget = breach && breachView(breach);
-  return { $typeName: "weir.v1.Failure", reason, message, step, budget, dependencyIds: [...dependencyIds] };
+  return {
+    $typeName: "weir.v1.Failure",
+    reason,
+    message,
+    step,
+    budget,
+    dependencyIds: [...dependencyIds],
+    cycle: [...cycle],
+  };
 }
 
 function waitView(run: Run, whole: boolean): pb.Wait | undefined {
-  const view = run.end ? undefined : stepOf(run).view?.(run);
+  const view = (run.end ?? run.undo.ending) ? undefined : stepOf(run).view?.(run);
   if (!view) return undefined;
-  const { type, mode, quorum, groupKey, wakeAtMs, members } = view;
-  const wakeTime = wakeAtMs === undefined ? undefined : timestampOf(wakeAtMs);
-  const wait = create(pb.WaitSchema, { type, mode, quorum, groupKey, wakeTime });
+  const { wakeAtMs, members, ...fields } = view;
+  const times = { wakeTime: timestampIfSet(wakeAtMs), timeoutTime: timestampIfSet(run.entered?.timeoutAtMs) };
+  const wait = create(pb.WaitSchema, { ...fields, ...times });
   if (!members) return wait;
   wait.totalCount = members.all.length;
   wait.matchedCount = members.matched;
@@ -42,26 +55,48 @@ function waitView(run: Run, whole: boolean): pb.Wait | undefined {
 
 function tasksView(run: Run): pb.TaskProgress | undefined {
   const { work } = run;
-  const plan = stepOf(run).task;
+  const { task, tasks } = stepOf(run);
+  const plan = tasks?.find((_plan, item) => !work?.results.has(item)) ?? task;
   if (!work || !plan || run.end) return undefined;
+  const ledger = heldBackBy(run, plan);
+  // The tasks of a parallel step all begin among the retries.
+  const untried = tasks ? work.retries.valuesArray().filter(({ atMs }) => atMs === 0).length : 0;
   const retryAtMs = firstOf(work.retries)?.atMs;
   return {
     $typeName: "weir.v1.TaskProgress",
     handler: plan.handler,
     queue: plan.queue,
     totalCount: work.total,
-    queuedCount: work.total - work.fresh,
+    queuedCount: work.total - work.fresh + untried,
     leasedCount: work.leases.size,
-    retryingCount: work.retries.size,
+    retryingCount: work.retries.size - untried,
     succeededCount: work.succeeded,
     failedCount: work.failures.size,
     retryTime: retryAtMs ? timestampOf(retryAtMs) : undefined,
     lastError: work.lastError,
+    heldBackBy: ledger ? describeLedger(ledger) : "",
   };
 }
 
+function compensationView({ undo, plan }: Run): pb.Compensation | undefined {
+  if (undo.stoppedAt === undefined) return undefined;
+  return create(pb.CompensationSchema, {
+    undoneCount: undo.undone,
+    remainingCount: undo.stack.size + (undo.current ? 1 : 0),
+    failedSteps: undo.failedSteps.map((index) => plan.steps[index]?.name ?? ""),
+  });
+}
+
+function treeView({ costUnits, reservedCostUnits, runs }: TreeUsage): pb.TreeUsage {
+  return create(pb.TreeUsageSchema, {
+    costUnits: BigInt(costUnits),
+    reservedCostUnits: BigInt(reservedCostUnits),
+    runs,
+  });
+}
+
 /** Unless `whole`, without the state and the lists of a wait. */
-export function runView(run: Run, whole = true): pb.Run {
+export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
   const { plan, origin, end } = run;
   const step = stepOf(run).name;
   return {
@@ -86,6 +121,7 @@ export function runView(run: Run, whole = true): pb.Run {
         startedWorkflows: run.startedRuns,
         stateBytes: run.state.bytes,
         reservedCostUnits: BigInt(run.work?.reservedCost ?? 0),
+        tree: tree && treeView(tree),
       },
     },
     wait: waitView(run, whole),
@@ -99,5 +135,7 @@ export function runView(run: Run, whole = true): pb.Run {
     tasks: tasksView(run),
     cancelReason: end?.cancelReason ?? "",
     rootRunId: rootIdOf(run),
+    deadlineTime: timestampIfSet(run.deadlineMs),
+    compensation: compensationView(run),
   };
 }

@@ -16,6 +16,7 @@ export function taskView(task: LeasedTask): pb.LeasedTask {
     itemIndex: task.item,
     attempt: task.attempt,
     taskId: `${runId}-${String(task.visit)}-${String(task.item)}`,
+    traceparent: task.traceparent ?? "",
     lease: durationOf(plan.leaseMs),
     timeout: plan.timeoutMs === undefined ? undefined : durationOf(plan.timeoutMs),
   };

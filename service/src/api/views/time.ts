@@ -17,3 +17,7 @@ export function durationOf(ms: number): Duration {
     nanos: (ms % 1000) * 1e6,
   };
 }
+
+export function timestampIfSet(ms: number | undefined): Timestamp | undefined {
+  return ms === undefined ? undefined : timestampOf(ms);
+}

@@ -56,7 +56,7 @@ export class Changes {
           "fullDocument.writer": { $ne: writer },
         },
       },
-      { $project: { "fullDocument._id": 1, "fullDocument.news": 1, "fullDocument.notices": 1 } },
+      { $project: { "fullDocument._id": 1, "fullDocument.news": 1, "fullDocument.notices": 1, wallTime: 1 } },
     ];
     const options = {
       startAtOperationTime: this.database.operationTime,
@@ -67,7 +67,12 @@ export class Changes {
     listener.gap();
     for await (const change of stream) {
       const { _id, news, notices } = (change as Change).fullDocument;
-      if (!notices) listener.commit({ ...commitKeyOf(_id), news: news === true });
+      if (!notices)
+        listener.commit({
+          ...commitKeyOf(_id),
+          news: news === true,
+          timeMs: (change as Change).wallTime?.getTime(),
+        });
       for (const notice of notices ?? []) listener.notice(notice);
     }
   }

@@ -1,7 +1,7 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Binary, type Document } from "mongodb";
 import { addressOf, RUN_ID_LENGTH } from "../../engine/ids.js";
-import type { CommitKey, CommitRecord, RunRecord, StoredRun } from "../store.js";
+import type { CommitKey, CommitRecord, Header, RunRecord, StoredRun } from "../store.js";
 
 /** Longer text is compressed, which keeps the largest commit within MongoDB's 16 MiB. */
 const PLAIN_TEXT_BYTES = 8 * 1024 * 1024;
@@ -85,6 +85,10 @@ export function fromCommitDocument(document: CommitDocument): CommitRecord {
   return commitOf(commitKeyOf(document._id), document);
 }
 
+export function laneField({ lanes }: Header): readonly string[] | undefined {
+  return lanes.length > 0 ? lanes : undefined;
+}
+
 export function toRunDocument({ header, first, labels, ...run }: RunRecord): Document {
   return {
     _id: addressOf(header.runId),
@@ -98,7 +102,7 @@ export function toRunDocument({ header, first, labels, ...run }: RunRecord): Doc
     parent: run.parentId,
     root: run.rootId,
     ...commitFields(first),
-    lane: header.lane,
+    lane: laneField(header),
     due: header.dueMs,
   };
 }

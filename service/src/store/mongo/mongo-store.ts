@@ -65,13 +65,17 @@ export class MongoStore implements s.Store {
   }
 
   async writeHeaders(headers: readonly s.Header[]): Promise<void> {
-    const updates = headers.map(({ runId, position, status, dueMs, lane, hasSnapshot }) => ({
-      q: { _id: addressOf(runId), id: runId, position: { $lte: position } },
-      u: {
-        $set: { position, status, due: dueMs, lane, snapshot: hasSnapshot || undefined },
-        $unset: { claim: 1, due: dueMs === undefined || undefined, lane: lane === undefined || undefined },
-      },
-    }));
+    const updates = headers.map((header) => {
+      const { runId, position, status, dueMs, hasSnapshot } = header;
+      const lane = documents.laneField(header);
+      return {
+        q: { _id: addressOf(runId), id: runId, position: { $lte: position } },
+        u: {
+          $set: { position, status, due: dueMs, lane, snapshot: hasSnapshot || undefined },
+          $unset: { claim: 1, due: dueMs === undefined || undefined, lane: lane === undefined || undefined },
+        },
+      };
+    });
     await this.database.update("runs", updates);
   }
 
@@ -163,30 +167,23 @@ export class MongoStore implements s.Store {
     return found.map(({ id, created }) => ({ runId: id, createdUs: created }));
   }
 
-  async addWait({
-    namespace,
-    waiterId,
-    epoch,
-    dependencyIds,
-    home,
-    homeUntilMs,
-  }: s.WaitRecord): Promise<void> {
+  async addWait({ namespace, waiterId, epoch, addresses, home, homeUntilMs }: s.WaitRecord): Promise<void> {
     const pieces: Document[] = [];
-    for (let from = 0; from < dependencyIds.length; from += DEPENDENCIES_PER_DOCUMENT) {
-      const dependencies = dependencyIds.slice(from, from + DEPENDENCIES_PER_DOCUMENT);
+    for (let from = 0; from < addresses.length; from += DEPENDENCIES_PER_DOCUMENT) {
+      const dependencies = addresses.slice(from, from + DEPENDENCIES_PER_DOCUMENT);
       const _id = documents.numberedId(documents.numberedId(waiterId, epoch), from);
       pieces.push({ _id, ns: namespace, waiter: waiterId, dependencies, home, homeUntil: homeUntilMs });
     }
     await this.database.insertMissing("waits", pieces);
   }
 
-  async readEdges(dependencyIds: readonly string[]): Promise<s.Edge[][]> {
-    const found = await this.database.find<WaitDocument>("waits", { dependencies: { $in: dependencyIds } });
-    const edges = new Map(dependencyIds.map((id): [string, s.Edge[]] => [id, []]));
+  async readEdges(addresses: readonly string[]): Promise<s.Edge[][]> {
+    const found = await this.database.find<WaitDocument>("waits", { dependencies: { $in: addresses } });
+    const edges = new Map(addresses.map((id): [string, s.Edge[]] => [id, []]));
     for (const { waiter, dependencies, home, homeUntil } of found) {
       for (const id of dependencies) edges.get(id)?.push({ waiterId: waiter, home, homeUntilMs: homeUntil });
     }
-    return dependencyIds.map((id) => edges.get(id) ?? []);
+    return addresses.map((id) => edges.get(id) ?? []);
   }
 
   dropWaits(waits: readonly { waiterId: string; belowEpoch: number }[]): Promise<void> {
@@ -251,6 +248,29 @@ export class MongoStore implements s.Store {
     return (await this.database.findByIds<WorkflowDocument>("workflows", ids)).map(
       (document) => document?.hash,
     );
+  }
+
+  async writeSetting({ kind, namespace, key, value }: s.Setting): Promise<void> {
+    const q = { _id: JSON.stringify([kind, namespace, key]) };
+    if (value === undefined) await this.database.delete("settings", [q]);
+    else
+      await this.database.update("settings", [
+        { q, u: { kind, ns: namespace, key, json: JSON.stringify(value) }, upsert: true },
+      ]);
+  }
+
+  async readSettings(): Promise<s.Setting[]> {
+    const found = await this.database.find<{ kind: string; ns: string; key: string; json: string }>(
+      "settings",
+      {},
+      { hint: "_id_" },
+    );
+    return found.map(({ kind, ns, key, json }) => ({
+      kind,
+      namespace: ns,
+      key,
+      value: JSON.parse(json) as unknown,
+    }));
   }
 
   postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {

@@ -31,6 +31,7 @@ export const COLLECTIONS = {
   notices: { sharded: false, indexes: [{ name: "at", key: { at: 1 }, expireAfterSeconds: 60 }] },
   definitions: { sharded: false, indexes: [] },
   workflows: { sharded: false, indexes: [] },
+  settings: { sharded: false, indexes: [] },
   meta: { sharded: false, indexes: [] },
 } as const satisfies Record<string, CollectionSchema>;
 

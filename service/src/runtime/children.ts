@@ -1,0 +1,94 @@
+import { addressOf, sha256 } from "../engine/ids.js";
+import { canonical } from "../engine/json/compare.js";
+import { accountsOf, countsTreeCost } from "../engine/permits/tree-budget.js";
+import { type Lineage, rootIdOf, type Run, type Start, stepOf } from "../engine/run.js";
+import { generationOf, pinOf, type StartPlan } from "../engine/steps/children.js";
+import type { Context } from "./context.js";
+import type { Definitions } from "./definitions.js";
+import { runBytes } from "./head.js";
+import { byKey, isNotFound, refOf } from "./jobs.js";
+import { inPages } from "./pages.js";
+import type { Runs } from "./runs.js";
+
+/** What tells two dispatches under one key apart. */
+export function inputHashOf(input: string): string {
+  return sha256(canonical(input));
+}
+
+function lineageUnder(parent: Run): Lineage {
+  const generation = generationOf(parent) + 1;
+  const countsCost = countsTreeCost(parent) || undefined;
+  return { id: parent.id, rootId: rootIdOf(parent), generation, accounts: accountsOf(parent), countsCost };
+}
+
+/** Creates and cancels the runs that a run starts. */
+export class Children {
+  constructor(
+    private readonly context: Context,
+    private readonly runs: Runs,
+    private readonly definitions: Definitions,
+  ) {}
+
+  async start(parent: Run): Promise<void> {
+    const plan = stepOf(parent).start;
+    if (plan) await (parent.start ? this.create(parent, parent.start, plan) : this.findKeys(parent, plan));
+  }
+
+  /** Carries out the parent's first order. Each child passes a cascade on by an order of its own. */
+  async cancel(parent: Run): Promise<void> {
+    const [order] = parent.cancels;
+    if (!order) return;
+    const { serial, reason, cascade, ids = parent.children.valuesArray().flat() } = order;
+    const command = { kind: "cancel", reason, cascade, parentId: parent.id } as const;
+    await inPages(ids, async (id) => {
+      try {
+        const ref = { namespace: parent.origin.namespace, address: addressOf(id) };
+        return runBytes((await this.runs.submit(ref, command)).head.run);
+      } catch (error) {
+        if (isNotFound(error)) return 0;
+        throw error;
+      }
+    });
+    await this.runs.submit(refOf(parent), { kind: "cancelsSent", serial });
+  }
+
+  private async findKeys(parent: Run, plan: StartPlan): Promise<void> {
+    const found: [string, string][] = [];
+    await inPages([...new Set(plan.keys?.(parent))], async (key) => {
+      const head = await this.runs.read(byKey(parent.origin.namespace, key));
+      if (head) found.push([key, head.run.id]);
+      return head ? runBytes(head.run) : 0;
+    });
+    await this.runs.submit(refOf(parent), { kind: "keysFound", visit: parent.visit, found });
+  }
+
+  /** Creates whichever of the runs do not exist yet. */
+  private async create(parent: Run, { ids, sequence }: Start, start: StartPlan): Promise<void> {
+    const { namespace, labels, traceparent } = parent.origin;
+    const { target } = start;
+    const plan = target.ref
+      ? await this.definitions.byHash(namespace, pinOf(parent, target.ref)?.hash ?? "")
+      : target.plan;
+    if (!plan) throw new Error("the definition of the runs to start is missing");
+    await this.definitions.save(namespace, plan);
+    const pins = await this.definitions.pin(namespace, plan);
+    const shared = { namespace, labels, pins, traceparent, parent: lineageUnder(parent) };
+    const inputOf = start.inputs(parent);
+    const keys = start.keys?.(parent);
+
+    const replaced = new Map<string, string>();
+    await inPages(ids, async (id, index) => {
+      const [input, key] = [inputOf(index), keys?.[index]];
+      const origin = {
+        ...shared,
+        createdUs: this.context.clock.uniqueUs(),
+        key,
+        inputHash: key && inputHashOf(input),
+      };
+      const { run } = (await this.runs.create({ id, plan, origin, input })).head;
+      if (run.id !== id) replaced.set(id, run.id);
+      return runBytes(run);
+    });
+    await this.runs.submit(refOf(parent), { kind: "childrenCreated", sequence, replaced: [...replaced] });
+  }
+}

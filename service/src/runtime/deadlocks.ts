@@ -1,0 +1,33 @@
+import { deadlockOf, type Waiter, waiterOf, waitsWithoutBound } from "../engine/deadlock.js";
+import { addressOf } from "../engine/ids.js";
+import type { Run } from "../engine/run.js";
+import type { Context } from "./context.js";
+import { runBytes } from "./head.js";
+import { byId } from "./jobs.js";
+import { inPages } from "./pages.js";
+import type { Runs } from "./runs.js";
+
+/**
+ * The cycle that the run is deadlocked in, if any. Call it after the run's edges are stored: of two runs that
+ * close a cycle at once, the one whose edges landed later sees both. It searches backwards, since most runs
+ * have few waiters or none, and loads no run unless the edges lead back to the start.
+ */
+export async function findDeadlock({ io }: Context, runs: Runs, run: Run): Promise<string[] | undefined> {
+  if (!waitsWithoutBound(run)) return undefined;
+  const upstream = new Set<string>();
+  for (let frontier = [run.id]; frontier.length > 0;) {
+    const edges = await Promise.all(frontier.map((id) => io.readEdges.add(addressOf(id))));
+    frontier = [...new Set(edges.flat().map(({ waiterId }) => waiterId))].filter((id) => !upstream.has(id));
+    for (const id of frontier) upstream.add(id);
+  }
+  if (!upstream.has(run.id)) return undefined;
+
+  const waiters: Waiter[] = [];
+  await inPages([...upstream], async (id) => {
+    const other = id === run.id ? run : (await runs.read(byId(run.origin.namespace, id)))?.run;
+    const waiter = other && waiterOf(other);
+    if (waiter) waiters.push(waiter);
+    return other ? runBytes(other) : 0;
+  });
+  return deadlockOf(run.id, waiters);
+}
