@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { checkInteger, checkKeys, ifSet } from "./checks.js";
+import { checkInteger, checkKeys } from "./checks.js";
 import type { BudgetBreach } from "./errors.js";
 import * as pb from "./proto.js";
 
@@ -15,26 +15,38 @@ export interface Budget {
   maxCostUnits?: number;
   /** Runs that this run starts, over all its steps. */
   maxStartedWorkflows?: number;
+  /** The summed cost of this run and all its descendants. */
+  maxTreeCostUnits?: number;
+  /** This run and all its descendants. Unset, a tree has 100,000 runs at most. */
+  maxTreeRuns?: number;
 }
 
-const COUNT_LIMITS = ["maxTransitions", "maxForEachItems", "maxStateBytes", "maxStartedWorkflows"] as const;
+const COUNT_LIMITS = [
+  "maxTransitions",
+  "maxForEachItems",
+  "maxStateBytes",
+  "maxStartedWorkflows",
+  "maxTreeRuns",
+] as const;
+const COST_LIMITS = ["maxCostUnits", "maxTreeCostUnits"] as const;
 
 export function encodeBudget(budget: Budget): pb.Budget {
-  checkKeys("a budget", budget, [...COUNT_LIMITS, "maxCostUnits"]);
+  checkKeys("a budget", budget, [...COUNT_LIMITS, ...COST_LIMITS]);
   const message = create(pb.BudgetSchema);
   for (const name of COUNT_LIMITS) {
     const limit = budget[name];
     if (limit !== undefined) message[name] = checkInteger(name, limit, 0, 2 ** 31 - 1);
   }
-  message.maxCostUnits = ifSet(budget.maxCostUnits, (limit) =>
-    BigInt(checkInteger("maxCostUnits", limit, 0, Number.MAX_SAFE_INTEGER)),
-  );
+  for (const name of COST_LIMITS) {
+    const limit = budget[name];
+    if (limit !== undefined) message[name] = BigInt(checkInteger(name, limit, 0, Number.MAX_SAFE_INTEGER));
+  }
   return message;
 }
 
 export function decodeBudget(message: pb.Budget | undefined): Budget {
   const budget: Budget = {};
-  for (const name of [...COUNT_LIMITS, "maxCostUnits"] as const) {
+  for (const name of [...COUNT_LIMITS, ...COST_LIMITS]) {
     if (message?.[name] !== undefined) budget[name] = Number(message[name]);
   }
   return budget;

@@ -11,9 +11,11 @@ export interface Task<Item = unknown> {
   readonly step: string;
   /** Starts at 1. */
   readonly attempt: number;
-  /** The item of a for-each. Undefined in a plain step. */
+  /** The item of a for-each; in a compensation, what its step merged. Undefined in a plain step. */
   readonly item: Item;
   readonly itemIndex: number;
+  /** The W3C trace context that the run was dispatched with, if any. */
+  readonly traceparent: string | undefined;
   /** Aborts when the lease is lost, the attempt times out, or the worker stops waiting for it. */
   readonly signal: AbortSignal;
   /** Adds to what this attempt really cost. The sum is charged in place of the declared cost. */

@@ -5,27 +5,57 @@ export type {
   ModeOptions,
   RetryPolicy,
   StepOptions,
+  TimeoutOptions,
   WaitOptions,
   WorkflowRef,
 } from "./builder/draft.js";
+export type { BranchCase, BranchOptions, RepeatOptions } from "./builder/steps/flow.js";
 export type { ForEachOptions, ForEachResult } from "./builder/steps/for-each.js";
+export type { DecisionOptions, GateOptions, Verdict } from "./builder/steps/gate.js";
+export type { NestedOptions } from "./builder/steps/run-workflow.js";
 export type { StartOptions } from "./builder/steps/start-workflows.js";
-export type { TaskOptions } from "./builder/steps/task.js";
+export type { TaskOptions, TaskSettings, TaskUse } from "./builder/steps/task.js";
 export type { SignalWaitOptions } from "./builder/steps/wait-for-signals.js";
-export type { RunSource, RunsSource } from "./builder/steps/wait-for-workflows.js";
-export { type Workflow, workflow } from "./builder/workflow.js";
-export type { DispatchOptions } from "./client/dispatcher.js";
-export { RunCancelledError, RunFailedError } from "./client/result.js";
 export type {
+  RunSource,
+  RunsSource,
+  RunsWaitOptions,
+  RunWaitOptions,
+} from "./builder/steps/wait-for-workflows.js";
+export { type Workflow, workflow } from "./builder/workflow.js";
+export type { DispatchOptions, FirstSignal } from "./client/dispatcher.js";
+export { RunCancelledError, RunFailedError } from "./client/result.js";
+export type { RpcOptions } from "./client/rpc.js";
+export type {
+  AnswerOptions,
   CallOptions,
+  CancelOptions,
+  Delivery,
   DispatchedRun,
+  HistoryOptions,
+  RetryOptions,
   RunHandle,
   RunUpdate,
   SignalOptions,
   WatchOptions,
 } from "./client/run-handle.js";
-export type { BudgetUsage, Failure, RunInfo, RunStatus, TaskProgress, Wait } from "./client/run-info.js";
-export { type ListOptions, type RegisterOptions, Weir } from "./client/weir.js";
+export type {
+  BudgetUsage,
+  Compensation,
+  Failure,
+  RunInfo,
+  RunStatus,
+  TaskProgress,
+  TreeUsage,
+  Wait,
+} from "./client/run-info.js";
+export {
+  type ListOptions,
+  type RegisterOptions,
+  type RunsUpdate,
+  type WatchRunsOptions,
+  Weir,
+} from "./client/weir.js";
 export { type BudgetBreach, BudgetExceededError, type ErrorCode, WeirError } from "./errors.js";
 export { type Handler, handler, PermanentError, ReleaseTask, type Task } from "./handler.js";
 export { parseJson, stringifyJson } from "./json.js";

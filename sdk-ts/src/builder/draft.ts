@@ -24,10 +24,14 @@ export interface Definition<Input = never, State = unknown> {
 /** A registered workflow. Without a version, its default one. */
 export type WorkflowRef = string | { name: string; version?: string };
 
+type StepInit = MessageInitShape<typeof pb.StepSchema>;
+
 /** What each kind of step gives the builder. */
 export interface StepDraft {
-  kind: MessageInitShape<typeof pb.StepSchema>["kind"];
-  name: string | undefined;
+  kind: StepInit["kind"];
+  /** The fields that a step of any kind may have, but its name. */
+  fields?: Pick<StepInit, "when" | "timeout" | "onTimeout" | "compensation">;
+  name?: string;
   /** Becomes the name if no other step wants it. */
   defaultName?: string;
   /** The state's type was derived from the name, so the step cannot go without one. */
@@ -38,9 +42,18 @@ export interface StepDraft {
 export interface StepOptions {
   /** Unique within the workflow. */
   name?: string;
+  /** A CEL condition over `state`. If it is false, the step is skipped. */
+  when?: string;
 }
 
-export interface WaitOptions<Key extends string> extends StepOptions {
+export interface TimeoutOptions extends StepOptions {
+  /** How long the step may wait. */
+  timeoutMs?: number;
+  /** The step to go to on timeout; "_end" completes the run. Without it, the run fails. */
+  onTimeout?: string;
+}
+
+export interface WaitOptions<Key extends string> extends TimeoutOptions {
   /** Where the result goes. Without it, the result is merged into the state. */
   resultKey?: Key;
 }
@@ -64,6 +77,19 @@ const MODES = new Map([
   ["any", pb.WaitMode.ANY],
   ["quorum", pb.WaitMode.QUORUM],
 ]);
+
+export const TIMEOUT_KEYS = ["timeoutMs", "onTimeout"] as const;
+
+/** Refuses any option but these and those that every step takes. */
+export function checkStep<T extends StepOptions>(what: string, options: T, own: readonly (keyof T)[]): void {
+  checkKeys<T & { compensation?: unknown }>(what, options, ["name", "when", "compensation", ...own]);
+}
+
+/** The part that all steps that wait share. */
+export function draftWait({ name, timeoutMs, onTimeout }: TimeoutOptions): Omit<StepDraft, "kind"> {
+  if (onTimeout && timeoutMs === undefined) throw invalid("onTimeout needs a timeoutMs");
+  return { name, fields: { timeout: ifSet(timeoutMs, (ms) => toDuration("timeoutMs", ms)), onTimeout } };
+}
 
 export function encodeCount(what: string, count: number | undefined, min: number): number | undefined {
   return ifSet(count, (value) => checkInteger(what, value, min, 2 ** 31 - 1));
@@ -91,6 +117,16 @@ export function encodeRetry(policy: RetryPolicy): MessageInitShape<typeof pb.Ret
 
 export function isDefinition(target: Definition | WorkflowRef): target is Definition {
   return typeof target === "object" && target !== null && "definition" in target;
+}
+
+/** A child workflow, inline or by reference. */
+export function draftChild(child: Definition | WorkflowRef): {
+  target: MessageInitShape<typeof pb.RunWorkflowSchema>["target"];
+  handlers: readonly HandlerUse[];
+} {
+  return isDefinition(child)
+    ? { target: { case: "definition", value: child.definition }, handlers: child.handlers }
+    : { target: { case: "workflow", value: encodeRef(child) }, handlers: [] };
 }
 
 export function encodeRef(ref: WorkflowRef): { name: string; version?: string } {

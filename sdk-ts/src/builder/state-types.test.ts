@@ -1,6 +1,14 @@
 import { expect, test } from "@jest/globals";
 import ts from "typescript";
-import { type Definition, type ForEachResult, handler, type Task, type Weir, workflow } from "../index.js";
+import {
+  type Definition,
+  type ForEachResult,
+  handler,
+  type Task,
+  type Verdict,
+  type Weir,
+  workflow,
+} from "../index.js";
 
 // Jest strips types without checking them, so this file hands itself to the compiler.
 test("the state's type flows from step to step", () => {
@@ -88,6 +96,30 @@ export async function compiledButNeverRun(weir: Weir) {
   started.waitForWorkflow({ stateKey: "n" });
   // @ts-expect-error The input lacks n.
   await weir.dispatch(start, {});
+
+  const double = handler("double", (state: { n: number }) => ({ twice: state.n * 2 }));
+  const halve = handler("halve", (_state: { twice: number }, _task: Task<{ twice: number }>) => {});
+  stateOf(start.step(double, { when: "true" })).is<{ n: number; twice?: number }>();
+  stateOf(start.step(double, { compensation: halve })).is<{ n: number; twice: number }>();
+  stateOf(start.parallel([double, { handler: toText, costUnits: 0 }, "remote"])).is<{
+    n: string;
+    twice: number;
+  }>();
+  stateOf(start.runWorkflow(start.step(double))).is<{ n: number; twice: number }>();
+  stateOf(start.runWorkflow(start, { resultKey: "c" })).is<{ n: number; c: { n: number } }>();
+  stateOf(start.waitForApproval("ok")).is<{ n: number; ok: Verdict }>();
+  stateOf(start.waitForDecision("ok", { resultKey: "v", when: "true", timeoutMs: 1, onTimeout: "_end" })).is<{
+    n: number;
+    v?: Verdict;
+  }>();
+  stateOf(start.waitForInput<{ a: 1 }, "form">("form")).is<{ n: number; form: { a: 1 } }>();
+  workflow<{ part: { topic: string } }>("w").runWorkflow(agent, { inputKey: "part" });
+  // @ts-expect-error The child needs a topic.
+  start.runWorkflow(agent);
+  // @ts-expect-error Tasks of one parallel step do not see each other's outputs.
+  start.parallel([double, handler("late", (state: { twice: number }) => state)]);
+  // @ts-expect-error The step does not merge what the compensation takes.
+  start.step(toText, { compensation: halve });
 
   workflow<Record<string, unknown>>("loose").forEach("any", "remote").waitForWorkflow({ stateKey: "any" });
   await weir.dispatch("registered", { anything: 1 });

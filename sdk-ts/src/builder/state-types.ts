@@ -19,11 +19,33 @@ export type Returned<Out> = [Exclude<Out, void>] extends [never]
     ? Partial<Pick<Exclude<Out, void>, keyof Exclude<Out, void>>>
     : Out;
 
-/** The state after a wait: `Keyed` under its result key if it has one, else `Merged`. */
-export type AfterWait<State, Key extends string, Keyed, Merged> = Merge<
+/** What a wait adds to the state: `Keyed` under its result key if it has one, else `Merged`. */
+export type Stored<Key extends string, Keyed, Merged = Keyed> = [Key] extends [never]
+  ? Merged
+  : Record<Key, Keyed>;
+
+/** The same for a wait for several members: under a result key, each has its own entry. */
+export type StoredEach<Key extends string, Member> = Stored<Key, Record<string, Member>, Member>;
+
+/** Inferred from a step's `when` and `onTimeout`. It keeps `undefined` only if the step has neither. */
+export type Skip = string | undefined;
+
+/** The state after a step, which adds nothing if it is skipped or times out. */
+export type After<State, Added, Skipped extends Skip> = Merge<
   State,
-  [Key] extends [never] ? Merged : Record<Key, Keyed>
+  undefined extends Skipped ? Added : Partial<Added>
 >;
+
+type OutputOf<Use> = Use extends { handler: infer Inner }
+  ? OutputOf<Inner>
+  : Use extends { run: (...args: never[]) => infer Out }
+    ? Returned<Awaited<Out>>
+    : object;
+
+/** The outputs of a list of tasks, merged in its order. */
+export type Outputs<Uses, Earlier = object> = Uses extends readonly [infer First, ...infer Rest]
+  ? Outputs<Rest, Merge<Earlier, OutputOf<First>>>
+  : Earlier;
 
 /** The keys of the state that hold a `Value`. A key of unknown type may hold anything. */
 export type KeyOf<State, Value> = string &

@@ -47,6 +47,80 @@ const everything = base
   .waitForSignal("a", { resultKey: "k", match: { ok: true }, correlationKey: "id", onlyNew: true })
   .waitForSignals(["a", "b"], { quorum: 2, resultKey: "k", onlyNew: true });
 
+const controls = base
+  .timeout(2000)
+  .compensateOnFailure()
+  .budget({ maxTreeCostUnits: 0, maxTreeRuns: 3 })
+  .step("a", { when: "true", limitGroup: "g", limitGroupKey: "id", compensation: "undo" })
+  .parallel([work, { handler: "b", queue: "r" }], { compensation: { handler: "undo", costUnits: 0 } })
+  .branch([{ when: "state.x", nextStep: "a" }], { defaultStep: "_end" })
+  .repeat("a", { while: "state.x", maxIterations: 2 })
+  .repeat("a", { until: "state.x", maxIterations: 3 })
+  .runWorkflow(workflow("c").delay(0), { resultKey: "k", timeoutMs: 1000, onTimeout: "a" })
+  .runWorkflow("c", { inputKey: "list" })
+  .startWorkflows("list", "c", { childKey: { prefix: "p:", field: "f" } })
+  .waitForWorkflow({ runId: "x" }, { byKey: true })
+  .waitForWorkflows({ runIds: ["x"] }, { byKey: true, cancelRemaining: true })
+  .waitForSignal("s", { timeoutMs: 1000 })
+  .waitForApproval("ok", { prompt: "Go?" })
+  .waitForInput("form", { resultKey: "k" })
+  .waitForDecision("pick", { onReject: "_end" });
+
+test("sends conditions, timeouts, compensations, gates and the steps that steer a run", () => {
+  const child = { name: "c", steps: [{ delay: { duration: "0s" } }] };
+  expect(json(controls)).toEqual({
+    name: "w",
+    timeout: "2s",
+    compensate_on_failure: true,
+    budget: { max_tree_cost_units: "0", max_tree_runs: 3 },
+    steps: [
+      {
+        name: "a",
+        when: "true",
+        task: { handler: "a", limit_group: "g", limit_group_key: "id" },
+        compensation: { handler: "undo" },
+      },
+      {
+        parallel: { tasks: [{ handler: "work" }, { handler: "b", queue: "r" }] },
+        compensation: { handler: "undo", cost_units: "0" },
+      },
+      { branch: { cases: [{ when: "state.x", next_step: "a" }], default_step: "_end" } },
+      { repeat: { from_step: "a", while: "state.x", max_iterations: 2 } },
+      { repeat: { from_step: "a", until: "state.x", max_iterations: 3 } },
+      { run_workflow: { definition: child, result_key: "k" }, timeout: "1s", on_timeout: "a" },
+      { run_workflow: { workflow: { name: "c" }, input_key: "list" } },
+      {
+        start_workflows: {
+          items_key: "list",
+          workflow: { name: "c" },
+          child_key: { prefix: "p:", field: "f" },
+        },
+      },
+      { wait_for_workflow: { run_id: "x", by_key: true } },
+      { wait_for_workflows: { run_ids: ["x"], by_key: true, cancel_remaining: true } },
+      { wait_for_signal: { name: "s" }, timeout: "1s" },
+      { name: "ok", gate: { kind: "GATE_KIND_APPROVAL", prompt: "Go?" } },
+      { name: "form", gate: { kind: "GATE_KIND_INPUT", result_key: "k" } },
+      { name: "pick", gate: { kind: "GATE_KIND_DECISION", on_reject: "_end" } },
+    ],
+  });
+});
+
+test("collects the handlers of compensations, parallel tasks and nested workflows, with their queues", () => {
+  const named = (name: string) => handler(name, () => {});
+  const built = base
+    .queue("q")
+    .delay(0, { compensation: named("undo") })
+    .parallel([named("a"), { handler: named("b"), queue: "r" }, "remote"])
+    .runWorkflow(workflow("c").step(named("nested")));
+  expect(built.handlers.map((use) => `${use.handler.name} ${use.queue}`)).toEqual([
+    "undo q",
+    "a q",
+    "b r",
+    "nested default",
+  ]);
+});
+
 test("sends nothing that was not set, but the step's name", () => {
   expect(json(base.step(work).waitForSignal("go").startAgents("list", "child"))).toEqual({
     name: "w",
@@ -135,7 +209,7 @@ test("reaches every field of the contract", () => {
       for (const each of [value[field.name]].flat()) visit(field.message, each as never);
     }
   }
-  visit(WorkflowSchema, json(everything) as never);
+  for (const built of [everything, controls]) visit(WorkflowSchema, json(built) as never);
   expect([...missing].map(String)).toEqual([]);
 });
 
@@ -164,6 +238,17 @@ test.each<[() => unknown, string]>([
   [() => base.budget({ maxTransitions: null } as never), "maxTransitions must be a whole number"],
   [() => base.step(work, { timeout: 5 } as never), 'no option "timeout"'],
   [() => base.step((() => {}) as never), "wrap the function in handler()"],
+  [() => base.step(work, { when: "" }), "when must be a CEL condition"],
+  [() => base.step(work, { when: false as never }), "when must be a CEL condition"],
+  [
+    () => base.step(work, { compensation: { handler: work, nextSteps: [] } as never }),
+    'no option "nextSteps"',
+  ],
+  [() => base.waitForSignal("a", { onTimeout: "_end" }), "needs a timeoutMs"],
+  [() => base.waitForApproval("a", { onReject: "_end" } as never), 'no option "onReject"'],
+  [() => base.repeat("a", { while: "true", until: "true", maxIterations: 1 } as never), "exactly one of"],
+  [() => base.repeat("a", { while: "true" } as never), "maxIterations must be"],
+  [() => base.branch([{ when: "true", goTo: "a" } as never]), 'no option "goTo"'],
   [() => base.delay(-1), "a delay must be"],
   [() => base.waitForSignals(["a"], { mode: "any", quorum: 1 }), "takes no quorum"],
   [() => base.waitForSignals(["a"], { mode: "quorum" }), "needs a quorum"],

@@ -1,6 +1,7 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { create, type Message, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Budget, decodeBudget, encodeBudget } from "../budget.js";
 import { checkInteger, checkName } from "../checks.js";
+import { toDuration } from "../duration.js";
 import type { Handler, Output } from "../handler.js";
 import * as pb from "../proto.js";
 import {
@@ -11,24 +12,47 @@ import {
   type RetryPolicy,
   type StepDraft,
   type StepOptions,
-  type WaitOptions,
   type WorkflowRef,
 } from "./draft.js";
-import type { AfterWait, ItemOf, KeyOf, ListKey, Merge, Returned } from "./state-types.js";
+import { type Guards, guarded, type WaitGuards } from "./guards.js";
+import type {
+  After,
+  ItemOf,
+  KeyOf,
+  ListKey,
+  Merge,
+  Outputs,
+  Returned,
+  Skip,
+  Stored,
+  StoredEach,
+} from "./state-types.js";
 import { nameSteps } from "./step-names.js";
 import { delayStep } from "./steps/delay.js";
+import {
+  type BranchCase,
+  type BranchOptions,
+  branchStep,
+  type RepeatOptions,
+  repeatStep,
+} from "./steps/flow.js";
 import { type ForEachOptions, type ForEachResult, forEachStep } from "./steps/for-each.js";
+import { type DecisionOptions, type GateOptions, gateStep, type Verdict } from "./steps/gate.js";
+import { parallelStep } from "./steps/parallel.js";
+import { type NestedInput, type NestedOptions, runWorkflowStep } from "./steps/run-workflow.js";
 import { type ChildInput, type StartOptions, startWorkflowsStep } from "./steps/start-workflows.js";
-import { type TaskOptions, taskStep } from "./steps/task.js";
+import { type TaskOptions, taskStep, type TaskUse } from "./steps/task.js";
 import { type SignalWaitOptions, waitForSignalsStep, waitForSignalStep } from "./steps/wait-for-signals.js";
 import {
   type RunSource,
   type RunsSource,
+  type RunsWaitOptions,
+  type RunWaitOptions,
   waitForWorkflowsStep,
   waitForWorkflowStep,
 } from "./steps/wait-for-workflows.js";
 
-interface Header extends Partial<Pick<pb.Workflow, "name" | "version" | "queue" | "priority" | "budget">> {
+interface Header extends Partial<Omit<pb.Workflow, keyof Message | "steps" | "retry">> {
   retry?: MessageInitShape<typeof pb.RetryPolicySchema>;
 }
 
@@ -55,7 +79,11 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
   get definition(): pb.Workflow {
     return (this.#definition ??= create(pb.WorkflowSchema, {
       ...this.#header,
-      steps: nameSteps(this.#steps).map((name, index) => ({ name, kind: this.#steps[index]?.kind })),
+      steps: nameSteps(this.#steps).map((name, index) => ({
+        ...this.#steps[index]?.fields,
+        name,
+        kind: this.#steps[index]?.kind,
+      })),
     }));
   }
 
@@ -91,12 +119,30 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     return this.#set({ retry: encodeRetry(policy) });
   }
 
+  /** The run fails if it has not ended this long after its dispatch or its last retry. */
+  timeout(timeoutMs: number): Workflow<Input, State, Groups> {
+    return this.#set({ timeout: toDuration("a workflow's timeout", timeoutMs) });
+  }
+
+  /** Undo completed steps when the run fails, and not only when it is cancelled. */
+  compensateOnFailure(enabled = true): Workflow<Input, State, Groups> {
+    return this.#set({ compensateOnFailure: enabled });
+  }
+
   /** Runs a handler, or names one that is served elsewhere, and merges its output into the state. */
-  step<Out extends Output = void>(
+  step<Out extends Output = void, S extends Skip = Skip>(
     handler: Handler<State, Out, undefined> | string,
-    options: TaskOptions = {},
-  ): Workflow<Input, Merge<State, Returned<Out>>, Groups> {
-    return this.#add(taskStep(handler, options));
+    options: TaskOptions & Guards<State, Returned<Out>, S> = {},
+  ): Workflow<Input, After<State, Returned<Out>, S>, Groups> {
+    return this.#add(taskStep(handler, options), options);
+  }
+
+  /** Runs several tasks at once on the same state, and merges their outputs in the order listed. */
+  parallel<const Uses extends readonly TaskUse<State, undefined>[], S extends Skip = Skip>(
+    tasks: Uses,
+    options: StepOptions & Guards<State, Outputs<Uses>, S> = {},
+  ): Workflow<Input, After<State, Outputs<Uses>, S>, Groups> {
+    return this.#add(parallelStep(tasks, options), options);
   }
 
   /** Runs a handler once for each item of a list in the state. */
@@ -106,13 +152,14 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     Out extends Output = object,
     Name extends string = HandlerName,
     Key extends string = `${Name}_results`,
+    S extends Skip = Skip,
   >(
     itemsKey: Items,
     handler:
       Handler<NoInfer<Omit<State, Items>>, Out, NoInfer<ItemOf<State, Items>>, HandlerName> | HandlerName,
-    options: ForEachOptions<Name, Key> = {},
-  ): Workflow<Input, Merge<State, Record<NoInfer<Key>, ForEachResult<Returned<Out>>>>, Groups> {
-    return this.#add(forEachStep(itemsKey, handler, options));
+    options: ForEachOptions<Name, Key> & Guards<State, Record<Key, ForEachResult<Returned<Out>>>, S> = {},
+  ): Workflow<Input, After<State, Record<NoInfer<Key>, ForEachResult<Returned<Out>>>, S>, Groups> {
+    return this.#add(forEachStep(itemsKey, handler, options), options);
   }
 
   /** Starts one independent run for each item of a list in the state, and moves on. */
@@ -123,40 +170,58 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     Key extends string = "started_workflow_ids",
     Payload extends string = "item",
     Inherit extends boolean = false,
+    S extends Skip = Skip,
   >(
     itemsKey: Items,
     child: Definition<NoInfer<ChildInput<State, Items, Key, Payload, Inherit>>, Child> | WorkflowRef,
-    options: StartOptions<Group, Key, Payload, Inherit> = {},
+    options: StartOptions<Group, Key, Payload, Inherit> & Guards<State, Record<Key, string[]>, S> = {},
   ): Workflow<
     Input,
-    Merge<State, Record<NoInfer<Key>, string[]>>,
+    After<State, Record<NoInfer<Key>, string[]>, S>,
     Merge<Groups, Record<NoInfer<Group>, Child>>
   > {
-    return this.#add(startWorkflowsStep(itemsKey, child, options));
+    return this.#add(startWorkflowsStep(itemsKey, child, options), options);
+  }
+
+  /** Runs another workflow as one step. Failure and cancellation pass between the two runs. */
+  runWorkflow<
+    Child = object,
+    Key extends string = never,
+    From extends KeyOf<State, object> = never,
+    S extends Skip = Skip,
+  >(
+    child: Definition<NoInfer<NestedInput<State, From>>, Child> | WorkflowRef,
+    options: NestedOptions<Key, From> & WaitGuards<State, Stored<Key, Child>, S> = {},
+  ): Workflow<Input, After<State, Stored<Key, Child>, S>, Groups> {
+    return this.#add(runWorkflowStep(child, options), options);
   }
 
   /** Waits until another run, whose final state is an `Other`, has completed. */
-  waitForWorkflow<Other extends object = object, Key extends string = never>(
+  waitForWorkflow<Other extends object = object, Key extends string = never, S extends Skip = Skip>(
     source: RunSource<KeyOf<State, string>>,
-    options: WaitOptions<Key> = {},
-  ): Workflow<Input, AfterWait<State, Key, Other, Other>, Groups> {
-    return this.#add(waitForWorkflowStep(source, options));
+    options: RunWaitOptions<Key> & WaitGuards<State, Stored<Key, Other>, S> = {},
+  ): Workflow<Input, After<State, Stored<Key, Other>, S>, Groups> {
+    return this.#add(waitForWorkflowStep(source, options), options);
   }
 
   /** Waits until all, any or a quorum of several runs have completed. */
-  waitForWorkflows<Other extends object = object, Key extends string = never>(
+  waitForWorkflows<Other extends object = object, Key extends string = never, S extends Skip = Skip>(
     source: RunsSource<KeyOf<State, string | readonly string[]>>,
-    options: WaitOptions<Key> & ModeOptions = {},
-  ): Workflow<Input, AfterWait<State, Key, Record<string, Other>, Other>, Groups> {
-    return this.#add(waitForWorkflowsStep(source, options));
+    options: RunsWaitOptions<Key> & WaitGuards<State, StoredEach<Key, Other>, S> = {},
+  ): Workflow<Input, After<State, StoredEach<Key, Other>, S>, Groups> {
+    return this.#add(waitForWorkflowsStep(source, options), options);
   }
 
   /** Waits for the runs that an earlier step started as a group. */
-  waitForWorkflowGroup<Group extends keyof Groups & string, Key extends string = never>(
+  waitForWorkflowGroup<
+    Group extends keyof Groups & string,
+    Key extends string = never,
+    S extends Skip = Skip,
+  >(
     group: Group,
-    options: WaitOptions<Key> & ModeOptions = {},
-  ): Workflow<Input, AfterWait<State, Key, Record<string, Groups[Group]>, Groups[Group]>, Groups> {
-    return this.#add(waitForWorkflowsStep({ group }, options));
+    options: Omit<RunsWaitOptions<Key>, "byKey"> & WaitGuards<State, StoredEach<Key, Groups[Group]>, S> = {},
+  ): Workflow<Input, After<State, StoredEach<Key, Groups[Group]>, S>, Groups> {
+    return this.#add(waitForWorkflowsStep({ group }, options), options);
   }
 
   /** Another name for `startWorkflows`. */
@@ -170,31 +235,81 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
   }
 
   /** Waits for a signal, or takes one that arrived earlier. */
-  waitForSignal<Data extends object = object, Key extends string = never>(
+  waitForSignal<Data extends object = object, Key extends string = never, S extends Skip = Skip>(
     name: string,
-    options: SignalWaitOptions<Key> = {},
-  ): Workflow<Input, AfterWait<State, Key, Data, Data>, Groups> {
-    return this.#add(waitForSignalStep(name, options));
+    options: SignalWaitOptions<Key> & WaitGuards<State, Stored<Key, Data>, S> = {},
+  ): Workflow<Input, After<State, Stored<Key, Data>, S>, Groups> {
+    return this.#add(waitForSignalStep(name, options), options);
   }
 
   /** Waits until all, any or a quorum of the named signals have arrived. */
-  waitForSignals<Data extends object = object, Key extends string = never>(
+  waitForSignals<Data extends object = object, Key extends string = never, S extends Skip = Skip>(
     names: readonly string[],
-    options: SignalWaitOptions<Key> & ModeOptions = {},
-  ): Workflow<Input, AfterWait<State, Key, Record<string, Data>, Data>, Groups> {
-    return this.#add(waitForSignalsStep(names, options));
+    options: SignalWaitOptions<Key> & ModeOptions & WaitGuards<State, StoredEach<Key, Data>, S> = {},
+  ): Workflow<Input, After<State, StoredEach<Key, Data>, S>, Groups> {
+    return this.#add(waitForSignalsStep(names, options), options);
+  }
+
+  /** A gate of this name, which waits for `approve()`. */
+  waitForApproval<
+    Data = object,
+    Name extends string = never,
+    Key extends string = Name,
+    S extends Skip = Skip,
+  >(
+    name: Name,
+    options: GateOptions<Key> & WaitGuards<State, Record<Key, Verdict<Data>>, S> = {},
+  ): Workflow<Input, After<State, Record<NoInfer<Key>, Verdict<Data>>, S>, Groups> {
+    return this.#add(gateStep(pb.GateKind.APPROVAL, name, options), options);
+  }
+
+  /** A gate of this name, which waits for `approve()` or `reject()`. */
+  waitForDecision<
+    Data = object,
+    Name extends string = never,
+    Key extends string = Name,
+    S extends Skip = Skip,
+  >(
+    name: Name,
+    options: DecisionOptions<Key> & WaitGuards<State, Record<Key, Verdict<Data>>, S> = {},
+  ): Workflow<Input, After<State, Record<NoInfer<Key>, Verdict<Data>>, S>, Groups> {
+    return this.#add(gateStep(pb.GateKind.DECISION, name, options), options);
+  }
+
+  /** A gate of this name, which waits for `provideInput()`. */
+  waitForInput<Data = object, Name extends string = never, Key extends string = Name, S extends Skip = Skip>(
+    name: Name,
+    options: GateOptions<Key> & WaitGuards<State, Record<Key, Data>, S> = {},
+  ): Workflow<Input, After<State, Record<NoInfer<Key>, Data>, S>, Groups> {
+    return this.#add(gateStep(pb.GateKind.INPUT, name, options), options);
   }
 
   /** Parks the run for a while. */
-  delay(durationMs: number, options: StepOptions = {}): Workflow<Input, State, Groups> {
-    return this.#add(delayStep(durationMs, options));
+  delay(durationMs: number, options: StepOptions & Guards<State> = {}): Workflow<Input, State, Groups> {
+    return this.#add(delayStep(durationMs, options), options);
+  }
+
+  /** Goes to the step of the first case whose condition holds. */
+  branch(
+    cases: readonly BranchCase[],
+    options: BranchOptions & Guards<State> = {},
+  ): Workflow<Input, State, Groups> {
+    return this.#add(branchStep(cases, options), options);
+  }
+
+  /** Closes a loop that begins at the step `fromStep`. */
+  repeat(fromStep: string, options: RepeatOptions & Guards<State>): Workflow<Input, State, Groups> {
+    return this.#add(repeatStep(fromStep, options), options);
   }
 
   #set(fields: Header): Workflow<Input, State, Groups> {
     return new Workflow({ ...this.#header, ...fields }, this.#steps);
   }
 
-  #add<NextState, NextGroups>(step: StepDraft): Workflow<Input, NextState, NextGroups> {
-    return new Workflow(this.#header, [...this.#steps, step]);
+  #add<NextState, NextGroups>(
+    step: StepDraft,
+    options: Parameters<typeof guarded>[1],
+  ): Workflow<Input, NextState, NextGroups> {
+    return new Workflow(this.#header, [...this.#steps, guarded(step, options)]);
   }
 }

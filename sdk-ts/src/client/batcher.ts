@@ -17,24 +17,30 @@ interface Call {
   request: Uint8Array;
   timeoutMs: number;
   signal: AbortSignal | undefined;
+  traceparent: string | undefined;
   resolve(response: unknown): void;
   reject(error: unknown): void;
 }
 
 /** Sends the calls of one turn of the event loop as one request. */
 export class Batcher {
-  private queued: Call[] = [];
+  private readonly queued: Call[] = [];
 
   constructor(private readonly connection: Connection) {}
 
   /** Makes the call, and repeats it while it fails for a passing reason. */
-  async call<K extends Kind>(kind: K, init: Request<K>, signal?: AbortSignal): Promise<Response<K>> {
+  async call<K extends Kind>(
+    kind: K,
+    init: Request<K>,
+    signal?: AbortSignal,
+    traceparent?: string,
+  ): Promise<Response<K>> {
     // Encoded alone, so that a call that cannot be encoded fails alone.
     const request = encode<(typeof methods)[K]["input"]>(methods[kind].input, init);
     const timeoutMs = this.connection.settings.attemptTimeoutMs + Number(init.wait?.seconds ?? 0) * 1000;
     const attempt = (): Promise<unknown> =>
       new Promise((resolve, reject) => {
-        if (this.queued.push({ kind, request, timeoutMs, signal, resolve, reject }) === 1) {
+        if (this.queued.push({ kind, request, timeoutMs, signal, traceparent, resolve, reject }) === 1) {
           setImmediate(() => this.flush());
         }
       });
@@ -42,14 +48,17 @@ export class Batcher {
   }
 
   private flush(): void {
-    const calls = this.queued.filter(({ signal, reject }) => {
-      if (signal?.aborted) reject(signal.reason);
-      return !signal?.aborted;
-    });
-    this.queued = [];
-    for (const batch of inBatches(calls, (call) => call.request.length)) {
-      if (batch.length === 1) this.sendAlone(batch[0] as Call);
-      else void this.sendTogether(batch);
+    // A trace context is a header, so only calls of the same one can share a request.
+    const byTrace = new Map<string | undefined, Call[]>();
+    for (const call of this.queued.splice(0)) {
+      if (call.signal?.aborted) call.reject(call.signal.reason);
+      else if (!byTrace.get(call.traceparent)?.push(call)) byTrace.set(call.traceparent, [call]);
+    }
+    for (const calls of byTrace.values()) {
+      for (const batch of inBatches(calls, (call) => call.request.length)) {
+        if (batch.length === 1) this.sendAlone(batch[0] as Call);
+        else void this.sendTogether(batch);
+      }
     }
   }
 
@@ -75,7 +84,7 @@ export class Batcher {
     };
     for (const signal of signals) signal.addEventListener("abort", onAbort);
     try {
-      const options = { timeoutMs, signal: abandoned?.signal };
+      const options = { timeoutMs, signal: abandoned?.signal, traceparent: calls[0]?.traceparent };
       for await (const { answers } of this.connection.stream(methods.batch, encodeBatch(calls), options)) {
         for (const { index, answer } of answers) {
           const call = unanswered.get(index);

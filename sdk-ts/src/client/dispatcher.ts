@@ -9,7 +9,7 @@ import { stringifyJson } from "../json.js";
 import type * as pb from "../proto.js";
 import type { Batcher } from "./batcher.js";
 import { runOf } from "./result.js";
-import type { CallOptions } from "./run-handle.js";
+import { type CallOptions, payloadOf } from "./run-handle.js";
 
 export interface DispatchOptions extends CallOptions {
   /** A key that is in use returns its run, and starts nothing. */
@@ -20,23 +20,43 @@ export interface DispatchOptions extends CallOptions {
   labels?: Record<string, string>;
   /** The limits set here replace the definition's, for this run. */
   budget?: Budget;
+  /** The W3C trace context that the run's tasks will carry. Defaults to what the client's hook returns. */
+  traceparent?: string;
+}
+
+/** The signal of `signalWithStart`. */
+export interface FirstSignal {
+  name: string;
+  data?: object;
+  /** The run takes each id once. */
+  signalId?: string;
 }
 
 type Target = MessageInitShape<typeof pb.DispatchRequestSchema>["target"];
 
-const KEYS = ["idempotencyKey", "rejectMismatch", "labels", "budget", "signal"] as const;
+const KEYS = ["idempotencyKey", "rejectMismatch", "labels", "budget", "traceparent", "signal"] as const;
+
+const TRACEPARENT = /^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}(-[!-~]+)?$/;
+
+function encodeSignal(first: FirstSignal): MessageInitShape<typeof pb.FirstSignalSchema> {
+  checkKeys("a first signal", first, ["name", "data", "signalId"]);
+  return { name: first.name, payload: payloadOf(first.data), signalId: first.signalId || randomUUID() };
+}
 
 /** Dispatches, naming by its hash each definition that the service is known to have. */
 export class Dispatcher {
   private readonly hashes = new WeakMap<Definition, string>();
 
-  constructor(private readonly batcher: Batcher) {}
+  constructor(
+    private readonly batcher: Batcher,
+    private readonly currentTrace?: () => string | undefined,
+  ) {}
 
   async dispatch(
     workflow: Definition | WorkflowRef,
     input: unknown,
     options: DispatchOptions,
-    wait?: Duration,
+    { wait, first }: { wait?: Duration; first?: FirstSignal } = {},
   ): Promise<pb.DispatchResponse> {
     checkKeys("a dispatch", options, KEYS);
     const { idempotencyKey: givenKey, rejectMismatch, labels, signal } = options;
@@ -45,17 +65,24 @@ export class Dispatcher {
     const idempotencyKey = givenKey ?? randomUUID();
     const initialState = { case: "inputJson", value: stringifyJson(input, "input") } as const;
     const budget = ifSet(options.budget, encodeBudget);
+    const traceparent = (options.traceparent ?? this.currentTrace?.()) || undefined;
+    if (traceparent !== undefined && !TRACEPARENT.test(traceparent)) {
+      throw invalid(`traceparent is not a W3C trace context: ${JSON.stringify(traceparent)}`);
+    }
+    const firstSignal = ifSet(first, encodeSignal);
     const send = (target: Target): Promise<pb.DispatchResponse> =>
       this.batcher.call(
         "dispatch",
-        { target, initialState, idempotencyKey, rejectMismatch, labels, budget, wait },
+        { target, initialState, idempotencyKey, rejectMismatch, labels, budget, wait, signal: firstSignal },
         signal,
+        traceparent,
       );
     const response = await (isDefinition(workflow)
       ? this.sendDefinition(workflow, send)
       : send({ case: "workflow", value: encodeRef(workflow) }));
     // Only an earlier attempt of this very call can have used a generated key.
     response.created ||= givenKey === undefined;
+    response.duplicateSignal &&= Boolean(first?.signalId);
     return response;
   }
 

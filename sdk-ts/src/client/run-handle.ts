@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { type Budget, encodeBudget } from "../budget.js";
-import { checkInteger, checkKeys } from "../checks.js";
+import { checkInteger, checkKeys, ifSet } from "../checks.js";
 import { stringifyJson } from "../json.js";
 import * as pb from "../proto.js";
 import type { Connection } from "../transport/connection.js";
 import type { Batcher } from "./batcher.js";
 import { awaitEnd, resultOf, runOf } from "./result.js";
-import { retryRun } from "./retry-run.js";
+import { streamRpc } from "./rpc.js";
 import { type RunInfo, toRunInfo } from "./run-info.js";
 import { watchToEnd } from "./watch.js";
 
@@ -25,6 +25,34 @@ export interface SignalOptions extends CallOptions {
 export interface WatchOptions extends CallOptions {
   /** Skip the events up to this one. */
   afterSequence?: number;
+}
+
+export interface HistoryOptions extends WatchOptions {
+  pageSize?: number;
+}
+
+export interface AnswerOptions extends CallOptions {
+  /** The gate that is meant. Without it, whichever the run is at. */
+  step?: string;
+  /** The run takes each id once. */
+  answerId?: string;
+}
+
+export interface CancelOptions extends CallOptions {
+  /** Cancel all its descendants too, even if this run has ended. */
+  cascade?: boolean;
+}
+
+export interface RetryOptions extends CallOptions {
+  /** The run takes each id once. */
+  retryId?: string;
+}
+
+/** What a signal or an answer returns. */
+export interface Delivery<State> {
+  /** The run already had this id, and nothing was stored. */
+  duplicate: boolean;
+  run: RunInfo<State>;
 }
 
 /** A status, with the events that led to it since the previous update. */
@@ -48,21 +76,35 @@ export class RunHandle<State = Record<string, unknown>> {
   }
 
   async status(options: CallOptions = {}): Promise<RunInfo<State>> {
-    return toRunInfo(await this.#get(options));
+    return toRunInfo(runOf(await this.#batcher.call("getRun", { run: this.#run }, signalOf(options))));
   }
 
   /** Delivers a signal, now or when the run reaches a wait for it. */
-  async signal(
-    name: string,
-    data: object = {},
-    options: SignalOptions = {},
-  ): Promise<{ duplicate: boolean; run: RunInfo<State> }> {
+  async signal(name: string, data: object = {}, options: SignalOptions = {}): Promise<Delivery<State>> {
     checkKeys("a signal", options, ["signalId", "signal"]);
-    const payload = { case: "dataJson", value: stringifyJson(data, "data") } as const;
-    const request = { run: this.#run, name, payload, signalId: options.signalId || randomUUID() };
+    const request = {
+      run: this.#run,
+      name,
+      payload: payloadOf(data),
+      signalId: options.signalId || randomUUID(),
+    };
     const response = await this.#batcher.call("signal", request, options.signal);
-    // Only an earlier attempt of this very call can have used a generated id.
-    return { duplicate: response.duplicate && Boolean(options.signalId), run: toRunInfo(runOf(response)) };
+    return deliveryOf(response, options.signalId);
+  }
+
+  /** Answers the approval or the decision that the run is at. */
+  approve(data: object = {}, options: AnswerOptions = {}): Promise<Delivery<State>> {
+    return this.#answer(pb.GateAnswer.APPROVE, data, options);
+  }
+
+  /** Answers the decision that the run is at. */
+  reject(data: object = {}, options: AnswerOptions = {}): Promise<Delivery<State>> {
+    return this.#answer(pb.GateAnswer.REJECT, data, options);
+  }
+
+  /** Answers the input gate that the run is at. */
+  provideInput(data: object, options: AnswerOptions = {}): Promise<Delivery<State>> {
+    return this.#answer(pb.GateAnswer.INPUT, data, options);
   }
 
   /** Yields the status whenever it has changed, until the run has ended. */
@@ -81,15 +123,63 @@ export class RunHandle<State = Record<string, unknown>> {
     for await (const { events } of this.#watch(options)) yield* events;
   }
 
-  /** Ends a live or failed run for good. */
-  async cancel(reason = "", options: CallOptions = {}): Promise<RunInfo<State>> {
-    const request = { run: this.#run, reason };
-    return toRunInfo(runOf(await this.#connection.call(methods.cancelRun, request, signalOf(options))));
+  /** Yields the events so far, oldest first, fetching pages as they are needed. */
+  async *history(options: HistoryOptions = {}): AsyncGenerator<pb.RunEvent, void> {
+    checkKeys("a history", options, ["afterSequence", "pageSize", "signal"]);
+    const pageSize = ifSet(options.pageSize, (size) => checkInteger("pageSize", size, 0, 2 ** 31 - 1));
+    const request = { run: this.#run, afterSequence: sequenceOf(options), pageSize };
+    for (;;) {
+      const { events, more } = await this.#connection.call(methods.listEvents, request, options.signal);
+      yield* events;
+      if (!more) return;
+      request.afterSequence = events.at(-1)?.sequence ?? request.afterSequence;
+    }
+  }
+
+  /** The text of one JSON document with the run's definition, status, state and events. */
+  async export(options: CallOptions = {}): Promise<string> {
+    const once = { signal: signalOf(options), retry: false };
+    // Pieces of two exports would not fit together, so an attempt that breaks off starts afresh.
+    return this.#connection.retrying(async () => {
+      let json = "";
+      for await (const { jsonPiece } of streamRpc(
+        this.#connection,
+        methods.exportRun,
+        { run: this.#run },
+        once,
+      )) {
+        json += jsonPiece;
+      }
+      return json;
+    }, once.signal);
+  }
+
+  /** Ends a live or failed run for good, after its compensations. */
+  async cancel(reason = "", options: CancelOptions = {}): Promise<RunInfo<State>> {
+    checkKeys("a cancellation", options, ["cascade", "signal"]);
+    const request = { run: this.#run, reason, cascade: options.cascade };
+    return toRunInfo(runOf(await this.#connection.call(methods.cancelRun, request, options.signal)));
   }
 
   /** Resumes a failed run from the step that failed. */
-  async retry(options: CallOptions = {}): Promise<RunInfo<State>> {
-    return toRunInfo(await retryRun(this.#connection, await this.#get(options), options.signal));
+  async retry(options: RetryOptions = {}): Promise<RunInfo<State>> {
+    checkKeys("a retry", options, ["retryId", "signal"]);
+    const request = { run: this.#run, retryId: options.retryId || randomUUID() };
+    return toRunInfo(runOf(await this.#connection.call(methods.retryRun, request, options.signal)));
+  }
+
+  /** Holds a live run where it is. Tasks in flight finish, and signals are stored. */
+  async pause(options: CallOptions = {}): Promise<RunInfo<State>> {
+    return toRunInfo(
+      runOf(await this.#connection.call(methods.pauseRun, { run: this.#run }, signalOf(options))),
+    );
+  }
+
+  /** Lets a paused run go on. */
+  async resume(options: CallOptions = {}): Promise<RunInfo<State>> {
+    return toRunInfo(
+      runOf(await this.#connection.call(methods.resumeRun, { run: this.#run }, signalOf(options))),
+    );
   }
 
   /** Replaces these limits of a live or failed run, and keeps the others. */
@@ -98,14 +188,22 @@ export class RunHandle<State = Record<string, unknown>> {
     return toRunInfo(runOf(await this.#connection.call(methods.setBudget, request, signalOf(options))));
   }
 
-  async #get(options: CallOptions): Promise<pb.Run> {
-    return runOf(await this.#batcher.call("getRun", { run: this.#run }, signalOf(options)));
+  async #answer(answer: pb.GateAnswer, data: object, options: AnswerOptions): Promise<Delivery<State>> {
+    checkKeys("an answer", options, ["step", "answerId", "signal"]);
+    const { step, answerId, signal } = options;
+    const request = {
+      run: this.#run,
+      answer,
+      step,
+      payload: payloadOf(data),
+      answerId: answerId || randomUUID(),
+    };
+    return deliveryOf(await this.#connection.call(methods.answerGate, request, signal), answerId);
   }
 
   #watch(options: WatchOptions): ReturnType<typeof watchToEnd> {
     checkKeys("a watch", options, ["afterSequence", "signal"]);
-    const after = checkInteger("afterSequence", options.afterSequence ?? 0, 0, Number.MAX_SAFE_INTEGER);
-    return watchToEnd(this.#connection, this.#run, BigInt(after), options.signal);
+    return watchToEnd(this.#connection, this.#run, sequenceOf(options), options.signal);
   }
 }
 
@@ -117,6 +215,22 @@ export type DispatchedRun<State = Record<string, unknown>> = RunHandle<State> & 
   /** The key's run was dispatched with another workflow name or input. */
   readonly mismatch: boolean;
 };
+
+export function payloadOf(data: object = {}): { case: "dataJson"; value: string } {
+  return { case: "dataJson", value: stringifyJson(data, "data") };
+}
+
+function deliveryOf<State>(
+  response: pb.SignalResponse | pb.AnswerGateResponse,
+  givenId?: string,
+): Delivery<State> {
+  // Only an earlier attempt of this very call can have used a generated id.
+  return { duplicate: response.duplicate && Boolean(givenId), run: toRunInfo(runOf(response)) };
+}
+
+function sequenceOf({ afterSequence = 0 }: WatchOptions): bigint {
+  return BigInt(checkInteger("afterSequence", afterSequence, 0, Number.MAX_SAFE_INTEGER));
+}
 
 function signalOf(options: CallOptions): AbortSignal | undefined {
   checkKeys("this call", options, ["signal"]);

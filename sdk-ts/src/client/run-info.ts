@@ -17,12 +17,27 @@ export type Failure = Plain<pb.Failure, { reason: NameOf<typeof pb.FailureReason
 
 export type Wait = Plain<
   pb.Wait,
-  { type: NameOf<typeof pb.WaitType>; mode: NameOf<typeof pb.WaitMode>; wakeTime?: Date }
+  {
+    type: NameOf<typeof pb.WaitType>;
+    mode: NameOf<typeof pb.WaitMode>;
+    wakeTime?: Date;
+    timeoutTime?: Date;
+    gateKind?: NameOf<typeof pb.GateKind>;
+  }
 >;
 
 export type TaskProgress = Plain<pb.TaskProgress, { retryTime?: Date }>;
 
-export type BudgetUsage = Plain<pb.BudgetUsage, { costUnits: number; reservedCostUnits: number }>;
+interface Costs {
+  costUnits: number;
+  reservedCostUnits: number;
+}
+
+export type TreeUsage = Plain<pb.TreeUsage, Costs>;
+
+export type BudgetUsage = Plain<pb.BudgetUsage, Costs & { tree?: TreeUsage }>;
+
+export type Compensation = Plain<pb.Compensation, object>;
 
 /** A run at one moment: the contract's `Run`, with names for enums, numbers, dates and parsed state. */
 export type RunInfo<State = Record<string, unknown>> = Plain<
@@ -38,6 +53,8 @@ export type RunInfo<State = Record<string, unknown>> = Plain<
     sequence: number;
     createTime?: Date;
     endTime?: Date;
+    deadlineTime?: Date;
+    compensation?: Compensation;
   }
 >;
 
@@ -52,6 +69,10 @@ function fieldsOf<Source extends Message>(message: Source): Omit<Source, keyof M
 /** A value that a newer service added keeps its number, as text. */
 function nameOf<Enum extends Record<number, string>>(names: Enum, value: number): NameOf<Enum> {
   return (names[value] ?? String(value)).toLowerCase() as NameOf<Enum>;
+}
+
+function costsOf(usage: pb.BudgetUsage | pb.TreeUsage): Costs {
+  return { costUnits: Number(usage.costUnits), reservedCostUnits: Number(usage.reservedCostUnits) };
 }
 
 export function encodeStatus(status: RunStatus): pb.RunStatus {
@@ -77,8 +98,8 @@ export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
       limits: decodeBudget(run.budget?.limits),
       usage: {
         ...fieldsOf(usage),
-        costUnits: Number(usage.costUnits),
-        reservedCostUnits: Number(usage.reservedCostUnits),
+        ...costsOf(usage),
+        tree: ifSet(usage.tree, (tree) => ({ ...fieldsOf(tree), ...costsOf(tree) })),
       },
     },
     wait: ifSet(run.wait, (wait) => ({
@@ -86,6 +107,8 @@ export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
       type: nameOf(pb.WaitType, wait.type),
       mode: nameOf(pb.WaitMode, wait.mode || pb.WaitMode.ALL),
       wakeTime: ifSet(wait.wakeTime, timestampDate),
+      timeoutTime: ifSet(wait.timeoutTime, timestampDate),
+      gateKind: wait.gateKind ? nameOf(pb.GateKind, wait.gateKind) : undefined,
     })),
     failure: ifSet(run.failure, (failure) => ({
       ...fieldsOf(failure),
@@ -99,5 +122,7 @@ export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
     sequence: Number(run.sequence),
     createTime: ifSet(run.createTime, timestampDate),
     endTime: ifSet(run.endTime, timestampDate),
+    deadlineTime: ifSet(run.deadlineTime, timestampDate),
+    compensation: ifSet(run.compensation, fieldsOf),
   };
 }

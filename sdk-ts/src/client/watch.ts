@@ -1,21 +1,10 @@
+import type { Message } from "@bufbuild/protobuf";
 import { WeirError } from "../errors.js";
 import * as pb from "../proto.js";
 import type { Backoff } from "../transport/backoff.js";
 import type { Connection } from "../transport/connection.js";
-import { encode } from "../transport/messages.js";
+import { streamRpc } from "./rpc.js";
 import { hasEnded } from "./run-info.js";
-
-/** One stream, with no retries. */
-export function watchOnce(
-  connection: Connection,
-  run: pb.WatchRunRequest["run"],
-  afterSequence: bigint,
-  signal: AbortSignal | undefined,
-): AsyncGenerator<pb.WatchRunResponse, void> {
-  const request = encode(pb.WatchRunRequestSchema, { run, afterSequence });
-  const options = { timeoutMs: Infinity, silenceMs: connection.settings.watchSilenceMs, signal };
-  return connection.stream(pb.WorkflowService.method.watchRun, request, options);
-}
 
 /** Each event once and in order, and each status once, over as many streams as it takes the run to end. */
 export async function* watchToEnd(
@@ -29,7 +18,11 @@ export async function* watchToEnd(
   let backoff: Backoff | undefined;
   for (;;) {
     try {
-      for await (const { events, run } of watchOnce(connection, selector, eventSequence, signal)) {
+      const request = { run: selector, afterSequence: eventSequence };
+      for await (const { events, run } of streamRpc(connection, pb.WorkflowService.method.watchRun, request, {
+        signal,
+        retry: false,
+      })) {
         signal?.throwIfAborted();
         backoff = undefined;
         eventSequence = events.at(-1)?.sequence ?? eventSequence;
@@ -40,6 +33,35 @@ export async function* watchToEnd(
         if (run && hasEnded(run)) return;
       }
       throw new WeirError("unavailable", "the stream closed before the run had ended");
+    } catch (error) {
+      await (backoff ??= connection.backoff(signal)).after(error);
+    }
+  }
+}
+
+/** Every message of WatchRuns, over as many streams as it takes. Each stream resumes from the last cursor. */
+export async function* watchForever(
+  connection: Connection,
+  request: Partial<Omit<pb.WatchRunsRequest, keyof Message>>,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<pb.WatchRunsResponse, never> {
+  let { cursor } = request;
+  let backoff: Backoff | undefined;
+  for (;;) {
+    try {
+      const method = pb.MonitorService.method.watchRuns;
+      for await (const message of streamRpc(
+        connection,
+        method,
+        { ...request, cursor },
+        { signal, retry: false },
+      )) {
+        signal?.throwIfAborted();
+        backoff = undefined;
+        cursor = message.cursor || cursor;
+        yield message;
+      }
+      throw new WeirError("unavailable", "the stream closed");
     } catch (error) {
       await (backoff ??= connection.backoff(signal)).after(error);
     }

@@ -6,7 +6,7 @@ import {
   type MessageInitShape,
   type MessageShape,
 } from "@bufbuild/protobuf";
-import { Client, connectivityState, type ServiceError } from "@grpc/grpc-js";
+import { Client, connectivityState, type Metadata, type ServiceError } from "@grpc/grpc-js";
 import { WeirError } from "../errors.js";
 import { Backoff } from "./backoff.js";
 import { fromGrpcError, isTransient } from "./call-error.js";
@@ -16,13 +16,14 @@ import { type ConnectionOptions, resolveOptions, type Settings } from "./options
 /** How long an address that has failed a call is passed over, while others are fine. */
 const AVOID_MS = 5000;
 
-type Method<Output extends DescMessage> = Pick<DescMethod, "parent" | "name"> & { output: Output };
+export type Method<Output extends DescMessage> = Pick<DescMethod, "parent" | "name"> & { output: Output };
 
 export interface AttemptOptions {
   /** Infinity for none. Defaults to the attempt timeout. */
   timeoutMs?: number;
   /** Cancels the call. */
   signal?: AbortSignal;
+  traceparent?: string;
 }
 
 interface Endpoint {
@@ -66,7 +67,7 @@ export class Connection {
         asBuffer,
         (bytes) => fromBinary<Output>(method.output, bytes),
         request,
-        this.settings.metadata(),
+        this.headers(options),
         { deadline: this.deadline(options) },
         (error, response) => {
           forget();
@@ -90,7 +91,7 @@ export class Connection {
       asBuffer,
       (bytes) => fromBinary<Output>(method.output, bytes),
       request,
-      this.settings.metadata(),
+      this.headers(options),
       { deadline: this.deadline(options) },
     );
     const forget = this.track(call, options);
@@ -165,6 +166,13 @@ export class Connection {
       }
     }
     return next();
+  }
+
+  private headers({ traceparent }: AttemptOptions): Metadata {
+    if (traceparent === undefined) return this.settings.metadata();
+    const metadata = this.settings.metadata().clone();
+    metadata.set("traceparent", traceparent);
+    return metadata;
   }
 
   private deadline({ timeoutMs = this.settings.attemptTimeoutMs }: AttemptOptions): number {

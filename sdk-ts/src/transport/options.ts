@@ -5,11 +5,14 @@ import { invalid } from "../errors.js";
 export interface ConnectionOptions {
   /** "host:port", or several, which take turns. Defaults to WEIR_ADDRESS, else "127.0.0.1:7400". */
   address?: string | readonly string[];
+  /** Defaults to WEIR_NAMESPACE, else "default". */
   namespace?: string;
   /** True trusts the system's authorities. Certificates and the key are PEM. */
   tls?: boolean | { ca?: string | Buffer; cert?: string | Buffer; key?: string | Buffer };
-  /** Sent as a bearer token. A function is asked before every call. */
+  /** Sent as a bearer token. A function is asked before every call. Defaults to WEIR_TOKEN. */
   token?: string | (() => string);
+  /** Asked at each dispatch for the W3C trace context that the run's tasks will carry. */
+  traceparent?: () => string | undefined;
   /** Further headers for every call. */
   metadata?: Record<string, string>;
   /** How long a call is retried after its first failure. Defaults to 2 minutes. */
@@ -27,6 +30,7 @@ export interface Settings {
   credentials: ChannelCredentials;
   channelOptions: ChannelOptions;
   metadata: () => Metadata;
+  traceparent: ConnectionOptions["traceparent"];
   retryForMs: number;
   attemptTimeoutMs: number;
   watchSilenceMs: number;
@@ -54,6 +58,7 @@ export function resolveOptions(options: ConnectionOptions): Settings {
     "namespace",
     "tls",
     "token",
+    "traceparent",
     "metadata",
     "retryForMs",
     "attemptTimeoutMs",
@@ -61,11 +66,15 @@ export function resolveOptions(options: ConnectionOptions): Settings {
     "channelOptions",
   ]);
   const { retryForMs = 120_000, attemptTimeoutMs = 15_000, watchSilenceMs = 35_000 } = options;
+  if (options.traceparent !== undefined && typeof options.traceparent !== "function") {
+    throw invalid("the client's traceparent must be a function; a fixed one is an option of a dispatch");
+  }
   return {
     addresses: parseAddresses(options.address ?? (process.env.WEIR_ADDRESS || "127.0.0.1:7400")),
     credentials: createCredentials(options.tls),
     channelOptions: { ...CHANNEL_OPTIONS, ...options.channelOptions },
     metadata: createMetadata(options),
+    traceparent: options.traceparent,
     retryForMs:
       retryForMs === Infinity ? retryForMs : checkInteger("retryForMs", retryForMs, 0, MAX_TIMER_MS),
     attemptTimeoutMs: checkInteger("attemptTimeoutMs", attemptTimeoutMs, 1, 3_600_000),
@@ -104,6 +113,10 @@ function setHeader(metadata: Metadata, name: string, value: string): Metadata {
 
 function createMetadata({ metadata: headers = {}, namespace, token }: ConnectionOptions): () => Metadata {
   const metadata = new Metadata();
+  // First, so that any option replaces them.
+  const { WEIR_NAMESPACE, WEIR_TOKEN } = process.env;
+  if (WEIR_NAMESPACE) setHeader(metadata, "weir-namespace", WEIR_NAMESPACE);
+  if (WEIR_TOKEN) setHeader(metadata, "authorization", `Bearer ${WEIR_TOKEN.trim()}`);
   for (const [name, value] of Object.entries(headers)) setHeader(metadata, name, value);
   if (namespace !== undefined) setHeader(metadata, "weir-namespace", namespace);
   if (typeof token === "function")

@@ -43,6 +43,7 @@ export class TaskContext implements Task {
   readonly attempt: number;
   readonly item: unknown;
   readonly itemIndex: number;
+  readonly traceparent: string | undefined;
   readonly #attempt: Attempt;
 
   constructor(attempt: Attempt) {
@@ -54,6 +55,7 @@ export class TaskContext implements Task {
     this.attempt = leased.attempt;
     this.item = leased.itemJson ? parseJson(leased.itemJson) : undefined;
     this.itemIndex = leased.itemIndex;
+    this.traceparent = leased.traceparent || undefined;
   }
 
   get signal(): AbortSignal {

@@ -1,9 +1,8 @@
-import { checkKeys } from "../../checks.js";
 import { toDuration } from "../../duration.js";
-import type { StepDraft, StepOptions } from "../draft.js";
+import { checkStep, type StepDraft, type StepOptions } from "../draft.js";
 
 export function delayStep(durationMs: number, options: StepOptions): StepDraft {
-  checkKeys("a delay", options, ["name"]);
+  checkStep("a delay", options, []);
   return {
     name: options.name,
     kind: { case: "delay", value: { duration: toDuration("a delay", durationMs) } },

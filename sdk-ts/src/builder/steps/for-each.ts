@@ -1,6 +1,5 @@
-import { checkKeys } from "../../checks.js";
 import type { Handler } from "../../handler.js";
-import { encodeCount, encodeMode, type ModeOptions, type StepDraft } from "../draft.js";
+import { checkStep, encodeCount, encodeMode, type ModeOptions, type StepDraft } from "../draft.js";
 import { draftTask, TASK_KEYS, type TaskOptions } from "./task.js";
 
 export interface ForEachOptions<Name extends string = string, Key extends string = string>
@@ -30,7 +29,7 @@ export interface ForEachResult<Out> {
 const KEYS = ["resultKey", "mode", "quorum", "maxConcurrency", "maxFailures", "discardOutputs"] as const;
 
 export function forEachStep(itemsKey: string, handler: Handler | string, options: ForEachOptions): StepDraft {
-  checkKeys("a for-each", options, [...TASK_KEYS, ...KEYS]);
+  checkStep("a for-each", options, [...TASK_KEYS, ...KEYS]);
   const { task, ...draft } = draftTask(handler, options);
   const value = {
     itemsKey,

@@ -1,8 +1,8 @@
-import { checkKeys } from "../../checks.js";
+import { checkKeys, ifSet } from "../../checks.js";
 import {
+  checkStep,
   type Definition,
-  encodeRef,
-  isDefinition,
+  draftChild,
   type StepDraft,
   type StepOptions,
   type WorkflowRef,
@@ -23,6 +23,11 @@ export interface StartOptions<
   payloadKey?: Payload;
   /** Give each child the parent's state too, less the items and the result. */
   inheritState?: Inherit;
+  /**
+   * Gives each child an idempotency key: the prefix, then this field of its item, or the item itself.
+   * A run that already holds the key takes the child's place.
+   */
+  childKey?: { prefix?: string; field?: string };
 }
 
 type FromItem<Item, Payload extends string> = Item extends readonly unknown[]
@@ -48,14 +53,13 @@ export function startWorkflowsStep(
   child: Definition | WorkflowRef,
   options: StartOptions,
 ): StepDraft {
-  checkKeys("a start step", options, ["name", "group", "resultKey", "payloadKey", "inheritState"]);
-  const { name, group: groupKey, ...rest } = options;
-  const target = isDefinition(child)
-    ? ({ case: "definition", value: child.definition } as const)
-    : ({ case: "workflow", value: encodeRef(child) } as const);
-  return {
-    name,
-    handlers: isDefinition(child) ? child.handlers : [],
-    kind: { case: "startWorkflows", value: { itemsKey, target, groupKey, ...rest } },
-  };
+  checkStep("a start step", options, ["group", "resultKey", "payloadKey", "inheritState", "childKey"]);
+  const { name, group: groupKey, resultKey, payloadKey, inheritState } = options;
+  const childKey = ifSet(options.childKey, (key) => {
+    checkKeys("childKey", key, ["prefix", "field"]);
+    return { prefix: key.prefix, field: key.field };
+  });
+  const { target, handlers } = draftChild(child);
+  const value = { itemsKey, target, groupKey, resultKey, payloadKey, inheritState, childKey };
+  return { name, handlers, kind: { case: "startWorkflows", value } };
 }

@@ -1,10 +1,18 @@
 import type { JsonObject, MessageInitShape } from "@bufbuild/protobuf";
 import { isLosslessNumber } from "lossless-json";
-import { checkKeys, ifSet } from "../../checks.js";
+import { ifSet } from "../../checks.js";
 import { invalid } from "../../errors.js";
 import { parseJson, stringifyJson } from "../../json.js";
 import type * as pb from "../../proto.js";
-import { encodeMode, type ModeOptions, type StepDraft, type WaitOptions } from "../draft.js";
+import {
+  checkStep,
+  draftWait,
+  encodeMode,
+  type ModeOptions,
+  type StepDraft,
+  TIMEOUT_KEYS,
+  type WaitOptions,
+} from "../draft.js";
 
 export interface SignalWaitOptions<Key extends string = string> extends WaitOptions<Key> {
   /** Take only a signal whose data contains these values, at any depth. */
@@ -15,7 +23,7 @@ export interface SignalWaitOptions<Key extends string = string> extends WaitOpti
   onlyNew?: boolean;
 }
 
-const KEYS = ["name", "resultKey", "match", "correlationKey", "onlyNew"] as const;
+const KEYS = [...TIMEOUT_KEYS, "resultKey", "match", "correlationKey", "onlyNew"] as const;
 
 /** A match travels as a protobuf Struct, whose numbers are doubles. */
 function checkDoubles(value: unknown): void {
@@ -42,16 +50,16 @@ function encodeFilter(
 }
 
 export function waitForSignalStep(name: string, options: SignalWaitOptions): StepDraft {
-  checkKeys("a wait for a signal", options, KEYS);
+  checkStep("a wait for a signal", options, KEYS);
   const value = { name, resultKey: options.resultKey, filter: encodeFilter(options) };
-  return { name: options.name, kind: { case: "waitForSignal", value } };
+  return { ...draftWait(options), kind: { case: "waitForSignal", value } };
 }
 
 export function waitForSignalsStep(
   names: readonly string[],
   options: SignalWaitOptions & ModeOptions,
 ): StepDraft {
-  checkKeys("a wait for signals", options, [...KEYS, "mode", "quorum"]);
+  checkStep("a wait for signals", options, [...KEYS, "mode", "quorum"]);
   if (!Array.isArray(names)) throw invalid("a wait for signals takes a list of names");
   const value = {
     names: names.slice(),
@@ -59,5 +67,5 @@ export function waitForSignalsStep(
     filter: encodeFilter(options),
     ...encodeMode(options),
   };
-  return { name: options.name, kind: { case: "waitForSignals", value } };
+  return { ...draftWait(options), kind: { case: "waitForSignals", value } };
 }

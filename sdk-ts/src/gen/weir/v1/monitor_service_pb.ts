@@ -64,7 +64,7 @@ export const WatchRunsRequestSchema: GenMessage<WatchRunsRequest> = /*@__PURE__*
  */
 export type WatchRunsResponse = Message<"weir.v1.WatchRunsResponse"> & {
   /**
-   * Without state. A status that lasted only moments may be left out, but no end is.
+   * As they are now, without state. A status that lasted only moments may be left out.
    *
    * @generated from field: repeated weir.v1.Run runs = 1;
    */
@@ -339,7 +339,7 @@ export const MonitorService: GenService<{
     output: typeof ListQueuesResponseSchema;
   },
   /**
-   * The workers that have called any replica within the last minute or so.
+   * The workers that have asked any replica for tasks within the last minute or so.
    *
    * @generated from rpc weir.v1.MonitorService.ListWorkers
    */
