@@ -5,7 +5,7 @@ import {
   createGrpcWebTransport,
   Http2SessionManager,
 } from "@connectrpc/connect-node";
-import { WorkerService, WorkflowService } from "@weir/sdk/proto";
+import { AdminService, MonitorService, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import { afterFile } from "./clean-up.js";
 
 export type Protocol = "gRPC" | "Connect JSON" | "Connect binary" | "gRPC-Web";
@@ -25,6 +25,8 @@ export function stubs(ports: Ports, protocol: Protocol = "gRPC", namespace?: str
   return {
     workflows: createClient(WorkflowService, transport),
     workers: createClient(WorkerService, transport),
+    monitor: createClient(MonitorService, transport),
+    admin: createClient(AdminService, transport),
   };
 }
 

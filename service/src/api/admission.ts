@@ -42,6 +42,8 @@ export class Admission {
   readonly dispatches = new Gate("dispatches", 2048, 32 * MIB);
   readonly commands = new Gate("calls", 4096, 32 * MIB);
   readonly lists = new Gate("lists", 32);
+  /** Each holds a connection to the database. */
+  readonly feeds = new Gate("streams of many runs", 200);
   readonly exports = new Gate("exports", 16);
   readonly results = new Gate("results and heartbeats", 16_384, 64 * MIB);
   readonly polls = new Gate("polls", 10_000);

@@ -1,14 +1,17 @@
 import type { DescMethod, DescService, Message, MessageShape } from "@bufbuild/protobuf";
-import { AdminService, WorkerService, WorkflowService } from "@weir/sdk/proto";
+import { AdminService, MonitorService, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import { Refusal } from "../engine/errors.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { createToken, listTokens, revokeToken } from "./access/token-calls.js";
 import { Admission } from "./admission.js";
 import { toConnectError } from "./errors.js";
 import { batch } from "./handlers/batch.js";
 import { dispatch, registerWorkflow } from "./handlers/dispatch.js";
 import { deleteLimit, listLimits, setLimit } from "./handlers/limits.js";
 import { listRuns } from "./handlers/list.js";
+import { listQueues, listWorkers, listWorkflows, watchRuns } from "./handlers/monitor.js";
 import { exportRun, getDefinition, listEvents } from "./handlers/records.js";
+import { deleteRun, getRetention, setRetention } from "./handlers/retention.js";
 import {
   answerGate,
   cancelRun,
@@ -39,6 +42,7 @@ type Handlers<Service extends DescService> = {
 
 const HANDLERS: Handlers<typeof WorkflowService> &
   Handlers<typeof WorkerService> &
+  Handlers<typeof MonitorService> &
   Partial<Handlers<typeof AdminService>> = {
   registerWorkflow,
   dispatch,
@@ -56,9 +60,19 @@ const HANDLERS: Handlers<typeof WorkflowService> &
   listEvents,
   exportRun,
   getDefinition,
+  createToken,
+  listTokens,
+  revokeToken,
   setLimit,
   deleteLimit,
   listLimits,
+  setRetention,
+  getRetention,
+  deleteRun,
+  watchRuns,
+  listWorkflows,
+  listQueues,
+  listWorkers,
   pollTasks,
   reportTasks,
   heartbeat,
@@ -99,7 +113,12 @@ export function createApi(runtime: Runtime): Api {
   }
 
   return {
-    routes: [...WorkflowService.methods, ...WorkerService.methods, ...AdminService.methods]
+    routes: [
+      ...WorkflowService.methods,
+      ...WorkerService.methods,
+      ...MonitorService.methods,
+      ...AdminService.methods,
+    ]
       .filter(({ localName }) => localName in HANDLERS)
       .map(routeOf),
     ready: () => clock.connected && !runtime.followers.draining,

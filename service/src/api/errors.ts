@@ -11,12 +11,14 @@ const CODES: Record<RefusalKind, Code> = {
   "not-found": Code.NotFound,
   exists: Code.AlreadyExists,
   precondition: Code.FailedPrecondition,
+  expired: Code.OutOfRange,
   unavailable: Code.Unavailable,
   overloaded: Code.ResourceExhausted,
 };
 
 /** The one map from errors to codes. What a caller should not see goes to the log. */
 export function toConnectError(error: unknown, log: Log): ConnectError {
+  if (error instanceof ConnectError) return error;
   if (error instanceof Refusal) {
     const details = error.breach && [{ desc: BudgetExceededSchema, value: breachView(error.breach) }];
     return new ConnectError(error.message, CODES[error.kind], undefined, details);

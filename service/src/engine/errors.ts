@@ -6,7 +6,8 @@ export interface Breach {
 }
 
 /** Only "unavailable" and "overloaded" may be cured by trying again. */
-export type RefusalKind = "invalid" | "not-found" | "exists" | "precondition" | "unavailable" | "overloaded";
+export type RefusalKind =
+  "invalid" | "not-found" | "exists" | "precondition" | "expired" | "unavailable" | "overloaded";
 
 /** A call that Weir turns down, in words meant for its caller. Any other error is a defect. */
 export class Refusal extends Error {

@@ -1,4 +1,6 @@
+import { addressOf, sha256 } from "../engine/ids.js";
 import type { Offer } from "../engine/owed.js";
+import { isFinal } from "../engine/run.js";
 import { toSnapshot } from "../engine/snapshot.js";
 import type { Context } from "./context.js";
 import { type Head, headerOf, runBytes } from "./head.js";
@@ -23,6 +25,34 @@ async function snapshotIfWorthIt(
   snapshot.bytes = text.length;
 }
 
+/** Edges to this carry no news. They only tell retention that a run is needed. */
+export function keepAddress(address: string): string {
+  return `keep:${address}`;
+}
+
+/** Above the epoch of any real wait, so these edges last until the run is deleted. */
+const KEEP_EPOCHS = 9e9;
+
+/** Records the runs that a later step may wait for: those that the definition names, and those that joined a group. */
+async function keepNeeded({ store }: Context, { run, snapshot }: Head): Promise<void> {
+  const { needs, steps } = run.plan;
+  const joins = run.groups.size > 0 && steps.some(({ start }) => start?.keys);
+  if (isFinal(run) || (needs.runs.length === 0 && !joins)) return;
+  const ids = [...needs.runs.map(({ id }) => id), ...(joins ? run.groups.valuesArray().flat() : [])];
+  const epoch = KEEP_EPOCHS + parseInt(sha256(ids.join()).slice(0, 7), 16);
+  if (snapshot.keptEpoch === epoch) return;
+  const addresses = ids.map((id) => keepAddress(addressOf(id)));
+  await store.addWait({
+    namespace: run.origin.namespace,
+    waiterId: run.id,
+    epoch,
+    addresses,
+    home: "",
+    homeUntilMs: 0,
+  });
+  snapshot.keptEpoch = epoch;
+}
+
 /** Brings the run's header, and its snapshot if that pays, up to this head. */
 export async function checkpoint(
   context: Context,
@@ -30,6 +60,7 @@ export async function checkpoint(
   offers: readonly Offer[],
   dueMs: number | undefined,
 ): Promise<void> {
+  await keepNeeded(context, head);
   await snapshotIfWorthIt(context, head);
   await context.io.writeHeader.add(headerOf(head, offers, dueMs));
 }

@@ -10,12 +10,14 @@ export interface Head {
   readonly timeMs: number;
   /** The commit allows a checkpoint to make the run due late or never. The next commit must be marked. */
   readonly rests: boolean;
+  /** The commit is a tombstone: the run is gone, and the commit only keeps replicas that have it cached from adding to it. */
+  readonly deleted: boolean;
   /** This replica wrote the commit. */
   readonly own: boolean;
   /** The cost of replaying the journal to here, from wherever this replica began to read it. */
   readonly journalBytes: number;
-  /** The latest snapshot that this replica knows of. Shared by the heads of a run. */
-  readonly snapshot: { journalBytes: number; bytes: number };
+  /** What this replica knows checkpoints to have stored: the latest snapshot, and the runs to keep. Shared by the heads of a run. */
+  readonly snapshot: { journalBytes: number; bytes: number; keptEpoch?: number };
 }
 
 /** The stored body of a commit. It says where the run stood before, so that it can be shown on its own. */
@@ -23,7 +25,7 @@ export type Body = readonly [
   sequence: number,
   stepIndex: number,
   timeMs: number,
-  rests: boolean,
+  rests: boolean | "deleted",
   events: readonly Event[],
 ];
 
@@ -54,6 +56,12 @@ export function laneOf(namespace: string, queue: string, handler: string): strin
   return `${namespace}:${String(queue.length)}:${queue}:${handler}`;
 }
 
+export function partsOfLane(lane: string): { namespace: string; queue: string; handler: string } {
+  const [namespace = "", length = ""] = lane.split(":", 2);
+  const rest = lane.slice(namespace.length + length.length + 2);
+  return { namespace, queue: rest.slice(0, Number(length)), handler: rest.slice(Number(length) + 1) };
+}
+
 export function laneOfOffer(run: Run, { queue, handler }: Offer): string {
   return laneOf(run.origin.namespace, queue, handler);
 }
@@ -68,5 +76,13 @@ export function headerOf(
   dueMs: number | undefined,
 ): Header {
   const lanes = offers.map((offer) => laneOfOffer(run, offer));
-  return { runId: run.id, position, status: statusOf(run), dueMs, lanes, hasSnapshot: snapshot.bytes > 0 };
+  return {
+    runId: run.id,
+    position,
+    status: statusOf(run),
+    endedMs: run.end?.timeMs,
+    dueMs,
+    lanes,
+    hasSnapshot: snapshot.bytes > 0,
+  };
 }

@@ -10,6 +10,8 @@ export interface Io {
   readonly readRun: Batcher<string, s.StoredRun | undefined>;
   readonly readCommit: Batcher<s.CommitKey, s.CommitRecord | undefined>;
   readonly writeHeader: Batcher<s.Header>;
+  readonly eraseRun: Batcher<string>;
+  readonly eraseJournal: Batcher<s.CommitKey>;
   readonly clearMark: Batcher<s.CommitKey>;
   readonly readEdges: Batcher<string, s.Edge[]>;
   readonly dropWaits: Batcher<{ waiterId: string; belowEpoch: number }>;
@@ -38,6 +40,8 @@ export function createIo(host: Host, clock: Clock, store: s.Store, replicaId: st
     readRun: batched((addresses) => store.readRuns(addresses)),
     readCommit: batched((keys) => store.readCommits(keys)),
     writeHeader: batched((headers) => store.writeHeaders(headers)),
+    eraseRun: batched((runIds) => store.eraseRuns(runIds)),
+    eraseJournal: batched((tombstones) => store.eraseJournals(tombstones)),
     clearMark: batched((keys) => store.clearMarks(keys)),
     readEdges: batched((ids) => store.readEdges(ids)),
     dropWaits: batched((waits) => store.dropWaits(waits)),

@@ -52,8 +52,8 @@ export interface Job<A = unknown> {
   fail(error: unknown): void;
   /** It acts on a run that does not exist, so the turn need not look for one first. */
   readonly creates?: true;
-  /** Asks for a commit even without events: to rest at a position, or to prove where the journal ends. */
-  readonly empty?: { readonly restAt: number } | "proof";
+  /** Asks for a commit without events: one that rests or deletes the run if it is still at this head, or one that proves where the journal ends. */
+  readonly empty?: { readonly after: Head; readonly rests: true | "deleted" } | "proof";
   /** The user data that it may add to the commit. */
   readonly bytes?: number;
   /** Has first call on the tasks that the turn makes ready. */

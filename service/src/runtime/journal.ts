@@ -4,7 +4,7 @@ import { addressOf } from "../engine/ids.js";
 import { offersOf } from "../engine/owed.js";
 import { blankRun, rootIdOf, type Run } from "../engine/run.js";
 import { fromSnapshot } from "../engine/snapshot.js";
-import { type CommitRecord, type Insertion, StoreError } from "../store/store.js";
+import { type CommitKey, type CommitRecord, type Insertion, StoreError } from "../store/store.js";
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
 import { type Body, type Head, headerOf, rankOf } from "./head.js";
@@ -28,7 +28,7 @@ export interface Proposal {
   readonly run: Run;
   readonly events: readonly Event[];
   readonly timeMs: number;
-  readonly rests: boolean;
+  readonly rests: Body[3];
 }
 
 export function bodyOf(commit: CommitRecord): Body {
@@ -89,7 +89,16 @@ export class Journal {
     const position = base ? base.position + 1 : 0;
     const journalBytes = (base?.journalBytes ?? 0) + body.length + COMMIT_OVERHEAD_BYTES;
     const snapshot = base?.snapshot ?? { journalBytes: 0, bytes: 0 };
-    const head: Head = { run, position, timeMs, rests, own: true, journalBytes, snapshot };
+    const head: Head = {
+      run,
+      position,
+      timeMs,
+      rests: !!rests,
+      deleted: rests === "deleted",
+      own: true,
+      journalBytes,
+      snapshot,
+    };
     const soonMs = timeMs + TIMING.graceMs;
     const commit: CommitRecord = {
       runId: run.id,
@@ -100,7 +109,7 @@ export class Journal {
       news: run.newsSequence > (before?.sequence ?? 0),
       body,
       // The header may say that nothing is owed, so the commit itself must be findable until it says otherwise.
-      markMs: base?.rests ? soonMs : undefined,
+      markMs: head.deleted ? timeMs + TIMING.tombstoneMs : base?.rests ? soonMs : undefined,
     };
     const insert = (): Promise<Insertion> =>
       base
@@ -117,6 +126,13 @@ export class Journal {
             ...rankOf(run),
           });
     return (await this.win(commit, insert)) ? head : undefined;
+  }
+
+  /** Deals with a mark whose run is gone. That of a tombstone says when the journal may go too. */
+  async tidy(mark: CommitKey): Promise<void> {
+    const { io } = this.context;
+    const commit = await io.readCommit.add(mark);
+    await (commit && bodyOf(commit)[3] === "deleted" ? io.eraseJournal : io.clearMark).add(mark);
   }
 
   /** After an unknown outcome, absence proves nothing: resend until the position is filled, then see by whom. */
@@ -177,7 +193,8 @@ export class Journal {
       run: fold ? events.reduce((run, event) => apply(run, event, timeMs), head.run) : head.run,
       position: commit.position,
       timeMs,
-      rests,
+      rests: !!rests,
+      deleted: rests === "deleted",
       own: commit.writer === this.context.replicaId,
       journalBytes: head.journalBytes + (fold ? commit.body.length + COMMIT_OVERHEAD_BYTES : 0),
       snapshot: head.snapshot,

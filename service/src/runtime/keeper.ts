@@ -6,7 +6,7 @@ import { type Context, logFailure } from "./context.js";
 import { type Chores, Duty, hasChores } from "./duty.js";
 import { type Head, laneOfOffer, rankOf, runBytes } from "./head.js";
 import { byId } from "./jobs.js";
-import { isQueuedAtBirth } from "./journal.js";
+import { isQueuedAtBirth, type Journal } from "./journal.js";
 import type { Matcher } from "./matcher.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
@@ -27,6 +27,7 @@ export class Keeper {
   constructor(
     private readonly context: Context,
     private readonly runs: Runs,
+    private readonly journal: Journal,
     private readonly matcher: Matcher,
     private readonly chores: Chores,
   ) {}
@@ -54,21 +55,22 @@ export class Keeper {
   }
 
   caughtUp(head: Head): void {
-    if (this.duties.has(head.run.id)) this.take(head);
+    const duty = this.duties.get(head.run.id);
+    if (duty && head.deleted) this.release(duty);
+    else if (duty) this.take(head);
   }
 
   /** Takes over runs from the store: due ones, claimed ones, or ones with a marked commit. It never rejects. */
   adopt(runs: readonly { runId: string; position?: number }[]): Promise<void> {
     return inPages(runs, async ({ runId, position: mark }) => {
-      const head = await this.runs
-        .read(byId(undefined, runId))
-        .catch(logFailure(this.context, "a run could not be loaded", runId));
+      const head = await this.runs.read(byId(undefined, runId));
+      if (!head && mark !== undefined) await this.journal.tidy({ runId, position: mark });
       if (!head) return 0;
       const duty = this.duties.get(runId);
       if (duty) duty.listedAt = undefined;
       this.take(head, mark);
       return runBytes(head.run);
-    });
+    }).catch(logFailure(this.context, "a run could not be taken over"));
   }
 
   /** Whoever commits takes over. Marks are the exception, as only the replica that has them can clear them. */

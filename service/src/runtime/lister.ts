@@ -1,3 +1,4 @@
+import type { RunStatus } from "@weir/sdk/proto";
 import { type Run, statusOf } from "../engine/run.js";
 import type { ListCursor, ListQuery } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
@@ -24,16 +25,32 @@ export class Lister {
     await this.keeper.flushStatuses(query.namespace);
     const listed = await this.context.store.listRuns({ ...query, limit: query.limit + 1 });
     const cursors = listed.slice(0, query.limit);
-    const found = cursors.map((): T[] => []);
-    await inPages(cursors, async ({ runId }, index) => {
-      const head = await this.runs.read(byId(query.namespace, runId)).catch((error: unknown) => {
+    const found = await this.show(
+      query.namespace,
+      cursors.map(({ runId }) => runId),
+      query.statuses,
+      summarize,
+    );
+    return { found, next: listed.length > query.limit ? cursors.at(-1) : undefined };
+  }
+
+  /** Those of the runs that exist, can be read, and have one of the statuses, if any are given. */
+  async show<T>(
+    namespace: string,
+    runIds: readonly string[],
+    statuses: readonly RunStatus[] | undefined,
+    summarize: (run: Run) => T,
+  ): Promise<T[]> {
+    const found = runIds.map((): T[] => []);
+    await inPages(runIds, async (runId, index) => {
+      const head = await this.runs.read(byId(namespace, runId)).catch((error: unknown) => {
         if (!(error instanceof UnreadableRun)) throw error;
         logFailure(this.context, "a listed run cannot be read", runId)(error);
       });
       if (!head) return 0;
-      if (query.statuses.includes(statusOf(head.run))) found[index] = [summarize(head.run)];
+      if (statuses?.includes(statusOf(head.run)) ?? true) found[index] = [summarize(head.run)];
       return runBytes(head.run);
     });
-    return { found: found.flat(), next: listed.length > query.limit ? cursors.at(-1) : undefined };
+    return found.flat();
   }
 }

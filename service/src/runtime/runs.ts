@@ -68,7 +68,7 @@ export class Runs {
     const named = (head: Head | undefined): Head | undefined =>
       isNamedBy(head?.run, ref) ? head : undefined;
     const cached = this.cache.get(ref.address);
-    if (cached && isFinal(cached.run)) return Promise.resolve(named(cached));
+    if (cached && this.isSettled(cached)) return Promise.resolve(named(cached));
     return new Promise((resolve, fail) => {
       const done = (head: Head | undefined): void => {
         resolve(named(head));
@@ -113,8 +113,18 @@ export class Runs {
   }
 
   /** Commits that the run rests, unless it has moved on. */
-  rest({ run, position }: Head): Promise<unknown> {
-    return this.read(refOf(run), { restAt: position });
+  rest(head: Head): Promise<unknown> {
+    return this.read(refOf(head.run), { after: head, rests: true });
+  }
+
+  /** Deletes the run unless it has moved on, and says whether it is gone. */
+  async delete(head: Head): Promise<boolean> {
+    // So many bytes get it a turn of its own.
+    const job = { empty: { after: head, rests: "deleted" }, bytes: Infinity } as const;
+    const left = await new Promise<Head | undefined>((done, fail) => {
+      this.enqueue(addressOf(head.run.id), { ...job, done, fail });
+    });
+    return left?.run.id !== head.run.id;
   }
 
   enqueue(address: string, job: Job): void {
@@ -180,11 +190,15 @@ export class Runs {
           if (++losses >= LOSSES_BEFORE_COMPLAINING) this.complain(proposal.run.id);
           continue;
         }
+        if (committed.deleted) {
+          jobs[0]?.done(await this.accept(address, committed), undefined);
+          return;
+        }
         this.cache.set(address, committed);
         this.context.observer?.committed(head?.run, proposal.run, proposal.events, proposal.timeMs);
         this.hooks.committed(committed, head?.rests === true);
         head = committed;
-      } else if (!current && !(head && isFinal(head.run))) {
+      } else if (!current && !(head && this.isSettled(head))) {
         continue;
       }
       for (const [index, verdict] of verdicts.entries()) {
@@ -195,13 +209,24 @@ export class Runs {
     }
   }
 
+  /** Nothing that a caller can see of it will change, short of its deletion. */
+  private isSettled(head: Head): boolean {
+    return isFinal(head.run) && !this.outdated.has(head);
+  }
+
   private async refresh(address: string, known: Head | undefined): Promise<Head | undefined> {
     const head = await (known ? this.journal.catchUp(known) : this.journal.load(address));
-    if (head && head !== known) {
-      this.cache.set(address, head);
-      this.hooks.caughtUp(head);
-    }
-    return head;
+    return head && head !== known ? this.accept(address, head) : head;
+  }
+
+  /** Takes in a head that was read. Whoever meets a tombstone finishes the deletion, and looks for a successor. */
+  private async accept(address: string, head: Head): Promise<Head | undefined> {
+    if (head.deleted) this.cache.delete(address);
+    else this.cache.set(address, head);
+    this.hooks.caughtUp(head);
+    if (!head.deleted) return head;
+    await this.context.io.eraseRun.add(head.run.id);
+    return this.refresh(address, undefined);
   }
 
   /** Decides every job in order. It adds the jobs of any leases to `jobs`. */
@@ -230,7 +255,10 @@ export class Runs {
       const rests = run.end !== undefined || this.hooks.queues(run, timeMs);
       return { verdicts, proposal: { run, events, timeMs, rests } };
     }
-    const rests = jobs.some(({ empty }) => typeof empty === "object" && empty.restAt === head?.position);
+    const asked = jobs.flatMap(({ empty }) => (typeof empty === "object" ? [empty] : []));
+    const rests =
+      asked.find(({ after }) => after.position === head?.position && after.run.id === head.run.id)?.rests ??
+      false;
     const proves = !isFinal(run) && jobs.some(({ empty }) => empty === "proof");
     return { verdicts, proposal: rests || proves ? { run, events, timeMs, rests } : undefined };
   }

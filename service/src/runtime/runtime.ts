@@ -12,7 +12,10 @@ import { Keeper } from "./keeper.js";
 import { Ledgers } from "./ledgers.js";
 import { Lister } from "./lister.js";
 import { Matcher } from "./matcher.js";
+import { Monitor } from "./monitor.js";
 import type { Observer } from "./observer.js";
+import { Presence } from "./presence.js";
+import { Retention } from "./retention.js";
 import { Runs } from "./runs.js";
 import { Settings } from "./settings.js";
 import { Starter } from "./starter.js";
@@ -46,6 +49,9 @@ export class Runtime {
   readonly lister: Lister;
   readonly settings: Settings;
   readonly ledgers: Ledgers;
+  readonly retention: Retention;
+  readonly monitor: Monitor;
+  private readonly presence: Presence;
   private readonly matcher: Matcher;
   private readonly waits: Waits;
   private readonly keeper: Keeper;
@@ -78,10 +84,13 @@ export class Runtime {
       adopt: (runIds) => this.keeper.adopt(runIds.map((runId) => ({ runId }))),
     });
     this.starter = new Starter(context, this.runs, this.definitions);
-    this.workers = new Workers(context, this.runs, this.matcher);
+    this.presence = new Presence(context);
+    this.monitor = new Monitor(context, this.presence);
+    this.retention = new Retention(context, this.runs, this.settings);
+    this.workers = new Workers(context, this.runs, this.matcher, this.presence);
     this.waits = new Waits(context, this.runs);
     const children = new Children(context, this.runs, this.definitions);
-    this.keeper = new Keeper(context, this.runs, this.matcher, {
+    this.keeper = new Keeper(context, this.runs, journal, this.matcher, {
       children: (run) => children.start(run),
       cancels: (run) => children.cancel(run),
       statements: (run) => this.ledgers.fileStatements(run),
@@ -118,7 +127,10 @@ export class Runtime {
       this.matcher.recheck();
       this.runs.dropStale();
     });
-    if (this.options.sweep) repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => this.sweep());
+    repeat(context, TIMING.presenceMs, "workers could not be listed", () => this.presence.flush());
+    if (!this.options.sweep) return;
+    repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => this.sweep());
+    repeat(context, TIMING.sweepEveryMs, "retention failed", () => this.retention.sweep());
   }
 
   /** Ends the calls that wait, so that their callers go elsewhere. */

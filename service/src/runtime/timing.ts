@@ -17,6 +17,10 @@ export const TIMING = {
   recheckMs: 5000,
   /** How long a run is cached after its last change, and so how long a wait has a home. */
   cacheMs: 60_000,
+  /** How long the journal of a deleted run is kept: well beyond the life of any cache entry. */
+  tombstoneMs: 300_000,
+  /** How often a replica writes down which workers poll it. */
+  presenceMs: 10_000,
   /** How long a wait's home has to act on news before the replica that has the news does. */
   handOverMs: 100,
   /** How long a replica leaves a run alone when another says that it cannot get a commit in. */

@@ -9,6 +9,7 @@ import { byId, isNotFound, refOf } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
 import type { Matcher } from "./matcher.js";
 import type { Poll, PollRequest } from "./poll.js";
+import type { Presence } from "./presence.js";
 import type { Runs } from "./runs.js";
 import { formatToken, type Token } from "./tokens.js";
 
@@ -26,6 +27,7 @@ export class Workers {
     private readonly context: Context,
     private readonly runs: Runs,
     private readonly matcher: Matcher,
+    private readonly presence: Presence,
   ) {}
 
   async poll(request: PollRequest, waitMs: number, cancellation: Cancellation): Promise<LeasedTask[]> {
@@ -116,7 +118,7 @@ export class Workers {
   }
 
   private async collect(poll: Poll, cancellation: Cancellation): Promise<LeasedTask[]> {
-    const tasks = await poll.answer;
+    const tasks = await poll.answer.finally(this.presence.polls(poll.request));
     if (!cancellation.cancelled) return tasks;
     this.release(tasks);
     return [];

@@ -1,4 +1,5 @@
 import type { RunStatus } from "@weir/sdk/proto";
+import type { MonitorStore } from "./monitor-store.js";
 
 /** The database did not answer, so a write may or may not have happened, and may yet. */
 export class StoreError extends Error {
@@ -32,6 +33,7 @@ export interface Rank {
 /** The part of a run that changes and that queries search. It may lag behind the journal. */
 export interface Header extends CommitKey {
   readonly status: RunStatus;
+  readonly endedMs?: number | undefined;
   /** When some replica must look at the run again. */
   readonly dueMs: number | undefined;
   /** The namespace, queue and handler of each kind of task that waits for a worker. */
@@ -78,6 +80,7 @@ export interface ListQuery {
   readonly workflowName?: string;
   readonly labels: readonly (readonly [string, string])[];
   readonly parentId?: string;
+  readonly endedByMs?: number;
   readonly after?: ListCursor;
   readonly limit: number;
 }
@@ -136,6 +139,8 @@ export interface Setting {
  * writes, and all that resolved, or that were read, before it began. Any method may throw StoreError.
  */
 export interface Store {
+  readonly monitor?: MonitorStore;
+
   /** "taken": a run with that address exists. */
   insertRuns(runs: readonly RunRecord[]): Promise<Insertion[]>;
   /** "taken": the position is filled. */
@@ -145,6 +150,10 @@ export interface Store {
 
   /** Ignores a header for a run that is not stored, or that is behind the stored one. */
   writeHeaders(headers: readonly Header[]): Promise<void>;
+  /** Deletes all that is stored of these runs but their journals, which frees their addresses. */
+  eraseRuns(runIds: readonly string[]): Promise<void>;
+  /** Deletes the journals that end in these commits, and those last. */
+  eraseJournals(tombstones: readonly CommitKey[]): Promise<void>;
   /** Keeps the one at the higher position. */
   writeSnapshot(snapshot: Snapshot): Promise<void>;
   readSnapshot(runId: string): Promise<Snapshot | undefined>;

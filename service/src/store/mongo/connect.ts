@@ -33,6 +33,8 @@ export async function connect(
     heartbeatFrequencyMS: 2000,
     socketTimeoutMS: 20_000,
     waitQueueTimeoutMS: 5000,
+    // Room for every WatchRuns stream, each of which holds a connection, and for all else.
+    maxPoolSize: 300,
     ...overrides,
   });
   try {

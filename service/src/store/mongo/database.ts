@@ -26,7 +26,7 @@ export interface Update {
   readonly hint?: string;
 }
 
-function asStoreError(error: unknown): never {
+export function asStoreError(error: unknown): never {
   throw error instanceof MongoError ? new StoreError(error.message, { cause: error }) : error;
 }
 
@@ -55,6 +55,11 @@ export class Database {
   /** Reads what a sharded cluster's config server keeps. */
   findConfig<T extends Document>(name: string, filter: Document, options?: FindOptions): Promise<T[]> {
     return this.read<T>(this.db.client.db("config").collection(name), filter, options);
+  }
+
+  /** For figures to show, which may trail the latest writes. */
+  aggregate<T extends Document>(name: CollectionName, hint: string, pipeline: Document[]): Promise<T[]> {
+    return this.db.collection(name).aggregate<T>(pipeline, { hint }).toArray().catch(asStoreError);
   }
 
   /** One result for each id, in order. */

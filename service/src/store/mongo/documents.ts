@@ -1,7 +1,8 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Binary, type Document } from "mongodb";
 import { addressOf, RUN_ID_LENGTH } from "../../engine/ids.js";
-import type { CommitKey, CommitRecord, Header, RunRecord, StoredRun } from "../store.js";
+import type { RunFilter } from "../monitor-store.js";
+import type { CommitKey, CommitRecord, Header, Registration, RunRecord, StoredRun } from "../store.js";
 
 /** Longer text is compressed, which keeps the largest commit within MongoDB's 16 MiB. */
 const PLAIN_TEXT_BYTES = 8 * 1024 * 1024;
@@ -29,8 +30,21 @@ export function commitKeyOf(id: string): CommitKey {
   return { runId: id.slice(0, RUN_ID_LENGTH), position: Number(id.slice(RUN_ID_LENGTH + 1)) };
 }
 
-export function labelText(label: readonly [string, string]): string {
+function labelText(label: readonly [string, string]): string {
   return JSON.stringify(label);
+}
+
+export function runsMatching({ namespace, workflowName, labels }: RunFilter): Document {
+  return {
+    ns: namespace,
+    workflow: workflowName,
+    labels: labels.length > 0 ? { $all: labels.map(labelText) } : undefined,
+  };
+}
+
+/** With a null version, of the document that names the default. */
+export function workflowId({ namespace, name }: Registration, version: string | null): string {
+  return JSON.stringify([namespace, name, version]);
 }
 
 interface CommitFields {

@@ -6,6 +6,7 @@ import type * as s from "../store.js";
 import { Changes } from "./changes.js";
 import type { Database } from "./database.js";
 import * as documents from "./documents.js";
+import { MongoMonitor } from "./mongo-monitor.js";
 import type { CollectionName } from "./schema.js";
 
 /** A wait is stored in pieces, so that reading one dependency's edges costs the same in a wait of any size. */
@@ -29,17 +30,15 @@ type Listed = Pick<documents.RunDocument, "_id" | "id" | "priority" | "created">
 
 const LISTED = { id: 1, priority: 1, created: 1 };
 
-function workflowId({ namespace, name }: s.Registration, version: string | null): string {
-  return JSON.stringify([namespace, name, version]);
-}
-
 export class MongoStore implements s.Store {
+  readonly monitor: MongoMonitor;
   private readonly changes: Changes;
 
   constructor(
     private readonly database: Database,
     log: Logger,
   ) {
+    this.monitor = new MongoMonitor(database);
     this.changes = new Changes(database, log);
   }
 
@@ -66,17 +65,38 @@ export class MongoStore implements s.Store {
 
   async writeHeaders(headers: readonly s.Header[]): Promise<void> {
     const updates = headers.map((header) => {
-      const { runId, position, status, dueMs, hasSnapshot } = header;
+      const { runId, position, status, dueMs, endedMs, hasSnapshot } = header;
       const lane = documents.laneField(header);
       return {
         q: { _id: addressOf(runId), id: runId, position: { $lte: position } },
         u: {
-          $set: { position, status, due: dueMs, lane, snapshot: hasSnapshot || undefined },
+          $set: { position, status, due: dueMs, ended: endedMs, lane, snapshot: hasSnapshot || undefined },
           $unset: { claim: 1, due: dueMs === undefined || undefined, lane: lane === undefined || undefined },
         },
       };
     });
     await this.database.update("runs", updates);
+  }
+
+  async eraseRuns(runIds: readonly string[]): Promise<void> {
+    const { database } = this;
+    await Promise.all([
+      database.delete("snapshots", [{ _id: { $in: runIds } }]),
+      database.delete(
+        "waits",
+        runIds.map((id) => ({ _id: { $gt: id, $lt: `${id};` } })),
+      ),
+    ]);
+    await database.delete(
+      "runs",
+      runIds.map((id) => ({ _id: addressOf(id), id })),
+    );
+  }
+
+  async eraseJournals(tombstones: readonly s.CommitKey[]): Promise<void> {
+    const below = tombstones.map((key) => ({ _id: { $gt: key.runId, $lt: documents.commitId(key) } }));
+    await this.database.delete("journal", below);
+    await this.database.delete("journal", [{ _id: { $in: tombstones.map(documents.commitId) } }]);
   }
 
   async writeSnapshot({ runId, position, namespace, text }: s.Snapshot): Promise<void> {
@@ -135,28 +155,20 @@ export class MongoStore implements s.Store {
     return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
   }
 
-  async listRuns({
-    namespace,
-    statuses,
-    workflowName,
-    labels,
-    parentId,
-    after,
-    limit,
-  }: s.ListQuery): Promise<s.ListCursor[]> {
+  async listRuns(query: s.ListQuery): Promise<s.ListCursor[]> {
+    const { statuses, workflowName, labels, parentId, endedByMs, after, limit } = query;
     const filter = {
-      ns: namespace,
+      ...documents.runsMatching(query),
       status: { $in: statuses },
-      workflow: workflowName,
       parent: parentId,
-      labels: labels.length > 0 ? { $all: labels.map(documents.labelText) } : undefined,
+      ended: endedByMs === undefined ? undefined : { $lte: endedByMs },
       ...(after && {
         created: { $lte: after.createdUs },
         $nor: [{ created: after.createdUs, _id: { $gte: addressOf(after.runId) } }],
       }),
     };
     const narrowest =
-      (parentId && "list_parent") ?? (filter.labels && "list_label") ?? (workflowName && "list_workflow");
+      (parentId && "list_parent") ?? (labels[0] && "list_label") ?? (workflowName && "list_workflow");
     const options = {
       projection: LISTED,
       sort: { created: -1, _id: -1 },
@@ -223,7 +235,7 @@ export class MongoStore implements s.Store {
     hash: string,
     makeDefault: boolean | undefined,
   ): Promise<string> {
-    const _id = workflowId(registration, registration.version);
+    const _id = documents.workflowId(registration, registration.version);
     const fields = {
       ns: registration.namespace,
       name: registration.name,
@@ -236,7 +248,7 @@ export class MongoStore implements s.Store {
     const [stored] = await this.database.find<WorkflowDocument>("workflows", { _id });
     if (stored?.hash === hash && (makeDefault ?? stored.promote)) {
       await this.database.update("workflows", [
-        { q: { _id: workflowId(registration, null) }, u: fields, upsert: true },
+        { q: { _id: documents.workflowId(registration, null) }, u: fields, upsert: true },
       ]);
       await this.database.update("workflows", [{ q: { _id }, u: { $unset: { promote: 1 } } }]);
     }
@@ -244,7 +256,9 @@ export class MongoStore implements s.Store {
   }
 
   async resolve(registrations: readonly s.Registration[]): Promise<(string | undefined)[]> {
-    const ids = registrations.map((registration) => workflowId(registration, registration.version || null));
+    const ids = registrations.map((registration) =>
+      documents.workflowId(registration, registration.version || null),
+    );
     return (await this.database.findByIds<WorkflowDocument>("workflows", ids)).map(
       (document) => document?.hash,
     );

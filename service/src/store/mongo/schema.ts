@@ -32,6 +32,13 @@ export const COLLECTIONS = {
   definitions: { sharded: false, indexes: [] },
   workflows: { sharded: false, indexes: [] },
   settings: { sharded: false, indexes: [] },
+  workers: {
+    sharded: false,
+    indexes: [
+      { name: "seen", key: { seen: 1 }, expireAfterSeconds: 120 },
+      { name: "list", key: { ns: 1, seen: 1 } },
+    ],
+  },
   meta: { sharded: false, indexes: [] },
 } as const satisfies Record<string, CollectionSchema>;
 

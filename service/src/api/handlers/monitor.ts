@@ -1,0 +1,123 @@
+import { create } from "@bufbuild/protobuf";
+import * as pb from "@weir/sdk/proto";
+import { invalid, Refusal } from "../../engine/errors.js";
+import type { WorkflowName } from "../../engine/plan.js";
+import { takeBounded } from "../../runtime/batcher.js";
+import type { Call } from "../route.js";
+import { namespaceOf, validate } from "../validate.js";
+import { runView } from "../views/run-view.js";
+import { durationOf, timestampOf } from "../views/time.js";
+import { takeMessage, weigh } from "./messages.js";
+import type { Services } from "./services.js";
+
+const DEFAULT_PAGE = 100;
+const LARGEST_PAGE = 1000;
+const PAGE_BYTES = 4_000_000;
+const HEARTBEAT_MS = 15_000;
+
+export async function* watchRuns(
+  { runtime, admission }: Services,
+  request: pb.WatchRunsRequest,
+  call: Call,
+): AsyncGenerator<pb.WatchRunsResponse> {
+  validate(pb.WatchRunsRequestSchema, request);
+  const { host } = runtime.context;
+  const namespace = namespaceOf(call);
+  const filter = {
+    namespace,
+    workflowName: request.workflowName || undefined,
+    labels: Object.entries(request.labels),
+  };
+  const statuses = request.statuses.length > 0 ? request.statuses : undefined;
+  const $typeName = "weir.v1.WatchRunsResponse";
+  const leave = admission.feeds.enter();
+  const feed = runtime.monitor.store.followHeaders(filter, request.cursor);
+  try {
+    let sentCursor = await feed.open();
+    yield { $typeName, runs: [], cursor: sentCursor };
+    for (let sentAt = host.monotonicMs(); !call.cancellation.cancelled;) {
+      if (runtime.followers.draining)
+        throw new Refusal("unavailable", "this replica is shutting down; watch again");
+      const { runIds, cursor } = await feed.next();
+      const unsent = await runtime.lister.show(namespace, runIds, statuses, (run) => runView(run, false));
+      if (unsent.length === 0 && host.monotonicMs() - sentAt < HEARTBEAT_MS) continue;
+      do {
+        const runs = takeMessage(unsent, weigh);
+        if (unsent.length === 0) sentCursor = cursor;
+        yield { $typeName, runs, cursor: sentCursor };
+      } while (unsent.length > 0);
+      sentAt = host.monotonicMs();
+    }
+  } finally {
+    await feed.close().finally(leave);
+  }
+}
+
+function readPageToken(token: string): WorkflowName | undefined {
+  if (!token) return undefined;
+  const [name, version] = /^[\w-]+\.[\w-]*$/.test(token) ? token.split(".") : [];
+  if (name === undefined || version === undefined)
+    throw invalid("page_token", "is not a next_page_token from ListWorkflows");
+  return {
+    name: Buffer.from(name, "base64url").toString(),
+    version: Buffer.from(version, "base64url").toString(),
+  };
+}
+
+export async function listWorkflows(
+  { runtime, admission }: Services,
+  request: pb.ListWorkflowsRequest,
+  call: Call,
+): Promise<pb.ListWorkflowsResponse> {
+  validate(pb.ListWorkflowsRequestSchema, request);
+  const [namespace, after] = [namespaceOf(call), readPageToken(request.pageToken)];
+  const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
+  const found = await admission.run(admission.lists, 0, () =>
+    runtime.monitor.versions(namespace, after, size + 1),
+  );
+  const last = found.length > size ? found[size - 1] : undefined;
+  return create(pb.ListWorkflowsResponseSchema, {
+    workflows: found
+      .slice(0, size)
+      .map(({ name, version, hash, isDefault }) => ({ name, version, definitionHash: hash, isDefault })),
+    nextPageToken:
+      last && [last.name, last.version].map((part) => Buffer.from(part).toString("base64url")).join("."),
+  });
+}
+
+export async function listQueues(
+  { runtime, admission }: Services,
+  _request: pb.ListQueuesRequest,
+  call: Call,
+): Promise<pb.ListQueuesResponse> {
+  const namespace = namespaceOf(call);
+  const found = await admission.run(admission.lists, 0, () => runtime.monitor.queues(namespace));
+  const queues = found
+    .slice(0, LARGEST_PAGE)
+    .map(({ queue, handler, waitingRuns, oldestAgeMs, workerCount }) => ({
+      queue,
+      handler,
+      waitingRuns,
+      oldestAge: waitingRuns > 0 ? durationOf(oldestAgeMs) : undefined,
+      workerCount,
+    }));
+  return create(pb.ListQueuesResponseSchema, { queues });
+}
+
+export async function listWorkers(
+  { runtime, admission }: Services,
+  _request: pb.ListWorkersRequest,
+  call: Call,
+): Promise<pb.ListWorkersResponse> {
+  const namespace = namespaceOf(call);
+  const found = await admission.run(admission.lists, 0, () => runtime.monitor.workers(namespace));
+  const workers = takeBounded(found, LARGEST_PAGE, PAGE_BYTES, weigh).map(
+    ({ workerId, queue, handlers, seenMs }) => ({
+      workerId,
+      queue,
+      handlers: [...handlers],
+      lastSeenTime: timestampOf(seenMs),
+    }),
+  );
+  return create(pb.ListWorkersResponseSchema, { workers });
+}

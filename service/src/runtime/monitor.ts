@@ -1,0 +1,80 @@
+import type { WorkflowName } from "../engine/plan.js";
+import type { MonitorStore, RegisteredVersion, WorkerRecord } from "../store/monitor-store.js";
+import type { Context } from "./context.js";
+import { laneOf, partsOfLane } from "./head.js";
+import type { Presence } from "./presence.js";
+
+/** A worker counts as present for this long after its last poll. */
+const PRESENT_MS = 60_000;
+const MAX_WORKERS = 1000;
+
+export interface QueueStatus {
+  readonly namespace: string;
+  readonly queue: string;
+  readonly handler: string;
+  waitingRuns: number;
+  oldestAgeMs: number;
+  workerCount: number;
+}
+
+/** What there is, what waits, and who works on it. */
+export class Monitor {
+  constructor(
+    private readonly context: Context,
+    private readonly presence: Presence,
+  ) {}
+
+  get store(): MonitorStore {
+    const { monitor } = this.context.store;
+    if (!monitor) throw new Error("this store cannot be monitored");
+    return monitor;
+  }
+
+  async workers(namespace?: string): Promise<WorkerRecord[]> {
+    await this.presence.flush();
+    return this.store.readWorkers(namespace, this.context.clock.nowMs() - PRESENT_MS, MAX_WORKERS);
+  }
+
+  allQueues(): Promise<QueueStatus[]> {
+    return this.queues();
+  }
+
+  async queues(namespace?: string): Promise<QueueStatus[]> {
+    const [counts, workers] = await Promise.all([
+      this.store.countLanes(namespace ? `${namespace}:` : ""),
+      this.workers(namespace),
+    ]);
+    const queues = new Map<string, QueueStatus>();
+    const statusOf = (lane: string): QueueStatus => {
+      const status = queues.get(lane) ?? {
+        ...partsOfLane(lane),
+        waitingRuns: 0,
+        oldestAgeMs: 0,
+        workerCount: 0,
+      };
+      queues.set(lane, status);
+      return status;
+    };
+    for (const { lane, runs, oldestCreatedUs } of counts) {
+      const oldestAgeMs = Math.max(0, this.context.clock.nowMs() - Math.floor(oldestCreatedUs / 1000));
+      Object.assign(statusOf(lane), { waitingRuns: runs, oldestAgeMs });
+    }
+    for (const worker of workers) {
+      for (const handler of worker.handlers)
+        statusOf(laneOf(worker.namespace, worker.queue, handler)).workerCount++;
+    }
+    return [...queues.values()];
+  }
+
+  async versions(
+    namespace: string,
+    after: WorkflowName | undefined,
+    limit: number,
+  ): Promise<(RegisteredVersion & { isDefault: boolean })[]> {
+    const versions = await this.store.listVersions(namespace, after, limit);
+    const defaults = await this.context.store.resolve(
+      versions.map(({ name }) => ({ namespace, name, version: "" })),
+    );
+    return versions.map((version, index) => ({ ...version, isDefault: defaults[index] === version.hash }));
+  }
+}

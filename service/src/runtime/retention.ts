@@ -1,0 +1,127 @@
+import { RunStatus } from "@weir/sdk/proto";
+import { Refusal } from "../engine/errors.js";
+import { addressOf } from "../engine/ids.js";
+import { owed } from "../engine/owed.js";
+import { treeLedger } from "../engine/permits/tree-budget.js";
+import { isFinal, rootIdOf, type Run } from "../engine/run.js";
+import type { ListCursor } from "../store/store.js";
+import { keepAddress } from "./checkpoint.js";
+import { type Context, logFailure } from "./context.js";
+import { hasChores } from "./duty.js";
+import { type Head, runBytes } from "./head.js";
+import { byId, type RunRef, unknownRun } from "./jobs.js";
+import { ledgerRef } from "./ledgers.js";
+import { inPages } from "./pages.js";
+import type { Runs } from "./runs.js";
+import type { Settings } from "./settings.js";
+
+const RETENTION = "retention";
+const PAGE = 500;
+const ENDED = [RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED];
+const LONGEST_PAUSE_MS = 600_000;
+
+/** Deletes ended runs, on request or when their namespace has kept them long enough. */
+export class Retention {
+  private readonly sweptMs = new Map<string, number>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly runs: Runs,
+    private readonly settings: Settings,
+  ) {}
+
+  keepForMs(namespace: string): number | undefined {
+    return this.settings.of<number>(RETENTION, namespace).get("");
+  }
+
+  set(namespace: string, keepForMs: number | undefined): Promise<void> {
+    return this.settings.put({ kind: RETENTION, namespace, key: "", value: keepForMs });
+  }
+
+  async delete(ref: RunRef): Promise<void> {
+    const head = await this.runs.read(ref);
+    if (!head) throw unknownRun(ref);
+    const reason = await this.deleteUnlessNeeded(head);
+    if (reason) throw new Refusal("precondition", `run ${head.run.id} cannot be deleted yet: ${reason}`);
+  }
+
+  async sweep(): Promise<void> {
+    for (const namespace of this.settings.namespacesWith(RETENTION)) {
+      const nowMs = this.context.clock.nowMs();
+      const pauseMs = Math.min((this.keepForMs(namespace) ?? Infinity) / 10, LONGEST_PAUSE_MS);
+      if (nowMs - (this.sweptMs.get(namespace) ?? 0) < pauseMs) continue;
+      this.sweptMs.set(namespace, nowMs);
+      await this.sweepOne(namespace, nowMs);
+    }
+  }
+
+  private async sweepOne(namespace: string, nowMs: number): Promise<void> {
+    const { context } = this;
+    // Asked again for each run, so that raising or ending the retention stops a pass that is under way.
+    const cutoffMs = (): number => Math.max(0, nowMs - (this.keepForMs(namespace) ?? Infinity));
+    // A run ends after it was created, so the index of lists finds the expired ones too.
+    for (
+      let after: ListCursor | undefined = { createdUs: (cutoffMs() + 1) * 1000, runId: "" };
+      after && !context.closed;
+    ) {
+      const query = { namespace, statuses: ENDED, labels: [], endedByMs: cutoffMs(), limit: PAGE };
+      const page: ListCursor[] = await context.store.listRuns({ ...query, after });
+      await inPages(page, async ({ runId }) => {
+        const head = await this.runs.read(byId(namespace, runId));
+        if (head?.run.end && head.run.end.timeMs <= cutoffMs()) await this.deleteUnlessNeeded(head);
+        return head ? runBytes(head.run) : 0;
+      }).catch(logFailure(context, "an expired run could not be deleted"));
+      after = page[PAGE - 1];
+    }
+  }
+
+  /** Returns why it did not. */
+  private async deleteUnlessNeeded(head: Head): Promise<string | undefined> {
+    const { run } = head;
+    const reason = await this.needFor(run);
+    if (reason) return reason;
+    if (!(await this.runs.delete(head))) return "it changed just now";
+    const ledger = run.claims.size > 0 || run.children.size > 0 ? await this.ledgerOfRoot(run) : undefined;
+    if (ledger) await this.runs.delete(ledger);
+    return undefined;
+  }
+
+  private ledgerOfRoot(run: Run): Promise<Head | undefined> | undefined {
+    return run.origin.parent ? undefined : this.runs.read(ledgerRef(run.origin.namespace, treeLedger(run)));
+  }
+
+  private async needFor(run: Run): Promise<string | undefined> {
+    if (!run.end) return "it is live; cancel it first";
+    if (hasChores(owed(run, 0))) return "it is still passing on its end";
+    const { namespace, parent } = run.origin;
+    const address = addressOf(run.id);
+    const edges = await Promise.all(
+      [address, keepAddress(address)].map((each) => this.context.io.readEdges.add(each)),
+    );
+    const waiters = edges.flat().map(({ waiterId }) => waiterId);
+    for (const id of new Set([...(parent ? [parent.id, rootIdOf(run)] : []), ...waiters])) {
+      const other = id === run.id ? undefined : await this.runs.read(byId(namespace, id));
+      if (other && !isFinal(other.run))
+        return `run ${id}, which is live or may be retried, ${waiters.includes(id) ? "waits for" : "started"} it`;
+    }
+    const descendant = await this.openDescendant(run);
+    return descendant && `its descendant ${descendant} is live or may be retried; cancel with cascade first`;
+  }
+
+  /** A cascade and a tree's budget reach a run only through its ancestors. */
+  private async openDescendant(run: Run): Promise<string | undefined> {
+    let open = undefined as string | undefined;
+    const parents = run.children.size > 0 ? [run] : [];
+    for (let parent = parents.pop(); parent && !open; parent = parents.pop()) {
+      const { id: parentId, origin } = parent;
+      await inPages(parent.children.valuesArray().flat(), async (id) => {
+        const child = open ? undefined : (await this.runs.read(byId(origin.namespace, id)))?.run;
+        if (child?.origin.parent?.id !== parentId) return 0;
+        if (!isFinal(child) || child.start?.created === false) open = id;
+        else if (child.children.size > 0) parents.push(child);
+        return runBytes(child);
+      });
+    }
+    return open;
+  }
+}
