@@ -3,6 +3,7 @@ const typescript = {
   transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2022" } }] },
   moduleNameMapper: {
     "^@weir/sdk$": "<rootDir>/sdk-ts/src/index.ts",
+    "^@weir/sdk/explain$": "<rootDir>/sdk-ts/src/explain.ts",
     "^@weir/sdk/proto$": "<rootDir>/sdk-ts/src/proto.ts",
     "^(\\.{1,2}/.*)\\.js$": "$1",
   },
