@@ -1,8 +1,7 @@
-import { execFile } from "node:child_process";
 import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { beforeAll, expect, test } from "@jest/globals";
+import { runProgram } from "../examples/run-program.js";
 import { ROOT, type Service, startService, temporaryFolder } from "../support/index.js";
 
 let service: Service;
@@ -11,12 +10,8 @@ beforeAll(async () => {
 });
 
 /** Also proves that the program ends by itself. */
-async function node(args: string[], cwd = ROOT) {
-  const env = { ...process.env, WEIR_ADDRESS: service.grpcAddress, FORCE_COLOR: "0" };
-  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd, env, timeout: 50_000 }).catch(
-    (error: Error & { stdout: string }) => Promise.reject(new Error(`${error.message}\n${error.stdout}`)),
-  );
-  return stdout;
+function node(args: string[], cwd = ROOT) {
+  return runProgram(process.execPath, args, { WEIR_ADDRESS: service.grpcAddress }, cwd);
 }
 
 test("the quick start publishes its article", async () => {
