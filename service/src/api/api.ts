@@ -2,9 +2,9 @@ import type { DescMethod, DescService, Message, MessageShape } from "@bufbuild/p
 import { AdminService, MonitorService, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import { Refusal } from "../engine/errors.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { withCode } from "./access/caller.js";
 import { createToken, listTokens, revokeToken } from "./access/token-calls.js";
 import { Admission } from "./admission.js";
-import { toConnectError } from "./errors.js";
 import { batch } from "./handlers/batch.js";
 import { dispatch, registerWorkflow } from "./handlers/dispatch.js";
 import { deleteLimit, listLimits, setLimit } from "./handlers/limits.js";
@@ -43,7 +43,7 @@ type Handlers<Service extends DescService> = {
 const HANDLERS: Handlers<typeof WorkflowService> &
   Handlers<typeof WorkerService> &
   Handlers<typeof MonitorService> &
-  Partial<Handlers<typeof AdminService>> = {
+  Handlers<typeof AdminService> = {
   registerWorkflow,
   dispatch,
   signal,
@@ -97,14 +97,14 @@ export function createApi(runtime: Runtime): Api {
       try {
         return await begin<Promise<Message>>(method, request, call);
       } catch (error) {
-        throw toConnectError(error, log);
+        throw withCode(error, log);
       }
     }
     async function* stream(request: Message, call: Call): AsyncGenerator<Message> {
       try {
         yield* begin<AsyncIterable<Message>>(method, request, call);
       } catch (error) {
-        throw toConnectError(error, log);
+        throw withCode(error, log);
       }
     }
     return method.methodKind === "unary"
@@ -118,9 +118,7 @@ export function createApi(runtime: Runtime): Api {
       ...WorkerService.methods,
       ...MonitorService.methods,
       ...AdminService.methods,
-    ]
-      .filter(({ localName }) => localName in HANDLERS)
-      .map(routeOf),
+    ].map(routeOf),
     ready: () => clock.connected && !runtime.followers.draining,
     drain: runtime.drain.bind(runtime),
     close: () => runtime.close(),

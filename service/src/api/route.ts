@@ -1,5 +1,6 @@
 import type { DescMethod, Message } from "@bufbuild/protobuf";
 import type { Cancellation } from "../runtime/cancellation.js";
+import type { Caller } from "./access/caller.js";
 
 /** The largest request that either port reads. */
 export const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
@@ -11,6 +12,7 @@ export interface Call {
   readonly cancellation: Cancellation;
   /** Who calls, where callers are authenticated. */
   readonly actor?: string;
+  readonly caller?: Caller;
   /** The W3C trace context that a run dispatched by this call continues. */
   readonly traceparent?: string;
 }
@@ -23,6 +25,10 @@ export type Route =
 /** The service, as its two ports see it. */
 export interface Api {
   readonly routes: readonly Route[];
+  /** Every route needs a token. */
+  readonly authenticates?: boolean;
+  /** Prometheus's text, unless metrics are off. Takes the header "authorization", and throws ConnectError. */
+  readonly metrics?: (authorization: string | undefined) => Promise<string>;
   /** False while the database does not answer, and once draining has begun. */
   ready(): boolean;
   /** Turns unready, refuses new calls, and ends held calls and streams so that clients resume elsewhere. */

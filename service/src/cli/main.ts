@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { addDev } from "./commands/dev.js";
 import { addServe } from "./commands/serve.js";
 import { addShard } from "./commands/shard.js";
+import { addToken } from "./commands/token.js";
 import { redactCredentials } from "./redact.js";
 
 function writeError(text: string): void {
@@ -15,6 +16,7 @@ const program = new Command("weir")
 addServe(program);
 addDev(program);
 addShard(program);
+addToken(program);
 
 // A command is over when its action is, whatever timers it has left. Pending output is flushed first.
 program.parseAsync().then(

@@ -8,6 +8,10 @@ test("unset and empty settings take their defaults, so an empty host never means
     host: "127.0.0.1",
     grpcPort: 7400,
     httpPort: 7480,
+    auth: false,
+    jwtNamespacesClaim: "weir_namespaces",
+    jwtRolesClaim: "weir_roles",
+    metrics: true,
     logLevel: "info",
     sweep: true,
     dataDir: ".weir",
@@ -17,7 +21,30 @@ test("unset and empty settings take their defaults, so an empty host never means
 });
 
 test.each(["0.0.0.0", "::", "::1", "localhost", "weir-0.internal"])("%s is a host", (host) => {
-  expect(parseSettings({ host }).host).toBe(host);
+  expect(parseSettings({ host, auth: "on" }).host).toBe(host);
+});
+
+test.each(["0.0.0.0", "::", "10.0.0.1", "weir-0.internal"])(
+  "%s is refused without authentication",
+  (host) => {
+    expect(() => parseSettings({ host })).toThrow("must be loopback while authentication is off");
+  },
+);
+
+const jwt = { auth: "on", jwksUrl: "https://issuer.test/keys", jwtIssuer: "issuer", jwtAudience: "weir" };
+
+test.each([
+  [{ ...jwt, auth: "off" }, "WEIR_JWKS_URL (--jwks-url) needs WEIR_AUTH=on"],
+  [{ ...jwt, jwtIssuer: "" }, "needs WEIR_JWT_ISSUER"],
+  [{ ...jwt, jwtAudience: "" }, "needs WEIR_JWT_AUDIENCE"],
+  [{ ...jwt, jwksUrl: "" }, "needs WEIR_JWKS_URL"],
+  [{ ...jwt, jwksUrl: "http://issuer.test/keys" }, "must be an https:// URL"],
+  [{ tlsCert: "a.pem" }, "needs WEIR_TLS_KEY"],
+  [{ tlsKey: "a.pem" }, "needs WEIR_TLS_CERT"],
+  [{ tlsClientCa: "a.pem" }, "needs WEIR_TLS_CERT"],
+  [{ otlpEndpoint: "collector:4318" }, "must be an http:// or https:// URL"],
+])("%j is refused", (given, message) => {
+  expect(() => parseSettings(given)).toThrow(message);
 });
 
 test.each([

@@ -1,4 +1,5 @@
 import { Option, type Command } from "commander";
+import { isLoopback, isLoopbackUrl } from "../api/transport/local-only.js";
 
 interface Setting<T> {
   description: string;
@@ -24,7 +25,7 @@ export const SETTINGS = {
     ),
   },
   host: {
-    description: "The address that both ports listen on",
+    description: "The address that both ports listen on; any but loopback needs authentication",
     default: "127.0.0.1",
     parse: matching(
       /^([\w.-]+|[\da-f]*:[\da-f]*:[\da-f:.]*)$/i,
@@ -37,6 +38,33 @@ export const SETTINGS = {
     default: "7480",
     parse: port,
   },
+  auth: { description: "Whether every call needs a token: on or off", default: "off", parse: onOrOff },
+  jwksUrl: {
+    description: "Where the issuer of JWTs publishes its keys; if unset, only API tokens work",
+    parse: keysUrl,
+  },
+  jwtIssuer: { description: "The iss that a JWT must have", parse: String },
+  jwtAudience: { description: "The aud that a JWT must have", parse: String },
+  jwtNamespacesClaim: {
+    description: "The claim that lists a JWT's namespaces",
+    default: "weir_namespaces",
+    parse: String,
+  },
+  jwtRolesClaim: { description: "The claim that lists a JWT's roles", default: "weir_roles", parse: String },
+  tlsCert: {
+    description: "A PEM file with the certificate chain; turns TLS on for both ports",
+    parse: String,
+  },
+  tlsKey: { description: "A PEM file with that certificate's private key", parse: String },
+  tlsClientCa: {
+    description: "A PEM file of authorities; callers must show a certificate from one of them",
+    parse: String,
+  },
+  metrics: { description: "Whether to serve GET /metrics: on or off", default: "on", parse: onOrOff },
+  otlpEndpoint: {
+    description: "The base URL of an OTLP/HTTP collector; if unset, no spans are made",
+    parse: httpUrl,
+  },
   logLevel: {
     description: "The least that is logged: debug, info, warn, error or silent",
     default: "info",
@@ -45,7 +73,7 @@ export const SETTINGS = {
   sweep: {
     description: "Whether to look for work that a crash left undone: on, or off for tests",
     default: "on",
-    parse: (text: string): boolean => oneOf("on", "off")(text) === "on",
+    parse: onOrOff,
   },
   dataDir: {
     description: "Where the local MongoDB keeps its data",
@@ -77,6 +105,16 @@ export const DECLARED = Object.entries<Setting<unknown>>(SETTINGS).map(([key, se
   };
 });
 
+/** Settings that would do nothing, or less than their user expects, without certain others. */
+const NEEDS: Partial<Record<keyof Settings, (keyof Settings)[]>> = {
+  jwksUrl: ["auth", "jwtIssuer", "jwtAudience"],
+  jwtIssuer: ["jwksUrl"],
+  jwtAudience: ["jwksUrl"],
+  tlsCert: ["tlsKey"],
+  tlsKey: ["tlsCert"],
+  tlsClientCa: ["tlsCert"],
+};
+
 export function addSettings(command: Command, only?: readonly (keyof Settings)[]): Command {
   for (const setting of DECLARED) {
     if (only && !only.some((key) => key === setting.key)) continue;
@@ -97,7 +135,24 @@ export function parseSettings(given: Record<string, string | undefined>): Settin
       throw new Error(`${setting.variable} (${setting.flag}) must be ${(cause as Error).message}`, { cause });
     }
   });
-  return Object.fromEntries(entries) as Settings;
+  return checkTogether(Object.fromEntries(entries) as Settings);
+}
+
+function checkTogether(settings: Settings): Settings {
+  for (const { key, variable, flag } of DECLARED) {
+    if (!settings[key as keyof Settings]) continue;
+    const lacking = NEEDS[key as keyof Settings]?.find((other) => !settings[other]);
+    const needed = DECLARED.find((other) => other.key === lacking);
+    if (needed)
+      throw new Error(`${variable} (${flag}) needs ${needed.variable}${needed.default ? "=on" : ""}`);
+  }
+  if (!settings.auth && !isLoopback(settings.host)) {
+    throw new Error(
+      "WEIR_HOST (--host) must be loopback while authentication is off, or anyone who reaches it could read and " +
+        "change every run. Set WEIR_AUTH=on, and make a token with weir token create.",
+    );
+  }
+  return settings;
 }
 
 function matching(pattern: RegExp, expected: string): (text: string) => string {
@@ -109,6 +164,23 @@ function matching(pattern: RegExp, expected: string): (text: string) => string {
 
 function oneOf(...choices: string[]): (text: string) => string {
   return matching(new RegExp(`^(${choices.join("|")})$`), `one of ${choices.join(", ")}`);
+}
+
+function onOrOff(text: string): boolean {
+  return oneOf("on", "off")(text) === "on";
+}
+
+function httpUrl(text: string): string {
+  if (!/^https?:$/.test(URL.parse(text)?.protocol ?? "")) throw new Error("an http:// or https:// URL");
+  return text;
+}
+
+/** Whoever could change the keys on their way could sign any token. */
+function keysUrl(text: string): string {
+  const url = new URL(httpUrl(text));
+  if (url.protocol === "http:" && !isLoopbackUrl(url))
+    throw new Error("an https:// URL, unless it is on loopback");
+  return text;
 }
 
 function port(text: string): number {

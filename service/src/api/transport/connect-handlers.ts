@@ -1,9 +1,9 @@
 import type { DescMethodServerStreaming, DescMethodUnary, Message } from "@bufbuild/protobuf";
 import { createConnectRouter, type HandlerContext } from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
-import { Cancellation } from "../../runtime/cancellation.js";
-import { MAX_REQUEST_BYTES, type Call, type Route } from "../route.js";
+import { MAX_REQUEST_BYTES, type Route } from "../route.js";
 import { dropWhenStalled } from "./drop-when-stalled.js";
+import { PortCall } from "./port-call.js";
 import { READ_OPTIONS } from "./requests.js";
 import { sendableError } from "./sendable-error.js";
 
@@ -58,16 +58,11 @@ async function* stream(
   }
 }
 
-class ConnectCall implements Call {
-  readonly cancellation = new Cancellation();
-  /** Connect aborts every call's signal once it has been answered. */
-  answered = false;
-
+class ConnectCall extends PortCall {
   constructor(private readonly context: HandlerContext) {
-    if (context.signal.aborted) this.cancellation.cancel();
-    context.signal.addEventListener("abort", () => {
-      if (!this.answered) this.cancellation.cancel();
-    });
+    super();
+    if (context.signal.aborted) this.abandoned();
+    context.signal.addEventListener("abort", () => this.abandoned());
   }
 
   header(name: string): string | undefined {

@@ -7,11 +7,11 @@ import {
   type ServerUnaryCall,
   type ServerWritableStream,
 } from "@grpc/grpc-js";
-import { Cancellation } from "../../runtime/cancellation.js";
-import { MAX_REQUEST_BYTES, type Api, type Call, type Route } from "../route.js";
+import { MAX_REQUEST_BYTES, type Api, type Route } from "../route.js";
 import { dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
 import { toGrpcStatus } from "./grpc-status.js";
+import { PortCall } from "./port-call.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
 import { decodeRequest } from "./requests.js";
 
@@ -31,7 +31,7 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
   const stopHealth = addHealth(server, services, () => api.ready());
 
   const bind = promisify(server.bindAsync.bind(server));
-  const port = await bind(address(options), ServerCredentials.createInsecure()).catch((error: unknown) => {
+  const port = await bind(address(options), credentialsOf(options)).catch((error: unknown) => {
     stopHealth();
     throw listenError("gRPC", options, error as Error);
   });
@@ -45,6 +45,12 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     server.forceShutdown();
   }
   return { port, close };
+}
+
+function credentialsOf({ tls }: PortOptions): ServerCredentials {
+  if (!tls) return ServerCredentials.createInsecure();
+  const identity = { cert_chain: tls.cert, private_key: tls.key };
+  return ServerCredentials.createSsl(tls.clientCa ?? null, [identity], tls.clientCa !== undefined);
 }
 
 function register(server: Server, route: Route, stallMs: number | undefined): void {
@@ -66,15 +72,10 @@ function register(server: Server, route: Route, stallMs: number | undefined): vo
   }
 }
 
-class GrpcCall implements Call {
-  readonly cancellation = new Cancellation();
-  /** grpc-js reports every call as cancelled once its status has been sent. */
-  answered = false;
-
+class GrpcCall extends PortCall {
   constructor(private readonly grpc: ServerUnaryCall<Buffer, Message>) {
-    grpc.on("cancelled", () => {
-      if (!this.answered) this.cancellation.cancel();
-    });
+    super();
+    grpc.on("cancelled", () => this.abandoned());
   }
 
   header(name: string): string | undefined {

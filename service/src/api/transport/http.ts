@@ -1,27 +1,53 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
+import { Code, ConnectError } from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
+import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
 import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
+import { prometheusContentType } from "prom-client";
 import type { Api } from "../route.js";
 import { connectHandlers } from "./connect-handlers.js";
+import { dashboardFiles } from "./dashboard.js";
 import { checkedBody } from "./http-body.js";
 import { foreignHeader, isLoopback } from "./local-only.js";
 import { listenError, type Port, type PortOptions } from "./port.js";
 
-/** Serves the routes over Connect and gRPC-Web on HTTP/1.1, and GET /readyz. */
-export async function listenHttp(api: Api, options: PortOptions): Promise<Port> {
-  const handlers = connectHandlers(api.routes, options.stallMs);
+function serverFor({ tls }: PortOptions): Server {
   // Idle connections outlast the 60 s after which proxies usually close theirs, so that none is closed mid-request.
-  const server = createServer({ keepAlive: true, keepAliveInitialDelay: 30_000, keepAliveTimeout: 65_000 });
+  const keepAlive = { keepAlive: true, keepAliveInitialDelay: 30_000, keepAliveTimeout: 65_000 };
+  if (!tls) return createServer(keepAlive);
+  const { cert, key, clientCa: ca } = tls;
+  // Closing the server cannot cut a handshake off, so none may take longer than the grace of a shutdown.
+  return createTlsServer({
+    ...keepAlive,
+    cert,
+    key,
+    ca,
+    requestCert: ca !== undefined,
+    handshakeTimeout: 5000,
+  });
+}
+
+/** Serves the routes over Connect and gRPC-Web on HTTP/1.1, and /readyz, /metrics and the dashboard. */
+export async function listenHttp(
+  api: Api,
+  options: PortOptions & { dashboardFolder?: string },
+): Promise<Port> {
+  const handlers = connectHandlers(api.routes, options.stallMs);
+  const dashboard = dashboardFiles(options.dashboardFolder);
+  const server = serverFor(options);
   await once(server.listen(options.port, options.host), "listening").catch((error: unknown) => {
     throw listenError("HTTP", options, error as Error);
   });
   const { address, port } = server.address() as AddressInfo;
-  const localOnly = isLoopback(address);
+  // A foreign page has no token to send, and a proxy on this machine passes on names that are not loopback.
+  const localOnly = isLoopback(address) && !api.authenticates;
+  const scheme = options.tls ? "https" : "http";
 
   server.on("request", (request, response) => {
-    const foreign = localOnly ? foreignHeader(request.headers) : undefined;
+    const foreign = localOnly ? foreignHeader(request.headers, scheme) : undefined;
     const path = request.url?.split("?", 1)[0] ?? "";
     const handler = handlers.get(path);
     if (foreign) {
@@ -33,9 +59,13 @@ export async function listenHttp(api: Api, options: PortOptions): Promise<Port> 
     } else if (path === "/readyz") {
       const ready = api.ready();
       reply(response, ready ? 200 : 503, { ready });
+    } else if (path === "/metrics" && api.metrics) {
+      api.metrics(request.headers.authorization).then(
+        (text) => response.writeHead(200, { "content-type": prometheusContentType }).end(text),
+        (error: unknown) => refuse(response, ConnectError.from(error, Code.Internal)),
+      );
     } else {
-      const message = "no such method; paths look like /weir.v1.WorkflowService/Dispatch";
-      reply(response, 404, { code: "unimplemented", message });
+      dashboard(request, response, () => notFound(request, response, path));
     }
   });
 
@@ -70,6 +100,19 @@ async function serve(
   } else {
     await universalResponseToNodeResponse(answer, response);
   }
+}
+
+function notFound({ method }: IncomingMessage, response: ServerResponse, path: string): void {
+  let message = "no such method; paths look like /weir.v1.WorkflowService/Dispatch";
+  if (path === "/metrics") message = "metrics are off; set WEIR_METRICS=on";
+  else if (path === "/" && method === "GET") message = "the dashboard is not built; run npm run build";
+  // A file can fail after its first bytes have gone out.
+  if (response.headersSent) response.destroy();
+  else reply(response, 404, { code: "unimplemented", message });
+}
+
+function refuse(response: ServerResponse, { code, rawMessage: message }: ConnectError): void {
+  reply(response, codeToHttpStatus(code), { code: codeToString(code), message });
 }
 
 function reply(response: ServerResponse, status: number, body: object): void {

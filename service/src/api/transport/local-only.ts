@@ -10,12 +10,19 @@ export function isLoopback(host: string): boolean {
   return family === 0 ? host === "localhost" : loopback.check(host, family === 6 ? "ipv6" : "ipv4");
 }
 
+export function isLoopbackUrl({ hostname }: URL): boolean {
+  return isLoopback(hostname.replace(/^\[|\]$/g, ""));
+}
+
 /**
  * Says why a request to a loopback port looks like the work of a web page: a page on another site sends its
  * Origin, and one whose own name was made to resolve to loopback sends that name as the Host.
  */
-export function foreignHeader({ host = "", origin }: IncomingHttpHeaders): "Host" | "Origin" | undefined {
-  const own = URL.parse(`http://${host}`);
-  if (!own || !isLoopback(own.hostname.replace(/^\[|\]$/g, ""))) return "Host";
+export function foreignHeader(
+  { host = "", origin }: IncomingHttpHeaders,
+  scheme = "http",
+): "Host" | "Origin" | undefined {
+  const own = URL.parse(`${scheme}://${host}`);
+  if (!own || !isLoopbackUrl(own)) return "Host";
   return origin === undefined || origin === own.origin ? undefined : "Origin";
 }

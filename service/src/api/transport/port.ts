@@ -1,3 +1,5 @@
+import type { Tls } from "./tls.js";
+
 /** One of the service's two listening ports. */
 export interface Port {
   readonly port: number;
@@ -9,6 +11,7 @@ export interface PortOptions {
   host: string;
   /** 0 picks a free one. */
   port: number;
+  tls?: Tls;
   /** How long a stream's client may take nothing. */
   stallMs?: number;
 }

@@ -1,6 +1,7 @@
 import type { Api } from "../route.js";
 import { listenGrpc } from "./grpc.js";
 import { listenHttp } from "./http.js";
+import type { Tls } from "./tls.js";
 
 // Leaves time to close the database within the 10 s that Docker gives a container to stop.
 const SHUTDOWN_GRACE_MS = 5000;
@@ -15,9 +16,10 @@ export interface Ports {
 export async function openPorts(
   api: Api,
   { host, grpcPort, httpPort }: { host: string; grpcPort: number; httpPort: number },
+  tls?: Tls,
 ): Promise<Ports> {
-  const grpc = await listenGrpc(api, { host, port: grpcPort });
-  const http = await listenHttp(api, { host, port: httpPort }).catch(async (error: unknown) => {
+  const grpc = await listenGrpc(api, { host, port: grpcPort, tls });
+  const http = await listenHttp(api, { host, port: httpPort, tls }).catch(async (error: unknown) => {
     await grpc.close(0);
     throw error;
   });

@@ -1,0 +1,44 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { Role } from "@weir/sdk/proto";
+import type { Log } from "../../runtime/context.js";
+import { toConnectError } from "../errors.js";
+
+export const EVERY_NAMESPACE = "*";
+
+/** The roles by the names that the command line and JWTs use. */
+export const ROLE_NAMES: ReadonlyMap<string, Role> = new Map([
+  ["read", Role.READ],
+  ["dispatch", Role.DISPATCH],
+  ["work", Role.WORK],
+  ["admin", Role.ADMIN],
+]);
+
+/** Whose token a call carries, and what that allows. */
+export interface Caller {
+  readonly name: string;
+  readonly namespaces: readonly string[];
+  readonly roles: readonly Role[];
+  /** The token has been revoked, or has expired, since it was checked. */
+  lapsed(): boolean;
+}
+
+export function roleName(role: Role): string {
+  return Role[role].toLowerCase();
+}
+
+export function reaches({ namespaces }: Caller, namespace: string): boolean {
+  return namespaces.includes(namespace) || namespaces.includes(EVERY_NAMESPACE);
+}
+
+export function unauthenticated(message: string): ConnectError {
+  return new ConnectError(message, Code.Unauthenticated);
+}
+
+/** Refusals of access have their codes already, and any other error gets its own. */
+export function withCode(error: unknown, log: Log): ConnectError {
+  return error instanceof ConnectError ? error : toConnectError(error, log);
+}
+
+export function denied(message: string): ConnectError {
+  return new ConnectError(message, Code.PermissionDenied);
+}
