@@ -1,5 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { BudgetExceededSchema } from "@weir/sdk/proto";
+import { BudgetExceededSchema, type CallError } from "@weir/sdk/proto";
 import { Refusal, type RefusalKind } from "../engine/errors.js";
 import type { Log } from "../runtime/context.js";
 import { UnreadableRun } from "../runtime/journal.js";
@@ -16,9 +16,19 @@ const CODES: Record<RefusalKind, Code> = {
   overloaded: Code.ResourceExhausted,
 };
 
+/** The error of one call in a batch. A refusal costs no stack trace here, as a flood brings thousands a second. */
+export function toCallError(error: unknown, log: Log): CallError {
+  const $typeName = "weir.v1.CallError";
+  if (error instanceof Refusal) {
+    const budget = error.breach && breachView(error.breach);
+    return { $typeName, code: CODES[error.kind], message: error.message, budget };
+  }
+  const { code, rawMessage: message } = toConnectError(error, log);
+  return { $typeName, code, message };
+}
+
 /** The one map from errors to codes. What a caller should not see goes to the log. */
 export function toConnectError(error: unknown, log: Log): ConnectError {
-  if (error instanceof ConnectError) return error;
   if (error instanceof Refusal) {
     const details = error.breach && [{ desc: BudgetExceededSchema, value: breachView(error.breach) }];
     return new ConnectError(error.message, CODES[error.kind], undefined, details);

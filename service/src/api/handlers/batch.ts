@@ -1,8 +1,7 @@
 import type * as pb from "@weir/sdk/proto";
-import { invalid, Refusal } from "../../engine/errors.js";
-import { toConnectError } from "../errors.js";
+import { invalid } from "../../engine/errors.js";
+import { toCallError } from "../errors.js";
 import type { Call } from "../route.js";
-import { breachView } from "../views/run-view.js";
 import { dispatch } from "./dispatch.js";
 import { takeMessage, weigh } from "./messages.js";
 import { getRun, signal } from "./run-calls.js";
@@ -27,9 +26,7 @@ async function answerOf(
         throw invalid("call", "must be one of dispatch, signal and get_run");
     }
   } catch (error) {
-    const { code, rawMessage: message } = toConnectError(error, services.runtime.context.log);
-    const budget = error instanceof Refusal && error.breach ? breachView(error.breach) : undefined;
-    return { case: "error", value: { $typeName: "weir.v1.CallError", code, message, budget } };
+    return { case: "error", value: toCallError(error, services.runtime.context.log) };
   }
 }
 

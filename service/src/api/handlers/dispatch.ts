@@ -16,7 +16,7 @@ import {
   refuseUnknownFields,
   validate,
 } from "../validate.js";
-import { runView } from "../views/run-view.js";
+import { fittedView } from "./messages.js";
 import { actAndHold, type Services } from "./services.js";
 
 const FIRST_LOOK_MS = 1000;
@@ -61,9 +61,8 @@ async function start(
   order: DispatchOrder,
   ref: RunRef,
 ): Promise<Dispatched> {
-  admission.checkRoomForRuns();
   const dispatched = await admission.run(
-    admission.dispatches,
+    admission.dispatches.of(order.namespace),
     order.input.length + (order.signal?.data.length ?? 0),
     () => runtime.starter.dispatch(order, ref),
   );
@@ -81,6 +80,10 @@ export async function dispatch(
   request: pb.DispatchRequest,
   call: Call,
 ): Promise<pb.DispatchResponse> {
+  const namespace = namespaceOf(call);
+  const { value: input } = request.initialState;
+  // Before the request is checked, which costs far more than refusing it.
+  services.admission.checkRoomForRun(namespace, typeof input === "string" ? input.length : 0);
   validate(
     pb.DispatchRequestSchema,
     request.target.case === "definition"
@@ -88,9 +91,9 @@ export async function dispatch(
       : request,
   );
   const order: DispatchOrder = {
-    namespace: namespaceOf(call),
+    namespace,
     target: readTarget(services, request),
-    input: readJson(request.initialState.value, "input"),
+    input: readJson(input, "input"),
     key: request.idempotencyKey ? readKey(request.idempotencyKey) : undefined,
     labels: Object.entries(request.labels),
     limits: readLimits(request.budget),
@@ -106,7 +109,7 @@ export async function dispatch(
   );
   return {
     $typeName: "weir.v1.DispatchResponse",
-    run: runView(head.run),
+    run: fittedView(head.run),
     created,
     mismatch,
     duplicateSignal,
@@ -121,7 +124,7 @@ export async function registerWorkflow(
   if (!definition) throw invalid("definition", "value is required");
   const namespace = namespaceOf(call);
   const plan = plans.of(definition);
-  await admission.run(admission.commands, plan.canonicalJson.length, () =>
+  await admission.run(admission.commands.of(namespace), plan.canonicalJson.length, () =>
     runtime.definitions.register(namespace, plan, makeDefault),
   );
   return { $typeName: "weir.v1.RegisterWorkflowResponse", definitionHash: plan.hash };

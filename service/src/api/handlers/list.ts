@@ -5,8 +5,7 @@ import { takeBounded } from "../../runtime/batcher.js";
 import type { ListCursor } from "../../store/store.js";
 import type { Call } from "../route.js";
 import { namespaceOf, validate } from "../validate.js";
-import { runView } from "../views/run-view.js";
-import { weigh } from "./messages.js";
+import { fittedView, weigh } from "./messages.js";
 import type { Services } from "./services.js";
 
 const DEFAULT_PAGE = 50;
@@ -37,11 +36,11 @@ export async function listRuns(
     after: readPageToken(request.pageToken),
     limit: Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE),
   };
-  const { found, next } = await admission.run(admission.lists, 0, () =>
+  const { found, next } = await admission.run(admission.lists.of(query.namespace), 0, () =>
     runtime.lister.list(query, (run) => ({
       runId: run.id,
       createdUs: run.origin.createdUs,
-      view: runView(run, false),
+      view: fittedView(run, false),
     })),
   );
   const page = takeBounded(found, LARGEST_PAGE, PAGE_BYTES, ({ view }) => weigh(view));

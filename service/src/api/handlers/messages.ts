@@ -1,4 +1,11 @@
+import type * as pb from "@weir/sdk/proto";
+import type { Run } from "../../engine/run.js";
 import { takeBounded } from "../../runtime/batcher.js";
+import type { TreeUsage } from "../../runtime/ledgers.js";
+import { runView } from "../views/run-view.js";
+
+/** What the lists of runs in a status may take together with its state. The other fields have limits of their own. */
+const STATE_AND_LISTS_BYTES = 3.4 * 1024 * 1024;
 
 /** Well within the 4 MiB that a gRPC client reads by default. One item alone may be larger, but fits too. */
 export const MESSAGE_BYTES = 1024 * 1024;
@@ -17,4 +24,24 @@ export function weigh(value: unknown): number {
   for (const key in value)
     bytes += weigh(key.length > 20 ? key : "") + weigh((value as Record<string, unknown>)[key]);
   return bytes;
+}
+
+/** A status that a gRPC client reads by default. Long lists of runs are cut short for it; a wait keeps its counts. */
+export function fittedView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
+  const view = runView(run, whole, tree);
+  const { wait, failure } = view;
+  let roomBytes = STATE_AND_LISTS_BYTES - (whole ? run.state.bytes : 0);
+  const lists = [
+    failure?.cycle,
+    failure?.dependencyIds,
+    wait?.failed,
+    wait?.remaining,
+    wait?.matched,
+    wait?.waitingFor,
+  ];
+  for (const list of lists) {
+    const firstOver = list?.findIndex((member) => (roomBytes -= Buffer.byteLength(member) + 3) < 0) ?? -1;
+    if (firstOver >= 0) list?.splice(firstOver);
+  }
+  return view;
 }

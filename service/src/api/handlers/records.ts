@@ -24,7 +24,7 @@ export async function listEvents(
   const ref = readRef(namespaceOf(call), request.run);
   const after = Number(request.afterSequence);
   const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
-  return admission.run(admission.lists, 0, async () => {
+  return admission.run(admission.lists.of(namespaceOf(call)), 0, async () => {
     const head = await runtime.history.headAfter(ref, after);
     const found: pb.RunEvent[] = [];
     let bytes = 0;
@@ -61,7 +61,7 @@ export async function* exportRun(
   validate(pb.ExportRunRequestSchema, request);
   const { history } = services.runtime;
   const ref = readRef(namespaceOf(call), request.run);
-  const leave = services.admission.exports.enter();
+  const leave = services.admission.exports.of(namespaceOf(call)).enter();
   try {
     const head = await history.headAfter(ref, 0);
     const { plan, state } = head.run;
@@ -95,7 +95,7 @@ export async function getDefinition(
 ): Promise<pb.GetDefinitionResponse> {
   validate(pb.GetDefinitionRequestSchema, request);
   const namespace = namespaceOf(call);
-  const plan = await admission.run(admission.commands, 0, () =>
+  const plan = await admission.run(admission.commands.of(namespace), 0, () =>
     runtime.definitions.byHash(namespace, request.definitionHash),
   );
   if (!plan) throw unknownHash();

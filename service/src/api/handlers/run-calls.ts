@@ -1,11 +1,10 @@
 import * as pb from "@weir/sdk/proto";
 import type { Cancel, Pause, Retry, SetBudget } from "../../engine/commands/control.js";
-import { unknownRun } from "../../runtime/jobs.js";
 import type { Call } from "../route.js";
 import { namespaceOf, readData, readDurationMs, readRef, validate } from "../validate.js";
-import { runView } from "../views/run-view.js";
 import { readLimits } from "./dispatch.js";
-import { actAndHold, type Services, statusView } from "./services.js";
+import { fittedView } from "./messages.js";
+import { actAndHold, readRun, type Services, statusView } from "./services.js";
 
 export async function signal(
   services: Services,
@@ -25,9 +24,15 @@ export async function signal(
     actor: call.actor,
   } as const;
   const { head, answer } = await actAndHold(services, call, ref, readDurationMs(request.wait, "wait"), () =>
-    admission.run(admission.commands, bytes, () => runtime.runs.submit(ref, command, { bytes })),
+    admission.run(admission.commands.of(namespaceOf(call)), bytes, () =>
+      runtime.runs.submit(ref, command, { bytes }),
+    ),
   );
-  return { $typeName: "weir.v1.SignalResponse", run: runView(head.run), duplicate: answer === "duplicate" };
+  return {
+    $typeName: "weir.v1.SignalResponse",
+    run: fittedView(head.run),
+    duplicate: answer === "duplicate",
+  };
 }
 
 export async function getRun(
@@ -36,11 +41,14 @@ export async function getRun(
   call: Call,
 ): Promise<pb.GetRunResponse> {
   validate(pb.GetRunRequestSchema, request);
-  const { runtime, admission } = services;
   const ref = readRef(namespaceOf(call), request.run);
-  const { head } = await actAndHold(services, call, ref, readDurationMs(request.wait, "wait"), async () => {
-    const found = await admission.run(admission.commands, 0, () => runtime.runs.read(ref));
-    if (!found) throw unknownRun(ref);
+  const waitMs = readDurationMs(request.wait, "wait");
+  const { head } = await actAndHold(services, call, ref, waitMs, async () => {
+    const found = await readRun(services, call, ref);
+    const { followers } = services.admission;
+    // An early answer would only bring the caller straight back for the same large state.
+    if (waitMs > 0 && !found.run.end && !followers.hasRoom(namespaceOf(call), 0, found.run.state.bytes))
+      throw followers.refusal;
     return { head: found };
   });
   return { $typeName: "weir.v1.GetRunResponse", run: await statusView(services, head.run) };
@@ -53,10 +61,10 @@ async function steer(
   command: Cancel | Retry | Pause | SetBudget,
 ): Promise<pb.Run> {
   const ref = readRef(namespaceOf(call), run);
-  const { head } = await admission.run(admission.commands, 0, () =>
+  const { head } = await admission.run(admission.commands.of(namespaceOf(call)), 0, () =>
     runtime.runs.submit(ref, { ...command, actor: call.actor }),
   );
-  return runView(head.run);
+  return fittedView(head.run);
 }
 
 export async function cancelRun(
@@ -129,12 +137,12 @@ export async function answerGate(
   const { answer, step, answerId } = request;
   const data = readData(request.payload.value);
   const command = { kind: "answerGate", answer, step, data, answerId, actor: call.actor } as const;
-  const done = await admission.run(admission.commands, data.length, () =>
+  const done = await admission.run(admission.commands.of(namespaceOf(call)), data.length, () =>
     runtime.runs.submit(ref, command, { bytes: data.length }),
   );
   return {
     $typeName: "weir.v1.AnswerGateResponse",
-    run: runView(done.head.run),
+    run: fittedView(done.head.run),
     duplicate: done.answer === "duplicate",
   };
 }

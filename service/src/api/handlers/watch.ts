@@ -3,7 +3,7 @@ import type { Call } from "../route.js";
 import { namespaceOf, readRef, validate } from "../validate.js";
 import { eventView } from "../views/event-view.js";
 import { MESSAGE_BYTES, takeMessage, weigh } from "./messages.js";
-import { type Services, statusView } from "./services.js";
+import { readRun, type Services, statusView } from "./services.js";
 
 export async function* watchRun(
   services: Services,
@@ -14,7 +14,9 @@ export async function* watchRun(
   const { runtime, admission } = services;
   const ref = readRef(namespaceOf(call), request.run);
   const $typeName = "weir.v1.WatchRunResponse";
-  const leave = admission.followers.enter();
+  const { bytes } = (await readRun(services, call, ref)).run.state;
+  // Besides the run, a watcher that does not read holds a page of events and a message, each about as large.
+  const leave = admission.followers.of(namespaceOf(call)).enter(1, 3 * bytes);
   const follower = runtime.followers.open(ref.address, call.cancellation, false);
   try {
     for await (const update of runtime.history.watch(ref, Number(request.afterSequence), follower)) {

@@ -48,7 +48,7 @@ export async function pollTasks(
   validate(pb.PollTasksRequestSchema, request);
   const poll = readPoll(namespaceOf(call), request);
   const waitMs = readDurationMs(request.wait, "wait");
-  const leave = admission.polls.enter();
+  const leave = admission.polls.of(poll.namespace).enter();
   const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(leave);
   return { $typeName: "weir.v1.PollTasksResponse", tasks: tasks.map(taskView) };
 }
@@ -79,7 +79,7 @@ export async function reportTasks(
     runtime.workers.report(namespace, reports, next, cancellation);
   // After a time-out the worker will not see what is leased for it, just as if it had gone.
   const { stale, tasks } = await admission.run(
-    admission.results,
+    admission.results.of(namespace),
     bytes,
     work,
     reports.length,
@@ -102,7 +102,7 @@ export async function heartbeat(
   const tokens = request.tokens.map((token, index) => readToken(token, `tokens[${String(index)}]`));
   const beat = (): Promise<boolean[]> =>
     Promise.all(tokens.map((token) => runtime.workers.heartbeat(namespace, token)));
-  const stale = await admission.run(admission.results, 0, beat, tokens.length);
+  const stale = await admission.run(admission.results.of(namespace), 0, beat, tokens.length);
   return {
     $typeName: "weir.v1.HeartbeatResponse",
     staleTokens: request.tokens.filter((_token, index) => stale[index]),
