@@ -6,6 +6,7 @@ import { Harvest, winnersOf } from "../src/engine/commands/dependencies.js";
 import type { LeasedTask, LeaseTasks } from "../src/engine/commands/lease.js";
 import type { Receipt, Result } from "../src/engine/commands/report.js";
 import { compile } from "../src/engine/compile.js";
+import { deadlockOf, waiterOf } from "../src/engine/deadlock.js";
 import { type Answer, type Command, decide, type Decided, dispatch } from "../src/engine/decide.js";
 import { type Breach, Refusal } from "../src/engine/errors.js";
 import type { Event } from "../src/engine/events.js";
@@ -17,6 +18,7 @@ import { type Owed, owed } from "../src/engine/owed.js";
 import type { Plan, WaitView } from "../src/engine/plan.js";
 import { blankRun, type Origin, type Run, sightingOf, statusOf, stepOf } from "../src/engine/run.js";
 import { fromSnapshot, toSnapshot } from "../src/engine/snapshot.js";
+import { lineageUnder } from "../src/engine/steps/children.js";
 import { isTree } from "../src/engine/tree.js";
 import { expiredLeases } from "../src/engine/work.js";
 
@@ -229,8 +231,11 @@ export class Scenario {
     const plan = stepOf(run).start;
     if (!this.owed.children || !run.start || !plan || plan.target.ref) throw new Error("no start is owed");
     const [inputOf, childPlan] = [plan.inputs(run), plan.target.plan];
-    const children = run.start.ids.map((id, index) => new Scenario(childPlan, inputOf(index), { id }));
-    this.send({ kind: "childrenCreated", visit: run.visit });
+    const origin = { parent: lineageUnder(run) };
+    const children = run.start.ids.map(
+      (id, index) => new Scenario(childPlan, inputOf(index), { id, origin }),
+    );
+    this.send({ kind: "childrenCreated", sequence: run.start.sequence });
     return children;
   }
 
@@ -243,7 +248,10 @@ export class Scenario {
     const winners = winnersOf(run, sightings);
     const harvest = winners && new Harvest(run);
     for (const id of winners ?? []) harvest?.add(id, stored.get(id)?.run.state.json ?? "");
-    this.send({ kind: "look", epoch, sightings, missingIds: ids.filter((id) => !stored.has(id)), harvest });
+    const missingIds = ids.filter((id) => !stored.has(id));
+    const waiters = [...stored.values()].flatMap((other) => waiterOf(other.run) ?? []);
+    const checked = { cycle: deadlockOf(run.id, waiters), checkedFailed: run.wait.failed };
+    this.send({ kind: "look", epoch, sightings, missingIds, harvest, ...checked });
     return this;
   }
 

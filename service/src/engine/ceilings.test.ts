@@ -86,7 +86,7 @@ test("transitions", () => {
 
 test("items of a for-each", () => {
   const over = (count: number) => scenario([forEach({ discard_outputs: true })], { items: range(count) });
-  expect(over(CEILINGS.forEachItems).owed.offer?.count).toBe(100_000);
+  expect(over(CEILINGS.forEachItems).owed.offers[0]?.count).toBe(100_000);
   expect(over(CEILINGS.forEachItems + 1).failure).toMatch(/^CEILING_REACHED: .*max_for_each_items/);
 });
 

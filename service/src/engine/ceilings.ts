@@ -18,4 +18,6 @@ export const CEILINGS = {
   undoBytes: 6 * MIB,
   /** Roughly the bytes that one condition handles. */
   conditionCost: 20_000_000,
+  /** The source of all the conditions of a definition. CEL is slow to parse. */
+  conditionBytes: 64 * 1024,
 } as const;

@@ -53,11 +53,11 @@ function indexSteps(definition: Workflow, path: string): Map<string, number> {
 }
 
 /** Checks what the field rules of the contract cannot, and refuses with the path of the field at fault. */
-export function compile(definition: Workflow, path = "definition"): Plan {
+export function compile(definition: Workflow, path = "definition", conditions = { bytes: 0 }): Plan {
   const stepIndexes = indexSteps(definition, path);
   const needs: Needs = { workflows: [], runs: [] };
   const compileChild = (child: Workflow, childPath: string): Plan => {
-    const plan = compile(child, childPath);
+    const plan = compile(child, childPath, conditions);
     for (const workflow of plan.needs.workflows) needs.workflows.push(workflow);
     for (const run of plan.needs.runs) needs.runs.push(run);
     return plan;
@@ -69,7 +69,7 @@ export function compile(definition: Workflow, path = "definition"): Plan {
     if (kind.case === undefined) throw invalid(stepPath, "must have a kind, such as task");
     const name = given || String(index);
     const kindPath = `${stepPath}.${StepSchema.field[kind.case].name}`;
-    const context = { definition, name, index, path: kindPath, stepIndexes, needs, compileChild };
+    const context = { definition, name, index, path: kindPath, stepIndexes, needs, conditions, compileChild };
     const behaviour = (KINDS[kind.case] as Compiler<unknown>)(kind.value, context);
     const undo = compensation && undoStep(compensation, context, `${stepPath}.compensation`);
     return { name, undo, ...guarded(behaviour, message, context, stepPath) };

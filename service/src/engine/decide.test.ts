@@ -79,8 +79,10 @@ test("no commands make a run overspend, lose an item, or stall", () => {
           const { leases, retries, failures, succeeded, held, fresh } = work;
           expect(leases.size + retries.size + failures.size + succeeded + (held ? 1 : 0)).toBe(fresh);
         }
-        const { offer, wakeAtMs, children } = s.owed;
-        expect(Boolean(end ?? offer ?? wakeAtMs) || children || s.status === "WAITING_FOR_SIGNAL").toBe(true);
+        const { offers, wakeAtMs, children } = s.owed;
+        expect(Boolean(end ?? offers[0] ?? wakeAtMs) || children || s.status === "WAITING_FOR_SIGNAL").toBe(
+          true,
+        );
         endings.add(s.breach?.limitName ?? s.status);
       }
       const widest = Math.max(0, ...out.filter(({ itemJson }) => itemJson).map(() => count));

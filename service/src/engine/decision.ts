@@ -93,7 +93,7 @@ export class Decision {
   advance(): void {
     if (!this.ended) this.goForward();
     if (this.run.undo.ending) this.goBack(this.run.undo.ending);
-    if (this.run.claims.size > 0) restateClaims(this);
+    restateClaims(this);
   }
 
   private end(ending: Ending): void {
@@ -145,6 +145,8 @@ export class Decision {
     }
     return (
       this.breaks("maxCostUnits", run.costUnits) ||
+      this.breaks("maxTreeCostUnits", run.costUnits) ||
+      this.breaks("maxTreeRuns", 1 + run.startedRuns) ||
       this.breaks("maxTransitions", run.transitions) ||
       this.breaks("maxStateBytes", run.state.bytes) ||
       this.breaks("maxStartedWorkflows", run.startedRuns)

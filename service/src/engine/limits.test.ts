@@ -33,7 +33,7 @@ describe("max_transitions", () => {
   test.each([[task("b")], [forEach()], [start()]])("is checked before the step $name begins", (step) => {
     const s = within(1, task("a"), step).work();
     expect(s.breach).toEqual(breach("max_transitions", 1, 2));
-    expect(s.owed).toMatchObject({ offer: undefined, children: false });
+    expect(s.owed).toMatchObject({ offers: [], children: false });
   });
 
   test("is checked when a delay or a wait for runs ends", () => {
@@ -167,7 +167,7 @@ describe("max_cost_units", () => {
   test("makes an item wait for those in flight, and fails when none is", () => {
     const s = scenario([forEach()], { items: range(4) }, upTo(7));
     const [a, b, ...rest] = s.lease({ declaredCost: 3 });
-    expect([rest, s.run.work?.reservedCost, s.owed.offer]).toEqual([[], 6, undefined]);
+    expect([rest, s.run.work?.reservedCost, s.owed.offers]).toEqual([[], 6, []]);
     s.succeed(a!, {}, 1);
     s.succeed(s.take(3));
     expect([s.lease({ declaredCost: 3 }), s.status]).toEqual([[], "RUNNING"]);

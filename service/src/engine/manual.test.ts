@@ -12,7 +12,7 @@ const page = (name: string) => readFileSync(join(__dirname, "../../../docs", nam
 const blocksOf = (name: string) =>
   [...page(name).matchAll(/^```json\n(.*?)\n```$/gms)].map(([, json]) => json!);
 
-test.each(["workflows.md", "guardrails.md", "waits.md", "workers.md"])(
+test.each(["workflows.md", "guardrails.md", "waits.md", "workers.md", "control-flow.md", "shared-limits.md"])(
   "every definition in %s is valid",
   (name) => {
     const blocks = blocksOf(name);
@@ -42,6 +42,10 @@ test("the table of ceilings agrees with the code", () => {
     pendingSignals: "Signals not yet taken",
     pendingSignalBytes: "Size of signals not yet taken",
     definitionBytes: "Size of a definition",
+    treeRuns: "Runs of a tree",
+    undoBytes: "Size of what is kept to undo",
+    conditionCost: "Cost of a condition",
+    conditionBytes: "Bytes of all conditions",
   };
   const table = page("limits.md")
     .split("\n## ")

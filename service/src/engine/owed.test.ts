@@ -1,13 +1,22 @@
 import { expect, test } from "@jest/globals";
 import { forEach, range, scenario, START_MS, start, task } from "../../test/scenario.js";
 
-const NOTHING = { offer: undefined, wakeAtMs: undefined, children: false, look: false, newsSequence: 0 };
+const NOTHING = {
+  offers: [],
+  wakeAtMs: undefined,
+  children: false,
+  cancels: false,
+  look: false,
+  statements: false,
+  answers: false,
+  newsSequence: 0,
+};
 
 test("a task is owed a worker, then its lease's end, then its retry's time, then a worker", () => {
   const s = scenario([task("a")]);
   const offered = {
     ...NOTHING,
-    offer: { queue: "default", handler: "a", count: 1, bytesEach: expect.any(Number) },
+    offers: [{ queue: "default", handler: "a", count: 1, bytesEach: expect.any(Number) }],
   };
   expect(s.owed).toEqual(offered);
   const leased = s.take();
@@ -19,11 +28,11 @@ test("a task is owed a worker, then its lease's end, then its retry's time, then
 
 test("a for-each offers what its concurrency allows, and wakes for the soonest of its times", () => {
   const s = scenario([forEach({ max_concurrency: 3 })], { items: range(9) });
-  expect(s.owed.offer?.count).toBe(3);
+  expect(s.owed.offers[0]?.count).toBe(3);
   const [first] = s.lease();
-  expect(s.owed.offer).toBeUndefined();
+  expect(s.owed.offers).toEqual([]);
   s.report(first!, { kind: "release", afterMs: 40_000 });
-  expect(s.owed).toMatchObject({ offer: { count: 1 }, wakeAtMs: START_MS + 30_000 });
+  expect(s.owed).toMatchObject({ offers: [{ count: 1 }], wakeAtMs: START_MS + 30_000 });
 });
 
 test("a run that waits for a signal is owed nothing, and a delayed one only its time", () => {

@@ -94,5 +94,7 @@ export interface StepContext {
   readonly path: string;
   readonly stepIndexes: ReadonlyMap<string, number>;
   readonly needs: Needs;
+  /** Counts the source of all conditions, with those of the definitions around this one. */
+  readonly conditions: { bytes: number };
   compileChild(definition: Workflow, path: string): Plan;
 }

@@ -1,8 +1,7 @@
 import { addressOf, sha256 } from "../engine/ids.js";
 import { canonical } from "../engine/json/compare.js";
-import { accountsOf, countsTreeCost } from "../engine/permits/tree-budget.js";
-import { type Lineage, rootIdOf, type Run, type Start, stepOf } from "../engine/run.js";
-import { generationOf, pinOf, type StartPlan } from "../engine/steps/children.js";
+import { type Run, type Start, stepOf } from "../engine/run.js";
+import { lineageUnder, pinOf, type StartPlan } from "../engine/steps/children.js";
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
 import { runBytes } from "./head.js";
@@ -13,12 +12,6 @@ import type { Runs } from "./runs.js";
 /** What tells two dispatches under one key apart. */
 export function inputHashOf(input: string): string {
   return sha256(canonical(input));
-}
-
-function lineageUnder(parent: Run): Lineage {
-  const generation = generationOf(parent) + 1;
-  const countsCost = countsTreeCost(parent) || undefined;
-  return { id: parent.id, rootId: rootIdOf(parent), generation, accounts: accountsOf(parent), countsCost };
 }
 
 /** Creates and cancels the runs that a run starts. */

@@ -1,7 +1,6 @@
 import { setImmediate as turn } from "node:timers/promises";
 import { expect, test } from "@jest/globals";
 import type { Run } from "../engine/run.js";
-import type { Offer } from "../engine/owed.js";
 import type { Context } from "./context.js";
 import { laneOf } from "./head.js";
 import { nodeHost } from "./host.js";
@@ -23,10 +22,11 @@ async function duringClaim() {
   const context = { store, host: nodeHost, clock: { nowMs: () => 0 } } as unknown as Context;
   const matcher: Matcher = new Matcher(context, {
     enqueue: (address) => leased.push(address),
+    limited: () => undefined,
     async adopt(runIds) {
       for (const id of runIds) {
         const run = { id, origin: { namespace: "default", createdUs: 5 }, plan: { priority: 0 } };
-        matcher.offer(run as Run, { queue: "default", handler: "work", count: 1, bytesEach: 1 } as Offer);
+        matcher.offer(run as Run, [{ queue: "default", handler: "work", count: 1, bytesEach: 1 }]);
       }
     },
   });

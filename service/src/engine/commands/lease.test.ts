@@ -5,11 +5,11 @@ describe("leasing", () => {
   test("a task waits for a worker with its handler and queue, and is leased once", () => {
     const s = scenario({ queue: "slow", steps: [task("a"), task("b", { queue: "gpu" })] });
     expect([s.lease({ handler: "b" }), s.lease({ queue: "default" })]).toEqual([[], []]);
-    expect(s.pass(1e9).owed.offer).toMatchObject({ queue: "slow", handler: "a" });
+    expect(s.pass(1e9).owed.offers[0]).toMatchObject({ queue: "slow", handler: "a" });
     const leased = s.take();
     expect([leased.attempt, s.lease()]).toEqual([1, []]);
     s.succeed(leased);
-    expect(s.owed.offer).toMatchObject({ queue: "gpu", handler: "b" });
+    expect(s.owed.offers[0]).toMatchObject({ queue: "gpu", handler: "b" });
   });
 
   test("a poll gets no more tasks or bytes than it has room for", () => {

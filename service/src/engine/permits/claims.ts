@@ -94,10 +94,16 @@ export interface Permit extends LedgerAnswer {
   readonly ledger: string;
 }
 
-/** Answers whether the run has dealings with the ledger at all. */
-export function permit(decision: Decision, { ledger, serial, granted, refusal }: Permit): boolean {
+/** Answers whether the ledger must remember the run. */
+export function permit(decision: Decision, command: Permit): boolean {
+  takeAnswer(decision, command);
+  const { stated, answered } = decision.run.claims.get(command.ledger) ?? {};
+  return stated !== undefined && (!answered || stated.want !== undefined || !isNothing(stated.held));
+}
+
+function takeAnswer(decision: Decision, { ledger, serial, granted, refusal }: Permit): void {
   const claim = decision.run.claims.get(ledger);
-  if (claim?.stated?.serial !== serial) return claim !== undefined;
+  if (claim?.stated?.serial !== serial) return;
   const { stated } = claim;
   if (stated.want && (granted ?? refusal)) {
     const untilMs = decision.nowMs + SPARE_MS;
@@ -117,7 +123,6 @@ export function permit(decision: Decision, { ledger, serial, granted, refusal }:
         change(decision, other, { ...kept, spare: { ...kept.spare, untilMs } });
     }
   } else if (!claim.answered) change(decision, ledger, { ...claim, answered: true });
-  return true;
 }
 
 /** Permits are kept for as long as the run waits for a later ledger's. */
@@ -166,6 +171,12 @@ export function heedRefusals(decision: Decision): void {
 
 /** Makes a new statement wherever the last one is answered and no longer true. */
 export function restateClaims(decision: Decision): void {
+  // A task that is planned to cost nothing asks for no permit, but may report a cost.
+  if (decision.run.costUnits > 0 && countsTreeCost(decision.run)) {
+    const tree = treeLedger(decision.run);
+    if (!decision.run.claims.has(tree)) change(decision, tree, { visit: decision.run.visit });
+  }
+  if (decision.run.claims.size === 0) return;
   for (const [ledger, before] of decision.run.claims.toArray()) {
     const { run } = decision;
     let claim = before.want || before.spare || before.refusal ? current(run, before) : before;

@@ -81,15 +81,18 @@ export const ledgerAppliers = {
   },
 
   statementFiled(run, { statement }): void {
-    replace(edit(run), statement.member, { statement, answer: { serial: statement.serial } });
+    replace(edit(run), statement.member, {
+      statement,
+      answer: { serial: statement.serial, filing: ++run.serial },
+    });
   },
 
   wantAnswered(run, { member, granted, refusal, rateFromMs }): void {
     const ledger = edit(run);
-    const statement = ledger.entries.get(member)?.statement;
-    if (!statement?.want) throw new Error(`an event answers run ${member}, which wants nothing`);
+    const { statement, answer: filed } = ledger.entries.get(member) ?? {};
+    if (!statement?.want || !filed) throw new Error(`an event answers run ${member}, which wants nothing`);
     const held = plus(statement.held, statement.want.each, granted ?? 0);
-    const answer = { serial: statement.serial, granted, refusal };
+    const answer = { ...filed, granted, refusal };
     replace(ledger, member, { statement: { ...statement, held, want: undefined }, answer });
     ledger.rateFromMs = rateFromMs ?? ledger.rateFromMs;
   },

@@ -45,6 +45,8 @@ export interface Statement {
 /** With neither a grant nor a refusal, it says that the statement is filed and any want must wait. */
 export interface LedgerAnswer {
   readonly serial: number;
+  /** Counts the statements that the ledger has filed, as it may file one again that it had forgotten. */
+  readonly filing: number;
   readonly granted?: number;
   readonly refusal?: Failure;
 }

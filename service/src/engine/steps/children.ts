@@ -4,9 +4,15 @@ import type { Decision } from "../decision.js";
 import { invalid, quote } from "../errors.js";
 import { aboveCeiling, exceeded, invalidState } from "../limits.js";
 import { takePermits } from "../permits/claims.js";
-import { treeLedger, treeRunsExceeded, usesTree } from "../permits/tree-budget.js";
+import {
+  accountsOf,
+  countsTreeCost,
+  treeLedger,
+  treeRunsExceeded,
+  usesTree,
+} from "../permits/tree-budget.js";
 import type { Plan, StepContext, WorkflowName } from "../plan.js";
-import type { Failure, Pin, Run } from "../run.js";
+import { type Failure, type Lineage, type Pin, rootIdOf, type Run } from "../run.js";
 
 export type Target = { readonly plan: Plan; readonly ref?: undefined } | { readonly ref: WorkflowName };
 
@@ -28,8 +34,14 @@ export function traitsOf(plan: Plan): Pick<Pin, "maxStateBytes" | "starts"> {
   return { maxStateBytes: plan.limits.maxStateBytes, starts: plan.steps.some(({ start }) => start) };
 }
 
-export function generationOf(run: Run): number {
+function generationOf(run: Run): number {
   return run.origin.parent?.generation ?? 0;
+}
+
+export function lineageUnder(parent: Run): Lineage {
+  const generation = generationOf(parent) + 1;
+  const countsCost = countsTreeCost(parent) || undefined;
+  return { id: parent.id, rootId: rootIdOf(parent), generation, accounts: accountsOf(parent), countsCost };
 }
 
 export function compileTarget({ target }: Pick<RunWorkflow, "target">, context: StepContext): Target {

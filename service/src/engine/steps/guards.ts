@@ -29,7 +29,7 @@ export function guarded(
       "is only for steps that wait for runs, signals or a gate; a task has a timeout of its own",
     );
   }
-  const holds = when ? compileCondition(when, `${path}.when`) : undefined;
+  const holds = when ? compileCondition(when, `${path}.when`, context) : undefined;
   const timeoutMs = timeout && millisOf(timeout);
   const timedOutNext = onTimeout ? compileJump(onTimeout, `${path}.on_timeout`, context) : undefined;
 

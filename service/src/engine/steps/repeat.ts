@@ -8,7 +8,7 @@ export function repeat({ fromStep, condition, maxIterations }: Repeat, context: 
   const { path, index: last } = context;
   const first = compileJump(fromStep, `${path}.from_step`, context);
   if (first >= last) throw invalid(`${path}.from_step`, "must name an earlier step");
-  const holds = compileCondition(condition.value ?? "", `${path}.${condition.case ?? "while"}`);
+  const holds = compileCondition(condition.value ?? "", `${path}.${condition.case ?? "while"}`, context);
   return {
     status: RunStatus.RUNNING,
     advance(decision): void {

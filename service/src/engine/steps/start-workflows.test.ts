@@ -39,9 +39,9 @@ test("an empty list starts nothing, and a missing one fails the run", () => {
 
 test("each visit starts other runs, and a late confirmation of the last one is ignored", () => {
   const s = scenario([start(), task("again", { next_steps: ["start"] })], { items: [1] });
-  const { visit } = s.run;
+  const { sequence } = s.run.start!;
   const [first] = s.createChildren();
-  s.work({ _next_step: "start" }).send({ kind: "childrenCreated", visit });
+  s.work({ _next_step: "start" }).send({ kind: "childrenCreated", sequence });
   expect(s.owed.children).toBe(true);
   expect(s.createChildren()[0]!.id).not.toBe(first!.id);
 });

@@ -50,7 +50,7 @@ describe("outputs", () => {
     const s = scenario([task("a")], { keep: 1 }).work(json);
     expect(s.failure).toContain(`INVALID_OUTPUT: the task's output: must be a JSON object, but ${problem}`);
     expect(s.state).toEqual({ keep: 1 });
-    expect(s.owed.offer).toBeUndefined();
+    expect(s.owed.offers).toEqual([]);
   });
 });
 

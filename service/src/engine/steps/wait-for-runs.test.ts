@@ -24,7 +24,7 @@ describe("one run", () => {
   test("is waited for without a worker, and its state goes under result_key", () => {
     const a = live();
     const s = scenario([{ wait_for_workflow: { run_id: a.id, result_key: "a" } }]).look();
-    expect([s.status, s.owed.offer]).toEqual(["WAITING_FOR_WORKFLOWS", undefined]);
+    expect([s.status, s.owed.offers]).toEqual(["WAITING_FOR_WORKFLOWS", []]);
     expect(s.wait).toMatchObject({ type: WaitType.WORKFLOW, members: { all: [a.id] } });
     expect(s.hear(a.work({ v: 1 })).state).toEqual({ a: { v: 1 } });
     expect(s.run).toMatchObject({ transitions: 1, costUnits: 0 });
@@ -187,7 +187,7 @@ describe("ids from the state", () => {
       const s = scenario([task("plan"), { wait_for_workflows: { state_key: "ids", ...fields } }]);
       return s.work({ ids: [s.id, live().work().id] }).look();
     };
-    expect(onItself().failure).toBe("INVALID_STATE: a run cannot wait for itself");
+    expect(onItself().failure).toMatch(/^DEADLOCK: .*: (\w+) → \1$/);
     expect(onItself(ANY).status).toBe("COMPLETED");
   });
 });
