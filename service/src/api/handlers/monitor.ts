@@ -5,9 +5,8 @@ import type { WorkflowName } from "../../engine/plan.js";
 import { takeBounded } from "../../runtime/batcher.js";
 import type { Call } from "../route.js";
 import { namespaceOf, validate } from "../validate.js";
-import { runView } from "../views/run-view.js";
 import { durationOf, timestampOf } from "../views/time.js";
-import { takeMessage, weigh } from "./messages.js";
+import { fittedView, takeMessage, weigh } from "./messages.js";
 import type { Services } from "./services.js";
 
 const DEFAULT_PAGE = 100;
@@ -30,7 +29,7 @@ export async function* watchRuns(
   };
   const statuses = request.statuses.length > 0 ? request.statuses : undefined;
   const $typeName = "weir.v1.WatchRunsResponse";
-  const leave = admission.feeds.enter();
+  const leave = admission.feeds.of(namespace).enter();
   const feed = runtime.monitor.store.followHeaders(filter, request.cursor);
   try {
     let sentCursor = await feed.open();
@@ -39,7 +38,7 @@ export async function* watchRuns(
       if (runtime.followers.draining)
         throw new Refusal("unavailable", "this replica is shutting down; watch again");
       const { runIds, cursor } = await feed.next();
-      const unsent = await runtime.lister.show(namespace, runIds, statuses, (run) => runView(run, false));
+      const unsent = await runtime.lister.show(namespace, runIds, statuses, (run) => fittedView(run, false));
       if (unsent.length === 0 && host.monotonicMs() - sentAt < HEARTBEAT_MS) continue;
       do {
         const runs = takeMessage(unsent, weigh);
@@ -72,7 +71,7 @@ export async function listWorkflows(
   validate(pb.ListWorkflowsRequestSchema, request);
   const [namespace, after] = [namespaceOf(call), readPageToken(request.pageToken)];
   const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
-  const found = await admission.run(admission.lists, 0, () =>
+  const found = await admission.run(admission.lists.of(namespace), 0, () =>
     runtime.monitor.versions(namespace, after, size + 1),
   );
   const last = found.length > size ? found[size - 1] : undefined;
@@ -91,7 +90,9 @@ export async function listQueues(
   call: Call,
 ): Promise<pb.ListQueuesResponse> {
   const namespace = namespaceOf(call);
-  const found = await admission.run(admission.lists, 0, () => runtime.monitor.queues(namespace));
+  const found = await admission.run(admission.lists.of(namespace), 0, () =>
+    runtime.monitor.queues(namespace),
+  );
   const queues = found
     .slice(0, LARGEST_PAGE)
     .map(({ queue, handler, waitingRuns, oldestAgeMs, workerCount }) => ({
@@ -110,7 +111,9 @@ export async function listWorkers(
   call: Call,
 ): Promise<pb.ListWorkersResponse> {
   const namespace = namespaceOf(call);
-  const found = await admission.run(admission.lists, 0, () => runtime.monitor.workers(namespace));
+  const found = await admission.run(admission.lists.of(namespace), 0, () =>
+    runtime.monitor.workers(namespace),
+  );
   const workers = takeBounded(found, LARGEST_PAGE, PAGE_BYTES, weigh).map(
     ({ workerId, queue, handlers, seenMs }) => ({
       workerId,
