@@ -1,0 +1,47 @@
+from grpc import StatusCode
+
+from weir.v1.run_pb2 import BudgetExceeded, Run
+
+
+class WeirError(Exception):
+    """A call failed, or the SDK refused a value."""
+
+    def __init__(self, code: StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class BudgetExceededError(WeirError):
+    """A call was refused, because it would break a limit."""
+
+    def __init__(self, message: str, budget: BudgetExceeded) -> None:
+        super().__init__(StatusCode.FAILED_PRECONDITION, message)
+        self.budget = budget
+
+
+class RunFailedError(WeirError):
+    """The run failed. `retry()` can resume it."""
+
+    def __init__(self, run: Run) -> None:
+        message = f"run {run.id} failed at step {run.current_step!r}: {run.failure.message}"
+        super().__init__(StatusCode.ABORTED, message)
+        self.run = run
+        self.failure = run.failure
+
+
+class RunCancelledError(WeirError):
+    """The run was cancelled."""
+
+    def __init__(self, run: Run) -> None:
+        reason = f": {run.cancel_reason}" if run.cancel_reason else ""
+        super().__init__(StatusCode.ABORTED, f"run {run.id} was cancelled{reason}")
+        self.run = run
+
+
+def invalid(message: str) -> WeirError:
+    return WeirError(StatusCode.INVALID_ARGUMENT, message)
+
+
+def is_transient(error: WeirError) -> bool:
+    """Whether the same call may succeed later. It may also have taken effect already."""
+    return error.code in (StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED, StatusCode.DEADLINE_EXCEEDED)

@@ -1,0 +1,151 @@
+"""The blocking API: the asyncio one, run on a background thread."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from weir._client import AsyncWeir
+from weir._options import ClientOptions
+from weir._run import AsyncDispatchedRun, AsyncRunHandle
+from weir._worker import AsyncWorker
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_loop: asyncio.AbstractEventLoop | None = None
+_starting = threading.Lock()
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One for all clients, since gRPC's event loops share one completion queue."""
+    global _loop
+    with _starting:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="weir", daemon=True).start()
+        return _loop
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
+    if threading.current_thread().name == "weir":
+        work.close()
+        raise RuntimeError("Weir would block its own event loop: use AsyncWeir in an async handler")
+    future = asyncio.run_coroutine_threadsafe(work, _background_loop())
+    try:
+        return future.result()
+    finally:
+        # After a KeyboardInterrupt, the call must not go on unseen.
+        future.cancel()
+
+
+class _Facade(Generic[T]):
+    def __init__(self, inner: T) -> None:
+        self._inner = inner
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate[_Facade[Any], P], R]:
+    @wraps(method)
+    def call(self: _Facade[Any], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return _wait(method(self._inner, *args, **kwargs))
+
+    return call
+
+
+def _wrapped(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T] | T], facade: Callable[[T], R]
+) -> Callable[Concatenate[_Facade[Any], P], R]:
+    """For a method whose result needs a facade of its own."""
+
+    @wraps(method)
+    async def on_loop(inner: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: Any = method(inner, *args, **kwargs)
+        return facade(await result if asyncio.iscoroutine(result) else result)
+
+    return _blocking(on_loop)
+
+
+def _iterating(
+    method: Callable[Concatenate[Any, P], AsyncGenerator[R, None]],
+) -> Callable[Concatenate[_Facade[Any], P], Generator[R, None, None]]:
+    @wraps(method)
+    def call(self: _Facade[Any], /, *args: P.args, **kwargs: P.kwargs) -> Generator[R, None, None]:
+        # Once it is dropped, the event loop closes it, and with it any stream.
+        items = method(self._inner, *args, **kwargs)
+
+        async def take() -> R | None:
+            return await anext(items, None)
+
+        while (item := _wait(take())) is not None:
+            yield item
+
+    return call
+
+
+class RunHandle(_Facade[AsyncRunHandle]):
+    """Names a run, and keeps nothing of its status."""
+
+    result = _blocking(AsyncRunHandle.result)
+    status = _blocking(AsyncRunHandle.status)
+    signal = _blocking(AsyncRunHandle.signal)
+    answer_gate = _blocking(AsyncRunHandle.answer_gate)
+    cancel = _blocking(AsyncRunHandle.cancel)
+    retry = _blocking(AsyncRunHandle.retry)
+    set_budget = _blocking(AsyncRunHandle.set_budget)
+    pause = _blocking(AsyncRunHandle.pause)
+    resume = _blocking(AsyncRunHandle.resume)
+    export = _blocking(AsyncRunHandle.export)
+    history = _iterating(AsyncRunHandle.history)
+    watch = _iterating(AsyncRunHandle.watch)
+    events = _iterating(AsyncRunHandle.events)
+
+
+class DispatchedRun(RunHandle):
+    def __init__(self, inner: AsyncDispatchedRun) -> None:
+        super().__init__(inner)
+        self.id = inner.id
+        self.created = inner.created
+        self.mismatch = inner.mismatch
+        self.duplicate_signal = inner.duplicate_signal
+
+
+class Worker(_Facade[AsyncWorker]):
+    """Works in the background. Made by `Weir.worker`."""
+
+    def __init__(self, inner: AsyncWorker) -> None:
+        super().__init__(inner)
+        self.id = inner.id
+
+    stop = _blocking(AsyncWorker.stop)
+    wait = _blocking(AsyncWorker.wait)
+
+
+class Weir(_Facade[AsyncWeir]):
+    """A blocking client, which any number of threads may share. It connects on first use."""
+
+    def __init__(self, address: str | Sequence[str] | None = None, **options: Unpack[ClientOptions]) -> None:
+        super().__init__(AsyncWeir(address, **options))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    register = _blocking(AsyncWeir.register)
+    get_definition = _blocking(AsyncWeir.get_definition)
+    dispatch = _wrapped(AsyncWeir.dispatch, DispatchedRun)
+    execute = _blocking(AsyncWeir.execute)
+    list_runs = _iterating(AsyncWeir.list_runs)
+    worker = _wrapped(AsyncWeir.worker, Worker)
+    close = _blocking(AsyncWeir.close)
+
+    def run(self, run_id: str) -> RunHandle:
+        return RunHandle(self._inner.run(run_id))
+
+    def run_by_key(self, idempotency_key: str) -> RunHandle:
+        return RunHandle(self._inner.run_by_key(idempotency_key))

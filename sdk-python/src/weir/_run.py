@@ -1,0 +1,198 @@
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import timedelta
+from time import monotonic
+from typing import Any, Literal
+
+from google.protobuf.duration_pb2 import Duration
+from grpc import StatusCode
+
+from weir._batcher import Batcher
+from weir._connection import Backoff
+from weir._errors import RunCancelledError, RunFailedError, WeirError
+from weir._json import Data, State, dump_json, parse_json
+from weir._messages import given_or_random
+from weir.v1 import workflow_service_pb2 as pb
+from weir.v1.event_pb2 import RunEvent
+from weir.v1.run_pb2 import RUN_STATUS_CANCELLED, RUN_STATUS_COMPLETED, RUN_STATUS_FAILED, Run
+from weir.v1.workflow_pb2 import Budget, GateAnswer
+
+# Shorter than the idle timeouts of common proxies.
+HOLD = Duration(seconds=25)
+# Keeps a replica that answers held calls at once, as when it drains, from being called in a tight loop.
+MIN_HOLD_S = 0.05
+
+
+@dataclass(frozen=True)
+class RunUpdate:
+    """A status, with the events that led to it since the previous update."""
+
+    run: Run
+    events: list[RunEvent]
+
+
+def has_ended(run: Run) -> bool:
+    return run.status in (RUN_STATUS_COMPLETED, RUN_STATUS_FAILED, RUN_STATUS_CANCELLED)
+
+
+def result_of(run: Run) -> State:
+    if run.status != RUN_STATUS_COMPLETED:
+        raise RunFailedError(run) if run.status == RUN_STATUS_FAILED else RunCancelledError(run)
+    state: State = parse_json(run.state_json)
+    return state
+
+
+class AsyncRunHandle:
+    """Names a run, and keeps nothing of its status."""
+
+    def __init__(self, batcher: Batcher, **selector: Any) -> None:
+        self._batcher = batcher
+        self._connection = batcher.connection
+        self._run = selector
+
+    async def result(self, timeout: timedelta | None = None) -> State:
+        """Waits for the final state. Raises `RunFailedError`, `RunCancelledError` or `TimeoutError`."""
+        request = pb.GetRunRequest(wait=HOLD, **self._run)
+        async with asyncio.timeout(None if timeout is None else timeout.total_seconds()):
+            while True:
+                earliest_s = monotonic() + MIN_HOLD_S
+                run = (await self._batcher.call(request, pb.GetRunResponse)).run
+                if has_ended(run):
+                    return result_of(run)
+                await asyncio.sleep(earliest_s - monotonic())
+
+    async def status(self) -> Run:
+        return (await self._batcher.call(pb.GetRunRequest(**self._run), pb.GetRunResponse)).run
+
+    async def signal(
+        self, name: str, data: Data | None = None, *, signal_id: str | None = None
+    ) -> pb.SignalResponse:
+        """Delivers a signal, now or when the run reaches a wait for it."""
+        once = given_or_random("signal_id", signal_id)
+        request = pb.SignalRequest(name=name, data_json=data_json(data), signal_id=once, **self._run)
+        response = await self._batcher.call(request, pb.SignalResponse)
+        # Only an earlier attempt of this very call can have used a generated id.
+        response.duplicate &= signal_id is not None
+        return response
+
+    async def answer_gate(
+        self,
+        answer: Literal["approve", "reject", "input"],
+        data: Data | None = None,
+        *,
+        step: str = "",
+        answer_id: str | None = None,
+    ) -> pb.AnswerGateResponse:
+        request = pb.AnswerGateRequest(
+            answer=GateAnswer.Value(f"GATE_ANSWER_{answer.upper()}"),
+            data_json=data_json(data),
+            step=step,
+            answer_id=given_or_random("answer_id", answer_id),
+            **self._run,
+        )
+        response = await self._connection.call("AnswerGate", request, pb.AnswerGateResponse)
+        response.duplicate &= answer_id is not None
+        return response
+
+    async def cancel(self, reason: str = "", *, cascade: bool = False) -> Run:
+        request = pb.CancelRunRequest(reason=reason, cascade=cascade, **self._run)
+        return (await self._connection.call("CancelRun", request, pb.CancelRunResponse)).run
+
+    async def retry(self, *, retry_id: str | None = None) -> Run:
+        """Resumes a failed run from the step that failed."""
+        request = pb.RetryRunRequest(retry_id=given_or_random("retry_id", retry_id), **self._run)
+        return (await self._connection.call("RetryRun", request, pb.RetryRunResponse)).run
+
+    async def set_budget(self, budget: Budget) -> Run:
+        """Replaces these limits, and keeps the others."""
+        request = pb.SetBudgetRequest(budget=budget, **self._run)
+        return (await self._connection.call("SetBudget", request, pb.SetBudgetResponse)).run
+
+    async def pause(self) -> Run:
+        request = pb.PauseRunRequest(**self._run)
+        return (await self._connection.call("PauseRun", request, pb.PauseRunResponse)).run
+
+    async def resume(self) -> Run:
+        request = pb.ResumeRunRequest(**self._run)
+        return (await self._connection.call("ResumeRun", request, pb.ResumeRunResponse)).run
+
+    async def history(self, *, after_sequence: int = 0) -> AsyncGenerator[RunEvent, None]:
+        """Yields the events so far, without waiting for more."""
+        request = pb.ListEventsRequest(after_sequence=after_sequence, page_size=1000, **self._run)
+        while True:
+            page = await self._connection.call("ListEvents", request, pb.ListEventsResponse)
+            for event in page.events:
+                request.after_sequence = event.sequence
+                yield event
+            if not page.more:
+                return
+
+    async def export(self) -> str:
+        """One JSON document with the run's definition, status, state and events."""
+        request = pb.ExportRunRequest(**self._run)
+        silence_s = self._connection.watch_silence_s
+
+        async def attempt() -> str:
+            pieces = self._connection.stream("ExportRun", request, pb.ExportRunResponse, silence_s=silence_s)
+            return "".join([piece.json_piece async for piece in pieces])
+
+        return await self._connection.retrying(attempt)
+
+    async def watch(self, *, after_sequence: int = 0) -> AsyncGenerator[RunUpdate, None]:
+        """Yields the status whenever it has changed, until the run has ended."""
+        events: list[RunEvent] = []
+        seen = -1
+        async with aclosing(self._follow(after_sequence)) as responses:
+            async for response in responses:
+                events.extend(response.events)
+                # Every new stream opens with the status, changed or not.
+                if response.HasField("run") and (response.run.sequence > seen or has_ended(response.run)):
+                    seen = response.run.sequence
+                    yield RunUpdate(response.run, events)
+                    events = []
+
+    async def events(self, *, after_sequence: int = 0) -> AsyncGenerator[RunEvent, None]:
+        """Yields each event once and in order, until the run has ended."""
+        async with aclosing(self._follow(after_sequence)) as responses:
+            async for response in responses:
+                for event in response.events:
+                    yield event
+
+    async def _follow(self, after_sequence: int) -> AsyncGenerator[pb.WatchRunResponse, None]:
+        """Opens as many streams as it takes the run to end."""
+        connection, backoff = self._connection, None
+        while True:
+            request = pb.WatchRunRequest(after_sequence=after_sequence, **self._run)
+            stream = connection.stream(
+                "WatchRun", request, pb.WatchRunResponse, silence_s=connection.watch_silence_s
+            )
+            try:
+                async with aclosing(stream):
+                    async for response in stream:
+                        backoff = None
+                        if response.events:
+                            after_sequence = response.events[-1].sequence
+                        yield response
+                        if has_ended(response.run):
+                            return
+                raise WeirError(StatusCode.UNAVAILABLE, "the stream closed before the run had ended")
+            except WeirError as error:
+                backoff = backoff or Backoff(connection.retry_for_s)
+                await backoff.after(error)
+
+
+class AsyncDispatchedRun(AsyncRunHandle):
+    def __init__(self, batcher: Batcher, response: pb.DispatchResponse) -> None:
+        super().__init__(batcher, run_id=response.run.id)
+        self.id = response.run.id
+        self.created = response.created
+        """False when the idempotency key was already in use."""
+        self.mismatch = response.mismatch
+        """The key's run was dispatched with another workflow name or input."""
+        self.duplicate_signal = response.duplicate_signal
+
+
+def data_json(data: Data | None, what: str = "data") -> str:
+    return "{}" if data is None else dump_json(data, what)

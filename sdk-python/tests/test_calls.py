@@ -1,0 +1,134 @@
+"""What goes over the wire, which the conformance suite cannot see. A scripted server stands in."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import pytest
+from google.protobuf.duration_pb2 import Duration
+from grpc import StatusCode, aio
+
+from weir import AsyncWeir, ReleaseTask, Run, State, Task, WeirError, Workflow, handler
+from weir.v1 import worker_service_pb2 as work
+from weir.v1 import workflow_service_pb2 as pb
+from weir.v1.worker_service_pb2_grpc import add_WorkerServiceServicer_to_server
+from weir.v1.workflow_service_pb2_grpc import add_WorkflowServiceServicer_to_server
+
+
+class Script:
+    """Hands each call to the test, and answers as the test says."""
+
+    def __init__(self) -> None:
+        self.calls: asyncio.Queue[tuple[str, Any, asyncio.Future[Any]]] = asyncio.Queue()
+
+    def __getattr__(self, method: str) -> Any:
+        return self._batch if method == "Batch" else partial(self._unary, method)
+
+    async def _unary(self, method: str, request: object, context: Any) -> object:
+        answer = asyncio.get_running_loop().create_future()
+        self.calls.put_nowait((method, request, answer))
+        if isinstance(await answer, StatusCode):
+            await context.abort(answer.result(), "scripted")
+        return answer.result()
+
+    async def _batch(self, request: object, context: Any) -> AsyncIterator[object]:
+        yield await self._unary("Batch", request, context)
+
+    async def expect(self, method: str, answer: object) -> Any:
+        called, request, future = await self.calls.get()
+        assert called == method
+        future.set_result(answer)
+        return request
+
+
+def scripted(test: Callable[[AsyncWeir, Script], Awaitable[None]]) -> Callable[[], None]:
+    async def run() -> None:
+        server: Any = aio.server()
+        script: Any = Script()
+        add_WorkflowServiceServicer_to_server(script, server)
+        add_WorkerServiceServicer_to_server(script, server)
+        port = server.add_insecure_port("127.0.0.1:0")
+        await server.start()
+        try:
+            async with asyncio.timeout(60), AsyncWeir(f"127.0.0.1:{port}") as weir:
+                await test(weir, script)
+        finally:
+            await server.stop(None)
+
+    return lambda: asyncio.run(run())
+
+
+def dispatched(run_id: str) -> pb.DispatchResponse:
+    return pb.DispatchResponse(run=Run(id=run_id, definition_hash="hash"), created=True)
+
+
+@scripted
+async def test_calls_share_a_batch_and_only_the_unanswered_are_repeated(
+    weir: AsyncWeir, script: Script
+) -> None:
+    calls = asyncio.gather(*(weir.dispatch(name) for name in "abc"), return_exceptions=True)
+    answers = [pb.BatchAnswer(index=2, dispatch=dispatched("c")), pb.BatchAnswer(error=pb.CallError(code=5))]
+    batch = await script.expect("Batch", pb.BatchResponse(answers=answers))
+    again = await script.expect("Dispatch", pb.DispatchResponse(run=Run(id="b"), created=False))
+    assert again == batch.calls[1].dispatch
+    assert again.idempotency_key
+    outcomes: list[Any] = await calls
+    assert outcomes[0].code is StatusCode.NOT_FOUND
+    assert [(run.id, run.created) for run in outcomes[1:]] == [("b", True), ("c", True)]
+
+
+@scripted
+async def test_a_known_definition_goes_by_its_hash_until_it_is_lost(weir: AsyncWeir, script: Script) -> None:
+    flow = Workflow("flow").step("work")
+    await asyncio.gather(weir.dispatch(flow), script.expect("Dispatch", dispatched("a")))
+    second = asyncio.create_task(weir.dispatch(flow))
+    assert (await script.expect("Dispatch", StatusCode.NOT_FOUND)).definition_hash == "hash"
+    assert (await script.expect("Dispatch", dispatched("b"))).definition == flow.definition
+    assert (await second).id == "b"
+
+
+@scripted
+async def test_a_timeout_spares_the_batch_and_closing_ends_it(weir: AsyncWeir, script: Script) -> None:
+    patient = asyncio.create_task(weir.run("a").result())
+    hasty = asyncio.create_task(weir.run("b").result(timedelta(seconds=1)))
+    assert (await script.calls.get())[0] == "Batch"
+    with pytest.raises(TimeoutError):
+        await hasty
+    assert not patient.done()
+    assert script.calls.empty()
+    await weir.close()
+    with pytest.raises(WeirError, match="the client was closed"):
+        await patient
+
+
+@scripted
+async def test_results_share_a_report_that_asks_for_more(weir: AsyncWeir, script: Script) -> None:
+    @handler
+    async def act(state: State, task: Task) -> State:
+        task.report_cost(2)
+        if task.step == "release":
+            raise ReleaseTask(timedelta(seconds=3))
+        if task.step == "exit":
+            raise SystemExit("\ud800")
+        return {"value": 1 if task.step == "return" else {1}}
+
+    tasks = [
+        work.LeasedTask(token=step, step=step, handler="act", state_json="{}", lease=Duration(seconds=10**6))
+        for step in ("return", "release", "exit", "garble")
+    ]
+    worker = weir.worker(act, concurrency=4)
+    assert (await script.expect("PollTasks", work.PollTasksResponse(tasks=tasks))).max_tasks == 4
+    report = await script.expect("ReportTasks", StatusCode.UNAVAILABLE)
+    assert report.next.max_tasks == 4
+    returned, released, exited, garbled = report.results
+    assert (returned.output_json, returned.cost_units) == ('{"value":1}', 2)
+    assert released.release_after.seconds == 3
+    assert (exited.error.message, exited.error.permanent) == ("SystemExit: ?", False)
+    assert garbled.error.permanent
+
+    stopped = asyncio.create_task(worker.stop())
+    again = await script.expect("ReportTasks", work.ReportTasksResponse())
+    assert again.results == report.results
+    await stopped
