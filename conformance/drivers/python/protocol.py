@@ -1,0 +1,91 @@
+"""What the two drivers share."""
+
+import json
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+import weir
+from built import BUILT
+from weir.v1.run_pb2 import BudgetExceeded
+
+Fields = dict[str, Any]
+
+POLL_WAIT = timedelta(milliseconds=250)
+_writing = threading.Lock()
+
+
+def send(**message: object) -> None:
+    with _writing:
+        sys.stdout.write(json.dumps(message) + "\n")
+        sys.stdout.flush()
+
+
+@contextmanager
+def answering(request: Fields) -> Iterator[Fields]:
+    """Yields the result, to be filled in."""
+    result: Fields = {}
+    try:
+        yield result
+    except Exception as error:
+        code = error.code.name.lower() if isinstance(error, weir.WeirError) else "unknown"
+        send(id=request["id"], error={"code": code, "message": str(error), **_details(error)})
+    else:
+        send(id=request["id"], result=result)
+
+
+def _details(error: Exception) -> Fields:
+    match error:
+        case weir.BudgetExceededError(budget=budget):
+            return {"type": "budget", "budget": _breach(budget)}
+        case weir.RunFailedError(failure=failure):
+            reason = weir.FailureReason.Name(failure.reason).removeprefix("FAILURE_REASON_").lower()
+            budgets = {"budget": _breach(failure.budget)} if failure.HasField("budget") else {}
+            return {"type": "run_failed", "reason": reason, **budgets}
+        case weir.RunCancelledError(run=run):
+            return {"type": "run_cancelled", "reason": run.cancel_reason}
+    return {"type": "call" if isinstance(error, weir.WeirError) else "driver"}
+
+
+def _breach(budget: BudgetExceeded) -> Fields:
+    return {"limitName": budget.limit_name, "limit": budget.limit, "needed": budget.needed}
+
+
+def client_options(request: Fields) -> weir.ClientOptions:
+    return {
+        "namespace": request.get("namespace"),
+        "token": request.get("token"),
+        "tls": weir.Tls(ca=request["caPem"].encode()) if "caPem" in request else False,
+        "retry_for": timedelta(milliseconds=request.get("retryForMs", 120_000)),
+    }
+
+
+def target_and_input(request: Fields) -> tuple[weir.Workflow | str, weir.State]:
+    target = BUILT[request["built"]] if "built" in request else request["workflow"]
+    return target, weir.parse_json(request["inputJson"])
+
+
+def dispatch_options(request: Fields) -> weir.DispatchOptions:
+    return {
+        "idempotency_key": request.get("key"),
+        "reject_mismatch": request.get("rejectMismatch", False),
+        "budget": weir.Budget(max_state_bytes=request.get("maxStateBytes")),
+    }
+
+
+def send_events(update: weir.RunUpdate) -> None:
+    for event in update.events:
+        send(notice="event", runId=update.run.id, sequence=event.sequence)
+
+
+@weir.handler
+def echo(state: weir.State, task: weir.Task) -> weir.State:
+    return {"n": state["n"] + 1, task.step: state["value"]}
+
+
+@weir.handler
+def fail(state: weir.State, task: weir.Task) -> None:
+    raise (weir.PermanentError if state["permanent"] else RuntimeError)(state["message"])

@@ -1,0 +1,88 @@
+import asyncio
+import json
+import os
+import sys
+from collections import defaultdict
+from datetime import timedelta
+
+from built import BUILT
+from protocol import (
+    POLL_WAIT,
+    Fields,
+    answering,
+    client_options,
+    dispatch_options,
+    echo,
+    fail,
+    send,
+    send_events,
+    target_and_input,
+)
+from weir import AsyncWeir, AsyncWorker, State, Task, dump_json, handler, parse_json
+
+clients: dict[str, AsyncWeir] = {}
+workers: dict[str, AsyncWorker] = {}
+releases: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+
+@handler
+async def hold(state: State, task: Task) -> State:
+    send(notice="started", runId=task.run_id, attempt=task.attempt)
+    try:
+        await releases[task.run_id].wait()
+    except asyncio.CancelledError:
+        send(notice="aborted", runId=task.run_id)
+        raise
+    return {"held": True}
+
+
+async def serve(request: Fields) -> None:
+    with answering(request) as result:
+        if request["op"] == "connect":
+            clients[request["client"]] = AsyncWeir(request["address"], **client_options(request))
+        client = clients[request["client"]]
+        run = client.run(request.get("runId", ""))
+        match request["op"]:
+            case "register":
+                result["definitionHash"] = await client.register(BUILT[request["built"]])
+            case "dispatch":
+                started = await client.dispatch(*target_and_input(request), **dispatch_options(request))
+                result.update(runId=started.id, created=started.created, mismatch=started.mismatch)
+            case "signal":
+                data = parse_json(request["dataJson"])
+                delivery = await run.signal(request["name"], data, signal_id=request.get("signalId"))
+                result["duplicate"] = delivery.duplicate
+            case "result":
+                result["stateJson"] = dump_json(await run.result())
+            case "cancel":
+                await run.cancel(request["reason"])
+            case "watch":
+                async for update in run.watch(after_sequence=request["afterSequence"]):
+                    send_events(update)
+            case "startWorker":
+                workers[request["worker"]] = client.worker(
+                    echo,
+                    fail,
+                    hold,
+                    queue=request["queue"],
+                    concurrency=request["concurrency"],
+                    poll_wait=POLL_WAIT,
+                )
+            case "stopWorker":
+                await workers[request["worker"]].stop(timedelta(milliseconds=request["graceMs"]))
+            case "release":
+                releases[request["runId"]].set()
+
+
+async def main() -> None:
+    requests = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(requests), sys.stdin
+    )
+    async with asyncio.TaskGroup() as serving:
+        async for line in requests:
+            serving.create_task(serve(json.loads(line)))
+        os._exit(0)
+
+
+asyncio.run(main())
