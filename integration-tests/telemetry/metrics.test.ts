@@ -36,7 +36,9 @@ test("only a reader of every namespace may scrape", async () => {
 test("calls, runs, tasks, breaches, queues and lag are counted", async () => {
   const { root, service } = weir;
   await root.dispatch(inline(workflow([task("idle")])));
-  const costly = workflow([task("pay"), task("pay", { costUnits: 5 })], { budget: { maxCostUnits: 2 } });
+  const costly = workflow([task("pay"), { ...task("pay", { costUnits: 5 }), name: "again" }], {
+    budget: { maxCostUnits: 2 },
+  });
   const run = byId((await root.dispatch(inline(costly))).run!);
   const poll = { handlers: [{ name: "pay" }], wait: PATIENCE };
   const { token } = (await root.pollTasks(poll)).tasks[0]!;
