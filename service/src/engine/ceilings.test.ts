@@ -104,7 +104,7 @@ test("runs in one start or wait", () => {
 test("generations of started runs", () => {
   const at = (generation: number) =>
     scenario([start()], { items: [1] }, { origin: { parent: { id: "p", rootId: "r", generation } } });
-  expect(at(CEILINGS.generations - 1).owed.children).toBe(true);
+  expect(at(CEILINGS.generations - 1).owed.statements).toBe(true);
   expect(at(CEILINGS.generations).failure).toMatch(/^CEILING_REACHED: .*generations/);
 });
 

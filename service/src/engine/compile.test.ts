@@ -15,7 +15,7 @@ test.each<[JsonObject[], string]>([
   [[task("a", { next_steps: ["a", "b\n"] })], '[0].task.next_steps[1]: no step is named "b\\n"'],
   [
     [forEach({}, { next_steps: ["each"] })],
-    "[0].for_each.task.next_steps: an item of a for-each cannot jump; use a task after it",
+    "[0].for_each.task.next_steps: only a plain task step can jump; put one after this step",
   ],
   [[forEach({ quorum: 2 })], "[0].for_each.quorum: needs mode WAIT_MODE_QUORUM"],
   [[forEach({ mode: QUORUM })], "[0].for_each.quorum: must be at least 1"],

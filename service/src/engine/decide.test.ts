@@ -1,5 +1,6 @@
 import type { JsonObject } from "@bufbuild/protobuf";
 import { expect, test } from "@jest/globals";
+import { GateAnswer } from "@weir/sdk/proto";
 import fc from "fast-check";
 import { forEach, range, type Scenario, scenario, start, task } from "../../test/scenario.js";
 import type { LeasedTask } from "./commands/lease.js";
@@ -20,6 +21,25 @@ const step = fc.oneof(
     .tuple(mode, cost, fc.nat(3))
     .map(([fields, each, max_concurrency]) => forEach({ ...fields, max_concurrency }, each)),
   fc.constantFrom(start(), { delay: { duration: "1s" } }, { wait_for_signal: { name: "go" } }),
+  fc.constantFrom<JsonObject>(
+    { parallel: { tasks: [{ handler: "t" }, { handler: "u", cost_units: 2 }] } },
+    { gate: { kind: "GATE_KIND_DECISION" }, timeout: "20s", on_timeout: "0" },
+    { branch: { cases: [{ when: '"1" in state', next_step: "_end" }] } },
+    {
+      run_workflow: { definition: { name: "child", steps: [{ delay: { duration: "0s" } }] } },
+      timeout: "9s",
+    },
+  ),
+);
+const extras = fc.constantFrom<JsonObject>(
+  {},
+  { compensation: { handler: "undo" } },
+  { when: "size(state.items) > 1" },
+);
+const settings = fc.constantFrom<JsonObject>({}, { compensate_on_failure: true }, { timeout: "60s" });
+const loop = fc.constantFrom<JsonObject[]>(
+  [],
+  [{ repeat: { from_step: "0", while: "true", max_iterations: 2 } }],
 );
 const budget = fc.record(
   {
@@ -34,7 +54,8 @@ const budget = fc.record(
 
 /** Each takes a small number, and the leases that were handed out and not yet answered. */
 const MOVES: Record<string, (s: Scenario, n: number, out: LeasedTask[]) => unknown> = {
-  lease: (s, n, out) => out.push(...s.lease({ maxTasks: 1 + n, declaredCost: n % 3 })),
+  lease: (s, n, out) =>
+    out.push(...s.lease({ ...s.owed.offers.at(-1), maxTasks: 1 + n, declaredCost: n % 3 })),
   succeed: (s, n, out) => out.splice(0, 1 + n).map((leased) => s.succeed(leased, { [n]: "ż".repeat(n * 9) })),
   loop: (s, _n, out) => out.splice(-1).map((leased) => s.succeed(leased, { _next_step: "0" })),
   stumble: (s, _n, out) => out.splice(-1).map((leased) => s.stumble(leased)),
@@ -44,7 +65,19 @@ const MOVES: Record<string, (s: Scenario, n: number, out: LeasedTask[]) => unkno
   signal: (s, n) => s.signal("go", { note: "x".repeat(n * 30) }),
   create: (s) => s.owed.children && s.createChildren(),
   retry: (s) => s.status === "FAILED" && s.retry(),
+  look: (s) => s.look(),
+  answer: (s, n) =>
+    s.send({
+      kind: "answerGate",
+      answer: n ? GateAnswer.APPROVE : GateAnswer.REJECT,
+      step: "",
+      data: "{}",
+      answerId: "",
+    }),
+  pause: (s, n) => s.send({ kind: "pause", paused: n === 0 }),
+  cancel: (s, n) => n === 0 && s.cancel(),
 };
+const REFUSABLE = ["signal", "retry", "answer", "pause", "cancel"];
 const move = fc.tuple(
   fc.constantFrom(...Object.keys(MOVES), "lease", "lease", "succeed", "succeed"),
   fc.nat(5),
@@ -52,46 +85,60 @@ const move = fc.tuple(
 
 test("no commands make a run overspend, lose an item, or stall", () => {
   const endings = new Set<string | undefined>();
-  const steps = fc.array(step, { minLength: 1, maxLength: 4 });
+  const steps = fc.array(fc.tuple(step, extras), { minLength: 1, maxLength: 4 });
   const moves = fc.array(move, { minLength: 20, maxLength: 40 });
   fc.assert(
-    fc.property(steps, budget, fc.nat(5), moves, (kinds, limits, count, script) => {
-      const s = scenario(
-        kinds.map((kind) => ({ ...kind, name: "" })),
-        { items: range(count) },
-        { limits },
-      );
-      const out: LeasedTask[] = [];
-      for (const [name, n] of script) {
-        try {
-          MOVES[name]!(s, n, out);
-        } catch (error) {
-          if (!(error instanceof Refusal && name === "signal")) throw error;
-        }
-        const { work, costUnits, transitions, startedRuns, state, end } = s.run;
-        const reserved = work?.leases.valuesArray().reduce((sum, lease) => sum + lease.cost, 0) ?? 0;
-        expect(work?.reservedCost ?? 0).toBe(reserved);
-        expect(costUnits + reserved).toBeLessThanOrEqual(limits.maxCostUnits ?? Infinity);
-        expect(transitions).toBeLessThanOrEqual(limits.maxTransitions ?? Infinity);
-        expect(startedRuns).toBeLessThanOrEqual(limits.maxStartedWorkflows ?? Infinity);
-        expect(state.bytes).toBeLessThanOrEqual(limits.maxStateBytes ?? Infinity);
-        if (work) {
-          const { leases, retries, failures, succeeded, held, fresh } = work;
-          expect(leases.size + retries.size + failures.size + succeeded + (held ? 1 : 0)).toBe(fresh);
-        }
-        const { offers, wakeAtMs, children } = s.owed;
-        expect(Boolean(end ?? offers[0] ?? wakeAtMs) || children || s.status === "WAITING_FOR_SIGNAL").toBe(
-          true,
+    fc.property(
+      steps,
+      loop,
+      settings,
+      budget,
+      fc.nat(5),
+      moves,
+      (kinds, last, fields, limits, count, script) => {
+        const s = scenario(
+          { ...fields, steps: [...kinds.map(([kind, more]) => ({ ...kind, ...more, name: "" })), ...last] },
+          { items: range(count) },
+          { limits },
         );
-        endings.add(s.breach?.limitName ?? s.status);
-      }
-      const widest = Math.max(0, ...out.filter(({ itemJson }) => itemJson).map(() => count));
-      expect(widest).toBeLessThanOrEqual(limits.maxForEachItems ?? Infinity);
-    }),
+        const out: LeasedTask[] = [];
+        for (const [name, n] of script) {
+          try {
+            MOVES[name]!(s, n, out);
+          } catch (error) {
+            if (!(error instanceof Refusal && REFUSABLE.includes(name))) throw error;
+          }
+          const { work, costUnits, transitions, startedRuns, state, end } = s.run;
+          const reserved = work?.leases.valuesArray().reduce((sum, lease) => sum + lease.cost, 0) ?? 0;
+          expect(work?.reservedCost ?? 0).toBe(reserved);
+          expect(costUnits + reserved).toBeLessThanOrEqual(limits.maxCostUnits ?? Infinity);
+          expect(transitions).toBeLessThanOrEqual(limits.maxTransitions ?? Infinity);
+          expect(startedRuns).toBeLessThanOrEqual(limits.maxStartedWorkflows ?? Infinity);
+          expect(state.bytes).toBeLessThanOrEqual(limits.maxStateBytes ?? Infinity);
+          if (work) {
+            const { leases, retries, failures, succeeded, held, fresh } = work;
+            expect(leases.size + retries.size + failures.size + succeeded + (held ? 1 : 0)).toBe(fresh);
+          }
+          const { offers, wakeAtMs, children, look } = s.owed;
+          expect(
+            Boolean(end ?? offers[0] ?? wakeAtMs) ||
+              children ||
+              look ||
+              ["WAITING_FOR_SIGNAL", "PAUSED"].includes(s.status),
+          ).toBe(true);
+          endings.add(s.breach?.limitName ?? s.status);
+        }
+        const widest = Math.max(0, ...out.filter(({ plan }) => plan.itemsKey).map(() => count));
+        expect(widest).toBeLessThanOrEqual(limits.maxForEachItems ?? Infinity);
+      },
+    ),
     SEEDED,
   );
   for (const ending of [
     "COMPLETED",
+    "PAUSED",
+    "COMPENSATING",
+    "CANCELLED",
     "max_transitions",
     "max_for_each_items",
     "max_state_bytes",

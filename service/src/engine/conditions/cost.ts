@@ -80,6 +80,7 @@ export function costOf(root: Expr, state: unknown): number {
     const known = valueAt(expr, state);
     if (known !== undefined) {
       for (let [at] = childrenOf(expr); at; [at] = childrenOf(at)) cost += (times * NODE_COST) / 2;
+      if (expr.exprKind.case === "selectExpr" && expr.exprKind.value.testOnly) return { bytes: SCALAR_BYTES };
       const bytes = measured.get(known) ?? bytesOf(known);
       measured.set(known, bytes);
       return { bytes, count: countOf(known) };

@@ -81,7 +81,9 @@ describe("items", () => {
   });
 
   test("cannot jump", () => {
-    expect(three().work({ _next_step: "each" }).failure).toMatch(/^INVALID_OUTPUT: .*cannot jump/);
+    expect(three().work({ _next_step: "each" }).failure).toMatch(
+      /^INVALID_OUTPUT: .*only a plain task step can jump/,
+    );
     expect(three().work({ text: "_next_step", inner: { _next_step: "x" } }).status).toBe("RUNNING");
   });
 

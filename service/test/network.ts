@@ -1,0 +1,96 @@
+import type { LeasedTask } from "../src/engine/commands/lease.js";
+import { type Answer, type Command, decide, dispatch } from "../src/engine/decide.js";
+import { owed } from "../src/engine/owed.js";
+import { LEDGER_PLAN } from "../src/engine/permits/granting.js";
+import { EMPTY_LEDGER, type Ledger } from "../src/engine/permits/ledger.js";
+import type { Caps } from "../src/engine/permits/permits.js";
+import type { Plan } from "../src/engine/plan.js";
+import { type Lineage, type Run, stepOf } from "../src/engine/run.js";
+import { START_MS } from "./scenario.js";
+
+const LEDGER = "ledger";
+
+/** One ledger, its members, and the messages between them, which arrive when and as often as a test likes. */
+export class Network {
+  readonly messages: (() => void)[] = [];
+  nowMs = START_MS;
+  private readonly runs = new Map<string, Run>();
+  private ledgerName = "";
+
+  /** Without caps, the ledger is a tree's. */
+  constructor(public caps?: Caps) {
+    this.add(LEDGER, LEDGER_PLAN, {});
+  }
+
+  get ledger(): Ledger {
+    return this.run(LEDGER).ledger ?? EMPTY_LEDGER;
+  }
+
+  get members(): Run[] {
+    return [...this.runs.values()].filter(({ id }) => id !== LEDGER);
+  }
+
+  run(id: string): Run {
+    const run = this.runs.get(id);
+    if (!run) throw new Error(`no run is called ${id}`);
+    return run;
+  }
+
+  add(id: string, plan: Plan, input: object, parent?: Lineage): void {
+    const origin = { namespace: "default", createdUs: this.runs.size, labels: [], pins: [], parent };
+    this.runs.set(id, dispatch({ id, plan, origin, input: JSON.stringify(input) }, this.nowMs).run);
+  }
+
+  send<C extends Command>(id: string, command: C): Answer<C> {
+    const { run, answer } = decide(this.run(id), command, this.nowMs);
+    this.runs.set(id, run);
+    return answer;
+  }
+
+  lease(id: string, maxTasks = 1000): LeasedTask[] {
+    const { queue = "", handler = "" } = stepOf(this.run(id)).task ?? {};
+    const poll = { queue, handler, declaredCost: 0, workerId: "w", maxTasks, maxBytes: Infinity };
+    return this.send(id, { kind: "lease", ...poll, limited: () => this.caps !== undefined });
+  }
+
+  succeed({ runId, item, sequence }: LeasedTask, costUnits?: number): void {
+    this.send(runId, { kind: "report", item, sequence, result: { kind: "output", json: "{}" }, costUnits });
+  }
+
+  /** Lets time pass, and wakes only the runs that asked for it. */
+  pass(ms: number): void {
+    this.nowMs += ms;
+    for (const [id, run] of this.runs) {
+      if ((owed(run, this.nowMs).wakeAtMs ?? Infinity) > this.nowMs) continue;
+      this.send(id, id === LEDGER ? { kind: "file", caps: this.caps ?? {} } : { kind: "tick", leases: [] });
+    }
+  }
+
+  /** Sends all that is owed, as the runtime does. */
+  post(): void {
+    for (const { claims } of this.members) {
+      for (const [name, { answered, stated: statement }] of claims.toArray()) {
+        this.ledgerName = name;
+        if (answered) continue;
+        this.messages.push(() => {
+          this.send(LEDGER, { kind: "file", caps: this.caps ?? {}, statement });
+        });
+      }
+    }
+    for (const [member, { answer }] of this.ledger.entries.toArray()) {
+      if (!this.ledger.unheard.has(member)) continue;
+      this.messages.push(() => {
+        const known = this.send(member, { kind: "permit", ledger: this.ledgerName, ...answer });
+        this.messages.push(() => {
+          this.send(LEDGER, { kind: "heard", member, answer, known });
+        });
+      });
+    }
+  }
+
+  /** Delivers messages in order, until none is owed. */
+  settle(): void {
+    for (this.post(); this.messages.length > 0; this.post())
+      while (this.messages.length > 0) this.messages.shift()?.();
+  }
+}
