@@ -62,6 +62,10 @@ export const workAppliers = {
     addLease(work, { ...removeLease(work, item), expiresAtMs: untilMs });
   },
 
+  leaseDeferred(run, { cost }): void {
+    edit(run).lastCost = cost;
+  },
+
   taskCompleted(run, { item, output, cost, flaw }): void {
     const work = edit(run);
     removeLease(work, item);

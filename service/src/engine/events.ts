@@ -34,6 +34,7 @@ export type PublicEvent =
 export type Note =
   | { type: "workOpened"; note: true; total: number }
   | { type: "leaseExtended"; note: true; item: number; untilMs: number }
+  | { type: "leaseDeferred"; note: true; cost: number }
   | { type: "outputKept"; note: true; discarded?: true }
   | { type: "outputDropped"; note: true }
   | { type: "childrenCreated"; note: true }

@@ -41,7 +41,7 @@ export interface Work {
   readonly expiries: Tree<string, Lease>;
   readonly retries: Tree<string, Retry>;
   readonly reservedCost: number;
-  /** What the last lease reserved: the best guess at what the next will. */
+  /** What the last lease reserved, or could not: the best guess at what the next will. */
   readonly lastCost: number;
   readonly held: HeldOutput | undefined;
   readonly lastError: string;

@@ -19,6 +19,14 @@ describe("leasing", () => {
     expect(s.lease({ maxBytes: 2 * bytes })).toHaveLength(2);
     expect(s.lease({ maxBytes: 2 * bytes - 1 })).toHaveLength(1);
   });
+
+  test("an item that a dearer worker cannot afford yet is not offered until there is room", () => {
+    const s = scenario({ budget: { max_cost_units: 5 }, steps: [forEach()] }, { items: range(2) });
+    const cheap = s.take();
+    expect([s.lease({ declaredCost: 5 }), s.owed.offer]).toEqual([[], undefined]);
+    s.succeed(cheap);
+    expect(s.owed.offer).toMatchObject({ count: 1 });
+  });
 });
 
 describe("leases", () => {

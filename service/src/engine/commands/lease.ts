@@ -60,6 +60,8 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
     if (overspend) {
       // Those in flight may yet fail, or cost less than they reserved.
       if (work.leases.size === 0) decision.fail(overspend);
+      // The offer was made for a cheaper worker, and would keep bringing this one back.
+      else if (cost > work.lastCost) decision.emit({ type: "leaseDeferred", note: true, cost });
       break;
     }
     const { item, attempt } = next;
