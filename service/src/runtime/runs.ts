@@ -113,7 +113,7 @@ export class Runs {
 
   /** Another replica keeps losing to this run's commits. */
   giveWay(runId: string): void {
-    this.yieldUntilMs.set(addressOf(runId), this.context.clock.nowMs() + TIMING.yieldMs);
+    this.yieldUntilMs.set(addressOf(runId), this.context.host.monotonicMs() + TIMING.yieldMs);
   }
 
   dropStale(): void {
@@ -134,7 +134,7 @@ export class Runs {
     // The rest of the request may have more jobs for this run.
     await Promise.resolve();
     while (waiting.length > 0) {
-      const pauseMs = (this.yieldUntilMs.peek(address) ?? 0) - this.context.clock.nowMs();
+      const pauseMs = (this.yieldUntilMs.peek(address) ?? 0) - this.context.host.monotonicMs();
       if (pauseMs > 0) await sleep(this.context.host, pauseMs);
       const jobs = takeBounded(waiting, JOBS_PER_TURN, BYTES_PER_TURN, (job) => job.bytes ?? 0);
       try {
