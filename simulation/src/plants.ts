@@ -26,6 +26,7 @@ export const PLANTS: Record<string, Plant> = {
     put: "(base ? await $1 : $1)",
   },
   "cost-not-reserved": { file: "engine/commands/lease.js", find: /run\.work\?\.reservedCost/, put: "0" },
+  "offer-outlives-lease": { file: "engine/commands/lease.js", find: /cost > work\.lastCost/, put: "false" },
   "child-ids-not-derived": {
     file: "runtime/starter.js",
     find: /create\(\{ id, (plan, origin, input: inputOf)/,

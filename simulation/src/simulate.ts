@@ -74,7 +74,7 @@ async function play(world: World): Promise<void> {
     progress.check();
     const reason = reasonToWait();
     restful = reason ? 0 : restful + 1;
-    const quietMs = world.nowMs - Math.max(movedAtMs, world.troubledUntilMs);
+    const quietMs = world.nowMs - Math.max(movedAtMs, clients.plannedUntilMs, world.troubledUntilMs);
     if (reason && (quietMs > REST_WITHIN_MS || world.nowMs > LONGEST_SEED_MS))
       assert.fail(`no rest: ${reason}`);
   }

@@ -25,6 +25,7 @@ function refTo({ id, origin: { key } }: Run, random: Random): NonNullable<Init<"
 export class Clients {
   /** Calls that are planned or under way. Streams do not count, as a parked run's never ends. */
   busy = 0;
+  plannedUntilMs = 0;
   readonly watchers = new Set<Watcher>();
   readonly machine: Machine;
   private readonly random: Random;
@@ -41,7 +42,8 @@ export class Clients {
   }
 
   start(): void {
-    for (let left = this.random.int(2, 4); left > 0; left--) this.soon(() => this.dispatch());
+    const crowded = this.random.chance(0.03);
+    for (let left = crowded ? 15 : this.random.int(2, 3); left > 0; left--) this.soon(() => this.dispatch());
   }
 
   /** A commit has changed the run. */
@@ -59,6 +61,11 @@ export class Clients {
       if (random.chance(0.1)) this.soon(() => gateway.call(machine, "listRuns", { pageSize: 4 }));
     }
     if (random.chance(0.1)) this.soon(() => gateway.call(machine, "getRun", { run: ref, wait: this.wait() }));
+    // A dependency ends just as its waiter begins to wait.
+    if (run.wait && run.wait.epoch !== before?.wait?.epoch && random.chance(0.25)) {
+      const dependency = { case: "runId", value: random.pick(run.wait.ids) } as const;
+      this.soon(() => gateway.insist(machine, "cancelRun", { run: dependency }), 0);
+    }
     if (before?.visit === run.visit && statusOf(before) === status) return;
     if (status === RunStatus.FAILED && random.chance(0.5)) this.soon(() => this.retry(run));
     if (status === RunStatus.WAITING_FOR_SIGNAL) {
@@ -68,13 +75,18 @@ export class Clients {
   }
 
   /** At once, or just as the run comes to rest, or at any time: the first two are where the races are. */
-  private soon(act: () => Promise<unknown>): void {
+  private delayMs(): number {
     const { random } = this;
-    const delayMs = random.pick([
+    if (random.chance(0.002)) return TIMING.cacheMs + random.between(-1000, 6000);
+    return random.pick([
       random.between(0, 30),
       TIMING.lingerMs + random.between(-20, 100),
       random.between(0, 2500),
     ]);
+  }
+
+  private soon(act: () => Promise<unknown>, delayMs = this.delayMs()): void {
+    this.plannedUntilMs = Math.max(this.plannedUntilMs, this.world.nowMs + delayMs);
     this.busy++;
     this.world.spawn(
       this.machine

@@ -14,27 +14,32 @@ function durationMs({ random }: World): number {
   return random.between(0, random.pick([200, 2500, 8000]));
 }
 
-/** Strikes just after one of the replica's next writes has left. */
-function afterAWrite({ random }: World, { link }: Replica, strike: () => void): void {
-  let left = random.int(1, 8);
-  link.onWrite = () => {
-    if (--left === 0) strike();
-  };
+/** Strikes whichever replica sends one of the next writes, just after the write has left. */
+function afterAWrite({ world, cluster }: Targets, strike: (replica: Replica) => void): void {
+  let left = world.random.int(1, 10);
+  for (const replica of cluster.replicas) {
+    const earlier = replica.link.onWrite;
+    replica.link.onWrite = () => {
+      earlier?.();
+      if (--left === 0) strike(replica);
+    };
+  }
 }
 
 const FAULTS: Record<string, (targets: Targets, replica: Replica) => void> = {
   crash({ cluster }, replica) {
     cluster.crash(replica);
   },
-  crashBetweenWrites({ world, cluster }, replica) {
-    afterAWrite(world, replica, cluster.crash.bind(cluster, replica));
+  crashBetweenWrites(targets) {
+    afterAWrite(targets, targets.cluster.crash.bind(targets.cluster));
   },
   shutDown({ cluster }, replica) {
     cluster.shutDown(replica);
   },
-  pause({ world }, replica) {
-    afterAWrite(world, replica, () => {
-      replica.machine.freeze(world.trouble("pauses", durationMs(world)));
+  pause(targets) {
+    const { world } = targets;
+    afterAWrite(targets, ({ machine }) => {
+      machine.freeze(world.trouble("pauses", durationMs(world)));
     });
   },
   outage({ world, cluster }, replica) {

@@ -28,8 +28,8 @@ export class Worker {
   ) {
     const { random } = world;
     this.machine = new Machine(world, `worker ${random.hex(4)}`);
-    this.room = random.int(2, 6);
-    this.costs = handlers.map((name) => ({ name, costUnits: BigInt(random.pick([0, 1, 2, 5])) }));
+    this.room = random.int(1, 5);
+    this.costs = handlers.map((name) => ({ name, costUnits: BigInt(random.pick([0, 1, 2, 7])) }));
     world.spawn(this.poll());
   }
 

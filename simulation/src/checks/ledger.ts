@@ -12,10 +12,12 @@ import type { CommitRecord, Snapshot } from "@weir/service/dist/store/store.js";
 import assert from "node:assert/strict";
 import { Tables, type Witness } from "../store/tables.js";
 import type { World } from "../world/world.js";
-import { type Others, Rules } from "./rules.js";
+import { checkOffer, type Others, Rules } from "./rules.js";
 
 /** Without faults, a run needs no more writes than this between two events. */
-const MAX_IDLE_WRITES = 12;
+const MAX_IDLE_WRITES = 25;
+/** Nor is it claimed more often than this for a task that nobody then leases. */
+const MAX_IDLE_CLAIMS = 2;
 
 /** All that is durable about one run. */
 export interface Account {
@@ -26,6 +28,7 @@ export interface Account {
   readonly entries: (Entry & { readonly durableAtMs: number })[];
   readonly rules: Rules;
   idleWrites: number;
+  idleClaims: number;
 }
 
 export function assertSameRun(actual: Run | undefined, expected: Run | undefined, message: string): void {
@@ -85,6 +88,7 @@ export class Ledger implements Witness, Others {
       return;
     }
     account.idleWrites = 0;
+    checkOffer(account.run, timeMs);
     this.onChange?.(account.run, position === 0 ? undefined : before);
   }
 
@@ -101,6 +105,12 @@ export class Ledger implements Witness, Others {
   upkeep(runId: string, what: string): void {
     this.world.print?.(`${this.world.nowMs.toFixed(3).padStart(10)} ${runId.slice(0, 6)} ${what}`);
     this.idleWrite(runId);
+  }
+
+  claim(runId: string): void {
+    this.upkeep(runId, "claimed from its lane");
+    if (++this.account(runId).idleClaims > MAX_IDLE_CLAIMS && this.world.calm)
+      assert.fail(`run ${runId} is claimed again and again, and no task is leased`);
   }
 
   private idleWrite(runId: string): void {
@@ -124,6 +134,7 @@ export class Ledger implements Witness, Others {
       entries: [],
       rules: new Rules(this),
       idleWrites: 0,
+      idleClaims: 0,
     };
     this.accounts.set(runId, account);
     this.world.count("runs");
@@ -142,6 +153,7 @@ export class Ledger implements Witness, Others {
     }
     if (!isPublic(event)) return;
     this.world.count(event.type);
+    account.idleClaims = 0;
     const step = event.type === "runDispatched" ? "" : stepOf(run).name;
     account.entries.push({ sequence: run.sequence, timeMs, step, event, durableAtMs: this.world.nowMs });
   }

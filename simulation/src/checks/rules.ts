@@ -1,4 +1,6 @@
 import { FailureReason } from "@weir/sdk/proto";
+import { decide } from "@weir/service/dist/engine/decide.js";
+import { offerOf } from "@weir/service/dist/engine/owed.js";
 import type { Event, EventOf } from "@weir/service/dist/engine/events.js";
 import type { Limits } from "@weir/service/dist/engine/limits.js";
 import { isFinal, type Run, stepOf } from "@weir/service/dist/engine/run.js";
@@ -16,6 +18,26 @@ export interface Lease {
 export interface Others {
   hasCompleted(runId: string): boolean;
   hasEverFailed(runId: string): boolean;
+}
+
+/** An offer that outlived a lease which changed nothing would be taken up for ever. */
+export function checkOffer(run: Run, nowMs: number): void {
+  const offer = offerOf(run, nowMs);
+  if (!offer) return;
+  const { queue, handler, bytesEach: maxBytes } = offer;
+  const dear = {
+    kind: "lease",
+    queue,
+    handler,
+    declaredCost: 7,
+    workerId: "",
+    maxTasks: 1,
+    maxBytes,
+  } as const;
+  assert(
+    decide(run, dear, nowMs).events.length > 0,
+    `run ${run.id} offers a task, but a lease changes nothing`,
+  );
 }
 
 /** What one run's history may say. It keeps accounts of its own, and does not take the engine's on trust. */

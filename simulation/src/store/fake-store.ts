@@ -140,7 +140,7 @@ export class FakeStore implements s.Store {
       if (row.lane !== lane) return false;
       row.lane = undefined;
       row.dueMs = Math.min(row.dueMs ?? Infinity, untilMs);
-      this.tables.witness?.upkeep(row.header.runId, "claimed from its lane");
+      this.tables.witness?.claim(row.header.runId);
       return true;
     });
     return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };

@@ -18,6 +18,7 @@ export interface RunRow extends Due {
 export interface Witness {
   commit(commit: s.CommitRecord): void;
   snapshot(snapshot: s.Snapshot): void;
+  claim(runId: string): void;
   /** Any other write on a run's behalf. */
   upkeep(runId: string, what: string): void;
 }
