@@ -31,6 +31,12 @@ export class Client {
     return run;
   }
 
+  /** Dispatches and waits in one call. The run must complete. */
+  execute<Final>(input: object): Promise<Final> {
+    const options = { idempotencyKey: this.told.key };
+    return this.outcome("runCompleted", this.weir().execute(this.workflow, input as never, options));
+  }
+
   async signal(name: string, data: object, signalId: string): Promise<void> {
     const { duplicate } = await this.weir().runByKey(this.told.key).signal(name, data, { signalId });
     this.told.signals.push({ id: signalId, duplicate });
@@ -43,10 +49,14 @@ export class Client {
   }
 
   /** Waits for the run to end, which it must do in this way, and returns its state. */
-  async ends<Final = State>(expected: Told["end"] = "runCompleted"): Promise<Final> {
+  ends<Final = State>(expected: Told["end"] = "runCompleted"): Promise<Final> {
+    return this.outcome(expected, this.weir().runByKey(this.told.key).result());
+  }
+
+  private async outcome<Final>(expected: Told["end"], result: Promise<unknown>): Promise<Final> {
     let state: unknown;
     try {
-      state = await this.weir().runByKey(this.told.key).result();
+      state = await result;
       this.told.end = "runCompleted";
     } catch (error) {
       if (!(error instanceof RunFailedError || error instanceof RunCancelledError)) throw error;

@@ -4,7 +4,7 @@ import { Client, type Told } from "./client.js";
 import { byWeight, Dice } from "./dice.js";
 import { WORKLOADS } from "./workloads.js";
 
-const MAX_IN_FLIGHT = 3000;
+const MAX_IN_FLIGHT = 600;
 const TICK_MS = 50;
 /** After a stall, the load runs this many times as fast until it has caught up. */
 const CATCH_UP = 2;

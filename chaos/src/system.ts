@@ -10,7 +10,7 @@ import { adopt, type Child } from "./teardown.js";
 import { until } from "./until.js";
 
 export const DATABASE = "chaos";
-const WORKER_COUNT = 2;
+const WORKER_COUNT = 3;
 const START_WITHIN_MS = 120_000;
 /** The default of 10 s would spend most of the time on waiting for elections. */
 const ELECTION_TIMEOUT_MS = 4000;

@@ -30,5 +30,5 @@ const overhearReports: Interceptor = (options, nextCall) => {
 new Weir({ channelOptions: { interceptors: [overhearReports] } }).worker({
   id: process.env.CHAOS_WORKER,
   workflows: WORKLOADS.map(({ workflow }) => workflow),
-  concurrency: 512,
+  concurrency: 128,
 });

@@ -5,7 +5,7 @@ import type { Client } from "./client.js";
 import { logHanded } from "./worker-log.js";
 
 export interface Workload {
-  /** How many of every hundred or so dispatches are of this kind. */
+  /** Its share of the runs. */
   readonly weight: number;
   readonly workflow: Definition<never>;
   /** Takes one run from dispatch to its end, and throws if it comes out wrong. */
@@ -67,9 +67,14 @@ function pause({ dice }: Client): Promise<void> {
 }
 
 export const WORKLOADS: readonly Workload[] = [
-  { weight: 42, workflow: define("one_step").step(add, LEASED), drive: countsTo(1) },
   {
-    weight: 22,
+    weight: 190,
+    workflow: define("executed").step(add, LEASED),
+    drive: async (client) => same((await client.execute<Counter>({ count: 0 })).count, 1),
+  },
+  { weight: 12, workflow: define("one_step").step(add, LEASED), drive: countsTo(1) },
+  {
+    weight: 12,
     workflow: define("three_steps").step(add, LEASED).step(add, LEASED).step(add, LEASED),
     drive: countsTo(3),
   },

@@ -6,9 +6,10 @@ import { pino } from "pino";
 import { connect, prepare } from "../../service/src/store/mongo/connect.js";
 import { MongoStore } from "../../service/src/store/mongo/mongo-store.js";
 import type { CommitRecord, Header, RunRecord } from "../../service/src/store/store.js";
-import { afterFile, mongodbUri } from "../support/index.js";
+import { afterFile, mongodbUri, shard, sharded } from "../support/index.js";
 
 export async function openStore(name: string, options?: MongoClientOptions) {
+  if (sharded) await shard(name);
   // Left to itself the driver uses import(), which jest does not allow.
   const database = await connect({ mongodbUri, database: name }, { runtimeAdapters: { os }, ...options });
   const store = new MongoStore(database, pino({ level: "silent" }));

@@ -19,7 +19,11 @@ export function check(stored: Iterable<StoredRun>, clients: readonly Told[], wor
   const audits = new Map(Array.from(stored, (run) => [run.id, new Audit(run, about(run.id))]));
   const applied = new Set([...audits.values()].flatMap(({ stamps }) => stamps));
   checkOrigins(audits, clients, about);
-  for (const told of clients) checkClient(told, audits, applied, about(told.dispatches[0]?.id ?? told.key));
+  const idsByKey = new Map(Array.from(audits, ([id, { key }]) => [key, id]));
+  for (const told of clients) {
+    const id = told.dispatches[0]?.id ?? idsByKey.get(told.key) ?? told.key;
+    checkClient(told, audits.get(id), applied, about(id));
+  }
   checkWorkers(workers, audits, applied, about);
   return findings;
 }
@@ -35,7 +39,12 @@ function checkOrigins(audits: Audits, clients: readonly Told[], about: About): v
   }
 }
 
-function checkClient(told: Told, audits: Audits, applied: ReadonlySet<string>, report: Report): void {
+function checkClient(
+  told: Told,
+  audit: Audit | undefined,
+  applied: ReadonlySet<string>,
+  report: Report,
+): void {
   const { key, dispatches, signals, watched, end, error } = told;
   if (error) report("wrong", `${key}: ${error}`);
   else if (!end) report("stuck", `${key}: its client heard of no end`);
@@ -43,9 +52,8 @@ function checkClient(told: Told, audits: Audits, applied: ReadonlySet<string>, r
   if (dispatches.filter(({ created }) => created).length > 1) report("doubled", `${key} was created twice`);
   const fresh = signals.filter(({ duplicate }) => !duplicate).map(({ id }) => id);
   if (new Set(fresh).size < fresh.length) report("doubled", "a signal was taken as new twice");
-  if (!dispatches[0]) return;
+  if (!dispatches[0] && !end) return;
 
-  const audit = audits.get(dispatches[0].id);
   if (!audit) return report("lost", `${key} was acknowledged, and is not stored`);
   if (end && end !== audit.end) report("lost", `its client saw ${end}, but ${audit.end} is stored`);
   for (const { id } of signals)
