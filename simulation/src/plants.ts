@@ -44,10 +44,10 @@ export const PLANTS: Record<string, Plant> = {
     find: /this\.matcher\.listed\(notice\.lane, notice\)/,
     put: "",
   },
-  "snapshot-loses-signals": {
+  "snapshot-loses-cost": {
     file: "engine/snapshot.js",
     find: /plan: undefined/,
-    put: "$&, signals: undefined",
+    put: "$&, costUnits: 0",
   },
 };
 
