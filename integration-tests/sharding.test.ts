@@ -74,6 +74,11 @@ function startUnsharded(database: string) {
     expect(await chunks()).toEqual(before);
   }, 180_000);
 
+  test("two databases can be sharded at once", async () => {
+    const outputs = await Promise.all([shard(freshDatabase()), shard(freshDatabase())]);
+    expect(outputs.join("").match(/ is on \w+, \w+\n/g)).toHaveLength(10);
+  }, 180_000);
+
   test("a collection that is too large to move at once is left to the balancer", async () => {
     const database = freshDatabase();
     const namespace = `${database}.snapshots`;

@@ -11,6 +11,9 @@ const PAGE = 10;
 /** Room for a page and for the merging of several ranges, and far below what any one filter matches. */
 const MOST_EXAMINED = 100;
 
+/** In order, a mongos would send the documents to the shards one by one. */
+const UNORDERED = { ordered: false };
+
 const STATUSES = RunStatusSchema.values.map(({ number }): RunStatus => number).filter(Boolean);
 const ids = Array.from({ length: STORED }, newId);
 const some = ids.slice(100, 100 + PAGE);
@@ -39,11 +42,15 @@ beforeAll(async () => {
   await store.insertRuns(runs);
   await store.insertCommits(ids.map((id, index) => commit(id, 1, { markMs: index })));
   await store.writeHeartbeats(ids.map((token) => ({ namespace: "ns", token, untilMs: nowMs })));
-  await db
-    .collection<Document & { _id: string }>("waits")
-    .insertMany(ids.map((id) => ({ _id: `${id}:0000000001:0000000000`, waiter: id, dependencies: [id] })));
+  await db.collection<Document & { _id: string }>("waits").insertMany(
+    ids.map((id) => ({ _id: `${id}:0000000001:0000000000`, waiter: id, dependencies: [id] })),
+    UNORDERED,
+  );
   for (const name of ["snapshots", "definitions", "workflows"])
-    await db.collection<{ _id: string }>(name).insertMany(ids.map((id) => ({ _id: `${id}-` })));
+    await db.collection<{ _id: string }>(name).insertMany(
+      ids.map((id) => ({ _id: `${id}-` })),
+      UNORDERED,
+    );
 });
 
 function list(query: Partial<ListQuery>) {

@@ -1,7 +1,11 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Document, type MaxKey, type MinKey, MongoServerError } from "mongodb";
 import { connect, type MongoOptions, prepare } from "./connect.js";
 import type { Database } from "./database.js";
 import { COLLECTIONS } from "./schema.js";
+
+const BUSY_FOR_MS = 10 * 60_000;
+const RETRY_MS = 200;
 
 const NOT_A_CLUSTER =
   "this MongoDB is not a sharded cluster, so there is nothing to shard: WEIR_MONGODB_URI (--mongodb-uri) must " +
@@ -76,7 +80,7 @@ class Cluster {
       // Once every shard has a part, the layout is the balancer's business.
       if ((await owners()).length < shards.length) await this.slice(namespace, shards);
     } catch (error) {
-      if (!(error instanceof MongoServerError && error.codeName === "ChunkTooBig")) throw error;
+      if (!isRefusal(error, "ChunkTooBig")) throw error;
       leftToBalancer = true;
     }
     return { collection, shards: await owners(), leftToBalancer };
@@ -103,9 +107,21 @@ class Cluster {
     );
   }
 
-  private admin(command: Document): Promise<Document> {
-    return this.database.db.client.db("admin").command(command);
+  /** A shard moves one range at a time, so this waits its turn behind the balancer and other databases. */
+  private async admin(command: Document): Promise<Document> {
+    for (const deadlineMs = performance.now() + BUSY_FOR_MS; ; await sleep(RETRY_MS)) {
+      try {
+        return await this.database.db.client.db("admin").command(command);
+      } catch (error) {
+        if (!isRefusal(error, "ConflictingOperationInProgress", "LockBusy") || performance.now() > deadlineMs)
+          throw error;
+      }
+    }
   }
+}
+
+function isRefusal(error: unknown, ...codeNames: string[]): boolean {
+  return error instanceof MongoServerError && codeNames.includes(error.codeName ?? "");
 }
 
 function isFrom(bound: Bound, start: string): boolean {
