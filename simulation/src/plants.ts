@@ -26,6 +26,7 @@ export const PLANTS: Record<string, Plant> = {
     put: "(base ? await $1 : $1)",
   },
   "cost-not-reserved": { file: "engine/commands/lease.js", find: /run\.work\?\.reservedCost/, put: "0" },
+  "offer-outlives-lease": { file: "engine/commands/lease.js", find: /cost > work\.lastCost/, put: "false" },
   "child-ids-not-derived": {
     file: "runtime/starter.js",
     find: /create\(\{ id, (plan, origin, input: inputOf)/,
@@ -43,10 +44,10 @@ export const PLANTS: Record<string, Plant> = {
     find: /this\.matcher\.listed\(notice\.lane, notice\)/,
     put: "",
   },
-  "snapshot-loses-signals": {
+  "snapshot-loses-cost": {
     file: "engine/snapshot.js",
     find: /plan: undefined/,
-    put: "$&, signals: undefined",
+    put: "$&, costUnits: 0",
   },
 };
 

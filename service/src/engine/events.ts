@@ -46,6 +46,7 @@ export type PublicEvent = { actor?: string } & (
 export type Note =
   | { type: "workOpened"; note: true; total: number; unordered?: true }
   | { type: "leaseExtended"; note: true; item: number; untilMs: number }
+  | { type: "leaseDeferred"; note: true; cost: number }
   | { type: "outputKept"; note: true; discarded?: true }
   | { type: "outputDropped"; note: true }
   | { type: "stepEntered"; note: true; timeoutAtMs?: number }
