@@ -99,8 +99,6 @@ export class Ledgers {
         .catch((error: unknown) => {
           if (!isNotFound(error)) throw error;
         });
-      // A run that has ended for good is served from the cache, which may not have its last statement yet.
-      if (done && done.head.run.serial < answer.serial) return 0;
       await this.runs.submit(refOf(run), { kind: "heard", member, answer, known: done?.answer ?? false });
       return done ? runBytes(done.head.run) : 0;
     });

@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import { type Answer, type Command, decide, type Decided, dispatch, type NewRun } from "../engine/decide.js";
 import type { Event } from "../engine/events.js";
 import { addressOf } from "../engine/ids.js";
+import { owed } from "../engine/owed.js";
 import { isFinal, type Run } from "../engine/run.js";
 import type { CommitKey } from "../store/store.js";
 import { takeBounded } from "./batcher.js";
@@ -209,9 +210,10 @@ export class Runs {
     }
   }
 
-  /** Nothing that a caller can see of it will change, short of its deletion. */
+  /** No answer about it will change, short of its deletion. */
   private isSettled(head: Head): boolean {
-    return isFinal(head.run) && !this.outdated.has(head);
+    const { run } = head;
+    return isFinal(run) && !this.outdated.has(head) && (run.claims.size === 0 || !owed(run, 0).statements);
   }
 
   private async refresh(address: string, known: Head | undefined): Promise<Head | undefined> {

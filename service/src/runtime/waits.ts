@@ -8,6 +8,7 @@ import { findDeadlock } from "./deadlocks.js";
 import { runBytes } from "./head.js";
 import { sleep } from "./host.js";
 import { byId, byKey, isNotFound, refOf, type RunRef } from "./jobs.js";
+import { UnreadableRun } from "./journal.js";
 import { inPages, nextPageSize } from "./pages.js";
 import type { Runs } from "./runs.js";
 import { TIMING } from "./timing.js";
@@ -56,18 +57,28 @@ export class Waits {
         ? []
         : wait.ids.filter((id) => wait.members.get(id)?.outcome !== "completed");
     const found = open.map((): Sighting | undefined => undefined);
+    const unreadable: UnreadableRun[] = [];
     const [cycle] = await Promise.all([
       undecided ? findDeadlock(this.context, this.runs, run) : undefined,
       inPages(open, async (id, index) => {
-        const head = await this.runs.read(memberRef(run, id));
-        found[index] = head && { ...sightingOf(head.run), id };
-        return head ? runBytes(head.run) : 0;
+        try {
+          const head = await this.runs.read(memberRef(run, id));
+          found[index] = head && { ...sightingOf(head.run), id };
+          return head ? runBytes(head.run) : 0;
+        } catch (error) {
+          if (!(error instanceof UnreadableRun)) throw error;
+          unreadable.push(error);
+          found[index] = { id, sequence: 0, outcome: "active" };
+          return 0;
+        }
       }),
     ]);
     const sightings = found.filter((sighting) => sighting !== undefined);
     const missingIds = stepOf(run).dependencies?.byKey ? [] : open.filter((_id, index) => !found[index]);
     const winners = missingIds.length === 0 ? winnersOf(run, sightings) : undefined;
-    const harvest = winners && (await this.harvest(run, winners));
+    // It may have ended already, so the look stays owed unless the others meet the wait.
+    if (unreadable[0] && !winners) throw unreadable[0];
+    const harvest = winners && (await this.harvest(run, winners, missingIds));
     const checked = undecided ? { cycle, checkedFailed: wait.failed } : {};
     await this.runs.submit(refOf(run), {
       kind: "look",
@@ -121,16 +132,17 @@ export class Waits {
     });
   }
 
-  private async harvest(waiter: Run, winners: readonly string[]): Promise<Harvest> {
+  /** A winner that was deleted just as the wait began is added to `missingIds`. */
+  private async harvest(waiter: Run, winners: readonly string[], missingIds: string[]): Promise<Harvest> {
     const harvest = new Harvest(waiter);
     for (let from = 0, size = STATES_PER_PAGE; from < winners.length && !harvest.overflowing;) {
       const ids = winners.slice(from, (from += size));
       let bytes = 0;
       const heads = await Promise.all(ids.map((id) => this.runs.read(memberRef(waiter, id))));
       for (const [index, head] of heads.entries()) {
-        if (!head) throw new Error("a completed dependency has gone");
-        harvest.add(ids[index] ?? "", head.run.state.json);
-        bytes += runBytes(head.run);
+        if (head) harvest.add(ids[index] ?? "", head.run.state.json);
+        else missingIds.push(ids[index] ?? "");
+        bytes += head ? runBytes(head.run) : 0;
       }
       size = nextPageSize(size, bytes);
     }
