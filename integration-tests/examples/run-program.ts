@@ -10,9 +10,9 @@ export async function runProgram(
   cwd = ROOT,
   timeoutMs = 50_000,
 ) {
-  // Under "npm run", npm's own variables would point another npm at the checkout.
+  // Under "npm run", npm's own variables would give another npm the checkout and its settings.
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(WEIR_|npm_config_(local_|global_)?prefix$)/.test(name),
+    ([name]) => !/^(WEIR_|npm_config_(local_prefix|ignore_scripts)$)/.test(name),
   );
   const env = { ...Object.fromEntries(inherited), FORCE_COLOR: "0", ...settings };
   const { stdout } = await promisify(execFile)(command, args, { cwd, env, timeout: timeoutMs }).catch(
