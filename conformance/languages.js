@@ -15,7 +15,9 @@ function findLanguages(only = process.env.WEIR_LANGUAGES?.split(",").filter(Bool
       typeof value === "string" ? value.split("{root}").join(root) : value,
     );
     const PATH = `${join(root, "node_modules", ".bin")}${delimiter}${process.env.PATH}`;
-    return { ...manifest, name, env: { ...process.env, PATH, ...manifest.env } };
+    // A developer's own settings would otherwise become the defaults of every client.
+    const unset = { WEIR_NAMESPACE: undefined, WEIR_TOKEN: undefined };
+    return { ...manifest, name, env: { ...process.env, ...unset, PATH, ...manifest.env } };
   });
 }
 

@@ -1,10 +1,12 @@
 """What goes over the wire, which the conformance suite cannot see. A scripted server stands in."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import pytest
 from google.protobuf.duration_pb2 import Duration
@@ -22,12 +24,15 @@ class Script:
 
     def __init__(self) -> None:
         self.calls: asyncio.Queue[tuple[str, Any, asyncio.Future[Any]]] = asyncio.Queue()
+        self.address = ""
+        self.headers: dict[str, str] = {}
 
     def __getattr__(self, method: str) -> Any:
         return self._batch if method == "Batch" else partial(self._unary, method)
 
     async def _unary(self, method: str, request: object, context: Any) -> object:
         answer = asyncio.get_running_loop().create_future()
+        self.headers = dict(context.invocation_metadata())
         self.calls.put_nowait((method, request, answer))
         if isinstance(await answer, StatusCode):
             await context.abort(answer.result(), "scripted")
@@ -49,10 +54,10 @@ def scripted(test: Callable[[AsyncWeir, Script], Awaitable[None]]) -> Callable[[
         script: Any = Script()
         add_WorkflowServiceServicer_to_server(script, server)
         add_WorkerServiceServicer_to_server(script, server)
-        port = server.add_insecure_port("127.0.0.1:0")
+        script.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         await server.start()
         try:
-            async with asyncio.timeout(60), AsyncWeir(f"127.0.0.1:{port}") as weir:
+            async with asyncio.timeout(60), AsyncWeir(script.address) as weir:
                 await test(weir, script)
         finally:
             await server.stop(None)
@@ -132,3 +137,13 @@ async def test_results_share_a_report_that_asks_for_more(weir: AsyncWeir, script
     again = await script.expect("ReportTasks", work.ReportTasksResponse())
     assert again.results == report.results
     await stopped
+
+
+@scripted
+async def test_the_environment_supplies_what_the_options_leave_out(weir: AsyncWeir, script: Script) -> None:
+    with patch.dict(os.environ, WEIR_ADDRESS=script.address, WEIR_NAMESPACE="env", WEIR_TOKEN="env\n"):
+        clients = {"env": AsyncWeir(), "given": AsyncWeir(namespace="given", token=lambda: "given")}
+    for name, client in clients.items():
+        async with client:
+            await asyncio.gather(client.run("a").status(), script.expect("GetRun", pb.GetRunResponse()))
+        assert (script.headers["weir-namespace"], script.headers["authorization"]) == (name, f"Bearer {name}")

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -69,7 +70,8 @@ class Connection:
         self._addresses = parse_addresses(address)
         self._options = options
         self._headers = [header(*each) for each in options.get("metadata", {}).items()]
-        if (namespace := options.get("namespace")) is not None:
+        self._token = options.get("token") or os.environ.get("WEIR_TOKEN", "").strip()
+        if namespace := options.get("namespace") or os.environ.get("WEIR_NAMESPACE"):
             self._headers.append(header("weir-namespace", namespace))
         self._endpoints: list[_Endpoint] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -142,7 +144,7 @@ class Connection:
                 f"the request takes {size} bytes, and the service reads {MAX_REQUEST_BYTES} at most"
             )
         headers = self._headers
-        if (token := self._options.get("token")) is not None:
+        if token := self._token:
             headers = [*headers, header("authorization", f"Bearer {token() if callable(token) else token}")]
         endpoint = self._pick()
         return endpoint, endpoint.methods[method](request, timeout=timeout_s, metadata=tuple(headers))
