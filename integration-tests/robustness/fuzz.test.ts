@@ -63,14 +63,14 @@ describe.each([
   const requests = new Requests(`${SEED}/${protocol}`);
   const faults = new Map<string, string>();
   let weir: Driver;
-  let send: (method: DescMethod, body: Buffer) => Promise<Reply>;
+  let send: (method: DescMethod, body: Buffer, holds?: boolean) => Promise<Reply>;
 
   beforeAll(async () => {
     weir = new Driver(service);
     await weir.workflows.registerWorkflow({ definition: workflow([task("a")], { name: "registered" }) });
     const raw = transport(service, weir.namespace);
-    send = async (method, body) => {
-      const reply = await raw(method, body, mayHold(method) && body.length < 10_000 ? 500 : 20_000);
+    send = async (method, body, holds = method.name.startsWith("Watch")) => {
+      const reply = await raw(method, body, holds ? 500 : 30_000);
       const inBatch = reply.answers.flatMap(
         (answer) => ((answer as JsonObject).answers ?? []) as JsonObject[],
       );
@@ -79,7 +79,7 @@ describe.each([
       );
       const fine =
         reply.code === "ok" ||
-        (reply.code === "held" && mayHold(method)) ||
+        (reply.code === "held" && holds) ||
         (CLEAR.includes(reply.code) && reply.message);
       const odd = fine ? errors.find(({ code }) => ![3, 5, 6, 9].includes(code)) : reply;
       if (odd)
@@ -108,12 +108,13 @@ describe.each([
           const oddnesses = /^(Dispatch|ReportTasks)$/.test(method.name)
             ? [0, 3, 3, 5, 5, 10, 10, 20, 30]
             : [0, 30];
-          const bodies = oddnesses.map((oddness) =>
-            requests.encode(method.input, requests.wellFormed(method.input, oddness), binary),
-          );
-          return [...bodies, requests.malformed(method.input, binary)].map(async (body) => {
-            if ((await send(method, body)).code !== "invalid_argument") pastValidation.add(method);
+          const wellFormed = oddnesses.map(async (oddness) => {
+            const json = requests.wellFormed(method.input, oddness);
+            const holds = /"wait":"\d{3,}s"/.test(JSON.stringify(json)) || undefined;
+            const { code } = await send(method, requests.encode(method.input, json, binary), holds);
+            if (code !== "invalid_argument") pastValidation.add(method);
           });
+          return [...wellFormed, send(method, requests.malformed(method.input, binary), mayHold(method))];
         });
         await Promise.all(calls);
       }

@@ -59,7 +59,7 @@ test.each(readdirSync(FIXTURES))("every run in %s finishes with the right state"
   expect((await get("completed")).stateJson).toBe(
     '{"long":12345678901234567890,"text":"żółć\\u0000","early":true}',
   );
-  expect(await result("gate")).toEqual({ approval: { approved: true, data: {} }, ...finished });
+  expect(await result("gate")).toEqual({ 0: { approved: true, data: {} }, ...finished });
   expect(await result("failed")).toEqual({ early: true, ...finished });
   expect(await get("cancelled")).toMatchObject({ status: RunStatus.CANCELLED, cancelReason: "not needed" });
   expect(await result("signal")).toEqual({ go: true, kept: true });

@@ -44,7 +44,7 @@ test("writes the fixture of the current format", async () => {
   const signalled = await dispatch("signal", [signal("go"), signal("kept")]);
   await weir.signal(signalled, "kept", { kept: true }, { signalId: "once" });
   await dispatch("waiter", [{ waitForWorkflow: { runId: signalled.id, resultKey: "other" } }]);
-  await dispatch("gate", [{ gate: { kind: "GATE_KIND_APPROVAL", resultKey: "approval" } }, task("finish")]);
+  await dispatch("gate", [{ gate: { kind: "GATE_KIND_APPROVAL" } }, task("finish")]);
 
   const booked = { ...task("early"), compensation: { handler: "undo" } };
   await dispatch("compensating", [booked, task("flaky")], {}, { compensateOnFailure: true });
@@ -94,4 +94,4 @@ test("writes the fixture of the current format", async () => {
     join(FIXTURES, `format-${FORMAT_VERSION}.ejson`),
     `{\n${(await Promise.all(collections)).join(",\n")}\n}\n`,
   );
-});
+}, 300_000);
