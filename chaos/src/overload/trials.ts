@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { fromBinary } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import * as pb from "@weir/sdk/proto";
 import { until } from "../until.js";
 import { dispatchOf, Load, METHODS } from "./load.js";
@@ -135,7 +136,7 @@ export async function backlog(scene: Scene, size: number): Promise<Outcome> {
 
   const startMs = performance.now();
   const { messages } = await quiet.call(
-    prepare(METHODS.dispatch, { ...dispatchOf(0), wait: { seconds: 60n } }),
+    prepare(METHODS.dispatch, { ...dispatchOf(0), wait: durationFromMs(60_000) }),
   );
   const tookMs = Math.round(performance.now() - startMs);
   const left = load.acknowledged.length - (await scene.completedCount("crowded"));
