@@ -4,8 +4,14 @@ import type { Run } from "../engine/run.js";
 import type { Context } from "./context.js";
 import { runBytes } from "./head.js";
 import { byId } from "./jobs.js";
+import { UnreadableRun } from "./journal.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
+
+/** Nothing proves that a run which cannot be read is stuck. */
+function asWayOut(error: unknown): undefined {
+  if (!(error instanceof UnreadableRun)) throw error;
+}
 
 /**
  * The cycle that the run is deadlocked in, if any. Call it after the run's edges are stored: of two runs that
@@ -24,7 +30,8 @@ export async function findDeadlock({ io }: Context, runs: Runs, run: Run): Promi
 
   const waiters: Waiter[] = [];
   await inPages([...upstream], async (id) => {
-    const other = id === run.id ? run : (await runs.read(byId(run.origin.namespace, id)))?.run;
+    const other =
+      id === run.id ? run : (await runs.read(byId(run.origin.namespace, id)).catch(asWayOut))?.run;
     const waiter = other && waiterOf(other);
     if (waiter) waiters.push(waiter);
     return other ? runBytes(other) : 0;
