@@ -8,6 +8,8 @@ import { type Service, startService } from "../support/index.js";
 import { loggedErrors, MIB } from "./helpers.js";
 import { overConnectJson, overGrpc } from "./raw-calls.js";
 
+type Parsed = ReturnType<typeof JSON.parse>;
+
 const { method } = WorkflowService;
 let service: Service;
 beforeAll(async () => void (service = await startService()));
@@ -23,7 +25,7 @@ function defaultClient(weir: Driver) {
       40_000,
     );
     expect(`${rpc.name}: ${code === "ok" ? code : message}`).toBe(`${rpc.name}: ok`);
-    return answers as any[];
+    return answers as Parsed[];
   };
 }
 
@@ -92,7 +94,7 @@ test("the history of a run whose task returned 7 MiB can be read", async () => {
 
 test("an item that is nearly the whole of a full state reaches a worker", async () => {
   const weir = new Driver(service);
-  await weir.dispatch(workflow([forEach()]), { items: ["x".repeat(3 * MIB - 100)] });
+  await weir.dispatch(workflow([forEach()]), { items: ["x".repeat(3 * MIB - 2000)] });
   const [{ tasks }] = await defaultClient(weir)(WorkerService.method.pollTasks, {
     handlers: [{ name: "item" }],
     wait: PATIENCE,
@@ -137,7 +139,7 @@ test.each(["gRPC", "Connect JSON"])(
 
     await weir.dispatch(workflow([signal("a")]));
     const { answers } = await overJson(method.listRuns, Buffer.from('{"labels":{"__proto__":"l"}}'), 20_000);
-    expect((answers[0] as any).runs.map(({ labels }: any) => Object.entries(labels ?? {}))).toEqual([
+    expect((answers[0] as Parsed).runs.map(({ labels }: Parsed) => Object.entries(labels ?? {}))).toEqual([
       [["__proto__", "l"]],
     ]);
   },

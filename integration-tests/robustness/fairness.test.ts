@@ -36,15 +36,13 @@ test("a namespace whose watchers have used up its share is refused, while anothe
   async function watcher(weir: Driver) {
     const run = await weir.dispatch(workflow([signal("never")]), { text: "x".repeat(2 * MIB) });
     const request = { ...byId(run), afterSequence: run.sequence };
-    return () =>
-      weir.workflows
-        .watchRun(request, { signal: leaving.signal })
-        [Symbol.asyncIterator]()
-        .next()
-        .then(
-          () => "served",
-          (error: unknown) => Code[ConnectError.from(error).code],
-        );
+    return () => {
+      const updates = weir.workflows.watchRun(request, { signal: leaving.signal })[Symbol.asyncIterator]();
+      return updates.next().then(
+        () => "served",
+        (error: unknown) => Code[ConnectError.from(error).code],
+      );
+    };
   }
   const outcomes = await Promise.all(range(30).map(await watcher(greedy)));
   expect(new Set(outcomes)).toEqual(new Set(["served", "ResourceExhausted"]));

@@ -119,7 +119,7 @@ export class Requests {
     const huge = texts.length > 0 ? [this.pick(texts)] : [];
     const withText = (field: DescField, text: string) => {
       const json = this.wellFormed(schema, 0);
-      for (const other of field.oneof?.fields ?? []) delete json[other.jsonName];
+      for (const other of field.oneof?.fields ?? []) Reflect.deleteProperty(json, other.jsonName);
       return this.encode(schema, { ...json, [field.jsonName]: text }, binary);
     };
     return [
