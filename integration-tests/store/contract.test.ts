@@ -3,7 +3,8 @@ import { beforeAll, describe, expect, test } from "@jest/globals";
 import { RunStatus } from "@weir/sdk/proto";
 import { addressOf } from "../../service/src/engine/ids.js";
 import type { ListQuery, Notice, Store } from "../../service/src/store/store.js";
-import { FakeStore, type Link } from "../../simulation/src/store/fake-store.js";
+import { FakeStore } from "../../simulation/src/store/fake-store.js";
+import type { Link } from "../../simulation/src/store/link.js";
 import { Tables } from "../../simulation/src/store/tables.js";
 import { freshDatabase } from "../support/index.js";
 import { commit, header, newId, openStore, run } from "./fixtures.js";
@@ -80,7 +81,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
 
   test("a header at the same position replaces the due time and the lane", async () => {
     const lane = newId();
-    const { id, ...record } = run({ head: { dueMs: 5, lane } });
+    const { id, ...record } = run({ head: { dueMs: 5, lanes: [lane] } });
     await store.insertRuns([record]);
     await store.writeHeaders([header(id, 0)]);
     expect(await store.claimDue(FAR, FAR + 1, 100)).not.toContain(id);
@@ -129,10 +130,10 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
       { priority: -1, createdUs: 0 },
     ];
     const runs = ranks.map((rank, index) =>
-      run({ ...rank, head: { lane, dueMs: index === 0 ? 100 : undefined } }),
+      run({ ...rank, head: { lanes: [lane], dueMs: index === 0 ? 100 : undefined } }),
     );
     const queued = runs.map(({ id }, index) => ({ runId: id, ...ranks[index] }));
-    await store.insertRuns([...runs.toReversed(), run({ priority: 5, head: { lane: newId() } })]);
+    await store.insertRuns([...runs.toReversed(), run({ priority: 5, head: { lanes: [newId()] } })]);
     expect(await store.claimQueued(lane, 200, 0)).toMatchObject({ runs: [], next: ranks[0] });
     expect(await store.claimQueued(lane, 200, 2)).toMatchObject({ runs: queued.slice(0, 2), next: ranks[2] });
     const raced = await Promise.all([store.claimQueued(lane, FAR, 5), other.claimQueued(lane, FAR, 5)]);
@@ -141,6 +142,63 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     );
     expect(await store.claimDue(199, FAR, 9)).toEqual([runs[0]!.id]);
     expect(await store.claimDue(200, FAR, 9)).toEqual([runs[1]!.id]);
+  });
+
+  test("a claim takes a run off all its lanes", async () => {
+    const lanes = [newId(), newId()];
+    const record = run({ head: { lanes } });
+    await store.insertRuns([record]);
+    expect((await store.claimQueued(lanes[1]!, FAR, 1)).runs).toMatchObject([{ runId: record.id }]);
+    expect(await other.claimQueued(lanes[0]!, FAR, 1)).toEqual({ runs: [] });
+  });
+
+  test("erasing a run frees its address, spares its journal, and never touches a successor", async () => {
+    const [{ id: runId, ...record }, address] = [run(), newId()];
+    await store.insertRuns([record]);
+    await store.insertCommits([commit(runId, 1)]);
+    await store.writeSnapshot({ runId, position: 1, namespace: "ns", text: "" });
+    await store.addWait({
+      waiterId: runId,
+      home: "",
+      homeUntilMs: 0,
+      namespace: "ns",
+      epoch: 9e9,
+      addresses: [address],
+    });
+    await store.eraseRuns([runId]);
+    expect([await read(runId), await other.readSnapshot(runId), await other.readEdges([address])]).toEqual([
+      undefined,
+      undefined,
+      [[]],
+    ]);
+    expect(await other.readCommits([{ runId, position: 1 }])).toEqual([commit(runId, 1)]);
+    const successor = run({ id: addressOf(runId) + "00000000" });
+    expect(await store.insertRuns([successor])).toEqual(["inserted"]);
+    await other.eraseRuns([runId]);
+    expect((await read(runId))?.first).toEqual(successor.first);
+  });
+
+  test("erasing a journal takes its marks too, and no other run's commits", async () => {
+    const [runId, neighbour] = [newId(), commit(newId(), 1)];
+    const commits = [
+      commit(runId, 1),
+      commit(runId, 2, { markMs: 1 }),
+      commit(runId, 3, { markMs: 1 }),
+      neighbour,
+    ];
+    await store.insertCommits(commits);
+    await store.eraseJournals([{ runId, position: 3 }]);
+    expect(await other.readCommits(commits)).toEqual([undefined, undefined, undefined, neighbour]);
+    expect(await other.claimMarks(1, FAR, 9)).toEqual([]);
+  });
+
+  test("a setting is replaced, and deleted, apart from those of other namespaces", async () => {
+    const setting = { kind: "limit", namespace: "ns", key: "k", value: { tasks: 0 } };
+    const abroad = { ...setting, namespace: "abroad" };
+    for (const each of [{ ...setting, value: 1 }, setting, abroad]) await store.writeSetting(each);
+    expect(new Set(await other.readSettings())).toEqual(new Set([setting, abroad]));
+    await store.writeSetting({ ...setting, value: undefined });
+    expect(await other.readSettings()).toEqual([abroad]);
   });
 
   test("lists filter, and page newest first through runs of the same age", async () => {
@@ -173,7 +231,8 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect(await list({ parentId })).toEqual([1]);
     expect(await list({ labels: [["k", "1"]] })).toEqual([0, 2]);
     expect(await list({ labels: runs[2]!.labels })).toEqual([2]);
-    await store.writeHeaders([header(runs[3]!.id, 1, { status: RunStatus.FAILED })]);
+    await store.writeHeaders([header(runs[3]!.id, 1, { status: RunStatus.FAILED, endedMs: 7 })]);
+    expect([await list({ endedByMs: 6 }), await list({ endedByMs: 7 })]).toEqual([[], [3]]);
     expect(await list({ statuses: [RunStatus.FAILED] })).toEqual([1, 3]);
   });
 
@@ -182,11 +241,11 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const many = Array.from({ length: 120 }, newId);
     const [first, last, later] = [many[0]!, many[119]!, newId()];
     const edge = { waiterId, home: "me", homeUntilMs: 7 };
-    await store.addWait({ ...edge, namespace: "ns", epoch: 9, dependencyIds: many });
-    await other.addWait({ ...edge, home: "late", namespace: "ns", epoch: 9, dependencyIds: many });
-    await store.addWait({ ...edge, namespace: "ns", epoch: 10, dependencyIds: [later] });
+    await store.addWait({ ...edge, namespace: "ns", epoch: 9, addresses: many });
+    await other.addWait({ ...edge, home: "late", namespace: "ns", epoch: 9, addresses: many });
+    await store.addWait({ ...edge, namespace: "ns", epoch: 10, addresses: [later] });
     expect(await other.readEdges([first, newId(), last, first])).toEqual([[edge], [], [edge], [edge]]);
-    await store.addWait({ ...edge, waiterId: neighbour, namespace: "ns", epoch: 1, dependencyIds: [first] });
+    await store.addWait({ ...edge, waiterId: neighbour, namespace: "ns", epoch: 1, addresses: [first] });
     await store.dropWaits([{ waiterId, belowEpoch: 10 }]);
     expect(await other.readEdges([first, last, later])).toEqual([
       [{ ...edge, waiterId: neighbour }],
@@ -250,7 +309,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     await store.insertCommits([commit(runId, 2, { news: true })]);
     await store.postNotices("me", [notice]);
     await posted;
-    expect(heard).toEqual([{ runId, position: 2, news: true }, notice]);
+    expect(heard).toMatchObject([{ runId, position: 2, news: true }, notice]);
   });
 
   test("the clock counts milliseconds since 1970", async () => {

@@ -32,7 +32,7 @@ export function header(runId: string, position: number, fields?: Partial<Header>
     position,
     status: RunStatus.RUNNING,
     dueMs: undefined,
-    lane: undefined,
+    lanes: [],
     hasSnapshot: false,
     ...fields,
   };

@@ -36,7 +36,12 @@ beforeAll(async () => {
         ["all", "1"],
       ],
       parentId: index % 2 ? parentId : undefined,
-      head: { status: STATUSES[index % STATUSES.length], dueMs: index, lane: `lane${index % 2}` },
+      head: {
+        status: STATUSES[index % STATUSES.length],
+        dueMs: index,
+        endedMs: index,
+        lanes: [`lane${index % 2}`],
+      },
     }),
   );
   await store.insertRuns(runs);
@@ -63,6 +68,7 @@ function list(query: Partial<ListQuery>) {
 }
 
 type WithoutQuery =
+  | "monitor"
   | "insertRuns"
   | "insertCommits"
   | "addWait"
@@ -89,6 +95,7 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
       ...list({}),
       ...list({ workflowName: "w1" }),
       ...list({ parentId }),
+      ...list({ endedByMs: STORED }),
       ...list({ labels: [["team", "t1"]] }),
       ...list({
         workflowName: "w1",
@@ -102,6 +109,13 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
   dropWaits: () => store.dropWaits([{ waiterId: one, belowEpoch: 2 }]),
   writeHeartbeats: () => store.writeHeartbeats([{ namespace: "ns", token: one, untilMs: nowMs }]),
   readHeartbeats: () => store.readHeartbeats(some),
+  eraseRuns: () => store.eraseRuns(ids.slice(200, 200 + PAGE)),
+  eraseJournals: () => store.eraseJournals([{ runId: ids[200]!, position: 1 }]),
+  writeSetting: async () => {
+    for (const value of [undefined, 1])
+      await store.writeSetting({ kind: "k", namespace: "ns", key: "", value });
+  },
+  readSettings: () => store.readSettings(),
   readDefinition: () => store.readDefinition("ns", "hash"),
   register: () => store.register({ namespace: "ns", name: "w", version: "1" }, "hash", true),
   resolve: () => store.resolve(some.map((name) => ({ namespace: "ns", name, version: "" }))),

@@ -34,7 +34,7 @@ export class Presence {
       records.push({ namespace, workerId, queue, handlers: [...costs.keys()], seenMs });
       if (openPolls === 0) this.workers.delete(key);
     }
-    while (records.length > 0)
-      await this.context.store.monitor?.writeWorkers(records.splice(0, WORKERS_PER_WRITE));
+    for (let from = 0; from < records.length; from += WORKERS_PER_WRITE)
+      await this.context.store.monitor?.writeWorkers(records.slice(from, from + WORKERS_PER_WRITE));
   }
 }

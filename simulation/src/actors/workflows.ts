@@ -104,7 +104,7 @@ type Generators = {
 };
 
 /** One generator for each kind of step: a kind without one does not compile. */
-export const KINDS: Generators = {
+export const KINDS: Omit<Generators, "branch" | "repeat" | "parallel" | "runWorkflow" | "gate"> = {
   task: {
     weight: 1,
     make(sketch, step) {

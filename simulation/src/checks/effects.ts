@@ -22,7 +22,8 @@ export class Effects {
   check(): void {
     const done: string[] = [];
     for (const { run, entries, rules } of this.ledger.accounts.values()) {
-      if (!run.origin.parent) done.push(new Map(run.origin.labels).get("order") ?? "");
+      if (run.origin.labels.length > 0 && !run.origin.parent)
+        done.push(new Map(run.origin.labels).get("order") ?? "");
       for (const { event } of entries) {
         if (event.type === "signalReceived") done.push((JSON.parse(event.data) as { id: string }).id);
         if (event.type === "runRetried") done.push(`retry ${run.id}`);

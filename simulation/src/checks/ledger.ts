@@ -3,6 +3,7 @@ import { RunStatus, WorkflowSchema } from "@weir/sdk/proto";
 import { apply } from "@weir/service/dist/engine/apply.js";
 import { compile } from "@weir/service/dist/engine/compile.js";
 import { type Event, isPublic } from "@weir/service/dist/engine/events.js";
+import { LEDGER_PLAN } from "@weir/service/dist/engine/permits/granting.js";
 import type { Plan } from "@weir/service/dist/engine/plan.js";
 import { blankRun, type Run, statusOf, stepOf } from "@weir/service/dist/engine/run.js";
 import { fromSnapshot, toSnapshot } from "@weir/service/dist/engine/snapshot.js";
@@ -123,9 +124,11 @@ export class Ledger implements Witness, Others {
     const { origin, definitionHash: hash } = first;
     if (origin.parent)
       assert(this.account(origin.parent.id).rules.childIds.has(runId), `no start names the child ${runId}`);
-    const json =
-      this.tables.definitions.get(`${namespace}:${hash}`) ??
-      assert.fail(`run ${runId} is stored before its definition`);
+    if (hash === LEDGER_PLAN.hash) this.plans.set(hash, LEDGER_PLAN);
+    const json = this.plans.has(hash)
+      ? ""
+      : (this.tables.definitions.get(`${namespace}:${hash}`) ??
+        assert.fail(`run ${runId} is stored before its definition`));
     const plan = this.plans.get(hash) ?? compile(fromJsonString(WorkflowSchema, json));
     this.plans.set(hash, plan);
     const account = {

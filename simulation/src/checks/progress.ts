@@ -54,7 +54,7 @@ export class Progress {
     // A run is a new object after every event, so one that is seen again has not moved.
     for (const { run } of ledger.accounts.values()) {
       const what = overdue(run, ledger, databaseMs);
-      const handler = owed(run, databaseMs).offer?.handler;
+      const handler = owed(run, databaseMs).offers[0]?.handler;
       if (what) stall(run, `run ${run.id} has failed to ${what}`, PROMPT_MS);
       else if (handler) {
         const idle = this.workers

@@ -11,19 +11,24 @@ import { overdue } from "./progress.js";
 
 /** Whether the run has ended, or waits for something that will not come. */
 function isParked(run: Run, ledger: Ledger, nowMs: number): boolean {
-  const { offer, wakeAtMs } = owed(run, nowMs);
+  const { offers, wakeAtMs } = owed(run, nowMs);
   if (overdue(run, ledger, nowMs)) return false;
   if (wakeAtMs !== undefined) return wakeAtMs > nowMs + FAR_MS / 2;
-  return offer ? offer.handler === UNSERVED : statusOf(run) !== RunStatus.RUNNING;
+  return offers.length > 0
+    ? offers.every(({ handler }) => handler === UNSERVED)
+    : statusOf(run) !== RunStatus.RUNNING;
 }
 
 function headerFlaw({ run, versions }: Account, ledger: Ledger, nowMs: number): string | undefined {
   const row = ledger.tables.rowOf(run.id);
-  const { offer, wakeAtMs } = owed(run, nowMs);
+  const { offers, wakeAtMs } = owed(run, nowMs);
   if (row?.header.position !== versions.length - 1 || row.header.status !== statusOf(run))
     return "lags behind";
   if (row.dueMs !== wakeAtMs) return `is due at ${String(row.dueMs)}, and not at ${String(wakeAtMs)}`;
-  return row.lane === (offer && laneOfOffer(run, offer)) ? undefined : `has the lane ${String(row.lane)}`;
+  const lanes = row.lanes.join();
+  return lanes === offers.map((offer) => laneOfOffer(run, offer)).join()
+    ? undefined
+    : `has the lanes "${lanes}"`;
 }
 
 /** What a replica has in hand. It is private to the runtime, as nothing else has a use for it. */
@@ -44,7 +49,9 @@ export function unrest(world: World, ledger: Ledger, cluster: Cluster): string |
   }
   const [mark] = marks.keys();
   if (mark) return `the mark of commit ${mark} is left over`;
-  for (const { waiterId, epoch } of waits.values()) {
+  for (const { waiterId, epoch, home } of waits.values()) {
+    // Edges without a home are for retention, and last as long as their run.
+    if (!home) continue;
     // Nobody can know of a write that lands after its wait was cleared away. It wakes nobody, and does no harm.
     const straggled = !world.calm && epoch < (droppedBelow.get(waiterId) ?? 0);
     if (!straggled && ledger.account(waiterId).run.wait?.epoch !== epoch)

@@ -1,7 +1,7 @@
 import { FailureReason } from "@weir/sdk/proto";
 import { decide } from "@weir/service/dist/engine/decide.js";
-import { offerOf } from "@weir/service/dist/engine/owed.js";
-import type { Event, EventOf } from "@weir/service/dist/engine/events.js";
+import { offersOf } from "@weir/service/dist/engine/owed.js";
+import { type Event, type EventOf, isPublic } from "@weir/service/dist/engine/events.js";
 import type { Limits } from "@weir/service/dist/engine/limits.js";
 import { isFinal, type Run, stepOf } from "@weir/service/dist/engine/run.js";
 import { successesNeeded } from "@weir/service/dist/engine/steps/quorum.js";
@@ -22,22 +22,21 @@ export interface Others {
 
 /** An offer that outlived a lease which changed nothing would be taken up for ever. */
 export function checkOffer(run: Run, nowMs: number): void {
-  const offer = offerOf(run, nowMs);
-  if (!offer) return;
-  const { queue, handler, bytesEach: maxBytes } = offer;
-  const dear = {
-    kind: "lease",
-    queue,
-    handler,
-    declaredCost: 7,
-    workerId: "",
-    maxTasks: 1,
-    maxBytes,
-  } as const;
-  assert(
-    decide(run, dear, nowMs).events.length > 0,
-    `run ${run.id} offers a task, but a lease changes nothing`,
-  );
+  for (const { queue, handler, bytesEach: maxBytes } of offersOf(run, nowMs)) {
+    const dear = {
+      kind: "lease",
+      queue,
+      handler,
+      declaredCost: 7,
+      workerId: "",
+      maxTasks: 1,
+      maxBytes,
+    } as const;
+    assert(
+      decide(run, dear, nowMs).events.length > 0,
+      `run ${run.id} offers a task, but a lease changes nothing`,
+    );
+  }
 }
 
 /** What one run's history may say. It keeps accounts of its own, and does not take the engine's on trust. */
@@ -56,7 +55,7 @@ export class Rules {
   constructor(private readonly others: Others) {}
 
   check(event: Event, before: Run, after: Run, timeMs: number): void {
-    assert(!isFinal(before) || event.type === "childrenCreated", "an event follows the run's end");
+    assert(!isFinal(before) || !isPublic(event), "an event follows the run's end");
     switch (event.type) {
       case "runDispatched":
       case "budgetChanged":

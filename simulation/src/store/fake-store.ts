@@ -1,23 +1,7 @@
 import { addressOf } from "@weir/service/dist/engine/ids.js";
 import type * as s from "@weir/service/dist/store/store.js";
+import { FakeCatalog } from "./fake-catalog.js";
 import { type Due, idOf, type RunRow, type Tables } from "./tables.js";
-
-/** The way between one store and the tables, where all the delays and faults are. */
-export interface Link {
-  read<T>(query: () => T): Promise<T>;
-  /** Each item is atomic, and the batch is not. With `unknown`, one item may fail alone, and get that result. */
-  write<Item, Result>(
-    items: readonly Item[],
-    apply: (item: Item) => Result,
-    unknown?: Result,
-  ): Promise<Result[]>;
-  notify(listener: s.ChangeListener, change: (listener: s.ChangeListener) => void): void;
-  databaseMs(): number;
-}
-
-function versionId({ namespace, name }: s.Registration, version: string): string {
-  return JSON.stringify([namespace, name, version]);
-}
 
 function queued({ header, record }: RunRow): s.QueuedRun {
   return { runId: header.runId, priority: record.priority, createdUs: record.createdUs };
@@ -28,13 +12,8 @@ function newestFirst(a: s.ListCursor, b: s.ListCursor): number {
 }
 
 /** A store in memory. Where the real one takes several round trips, so does this, so that the races are alike. */
-export class FakeStore implements s.Store {
+export class FakeStore extends FakeCatalog implements s.Store {
   private unsubscribe: (() => void) | undefined;
-
-  constructor(
-    private readonly tables: Tables,
-    private readonly link: Link,
-  ) {}
 
   insertRuns(runs: readonly s.RunRecord[]): Promise<s.Insertion[]> {
     const insert = (record: s.RunRecord): s.Insertion => {
@@ -44,7 +23,7 @@ export class FakeStore implements s.Store {
         record,
         header,
         dueMs: header.dueMs,
-        lane: header.lane,
+        lanes: header.lanes,
       });
       this.tables.witness?.commit(record.first);
       return "inserted";
@@ -84,17 +63,37 @@ export class FakeStore implements s.Store {
 
   async writeHeaders(headers: readonly s.Header[]): Promise<void> {
     await this.link.write(headers, (header) => {
-      const { runId, position, dueMs, lane } = header;
+      const { runId, position, dueMs, lanes } = header;
       const row = this.tables.rowOf(runId);
       if (!row || row.header.position > position) return;
       row.header = { ...header, hasSnapshot: header.hasSnapshot || row.header.hasSnapshot };
       row.dueMs = dueMs;
-      row.lane = lane;
+      row.lanes = lanes;
       this.tables.witness?.upkeep(
         runId,
-        `header ${String(position)}, due ${String(dueMs)}, lane ${String(lane)}`,
+        `header ${String(position)}, due ${String(dueMs)}, lanes ${lanes.join()}`,
       );
     });
+  }
+
+  async eraseRuns(runIds: readonly string[]): Promise<void> {
+    const { tables } = this;
+    await this.link.write(runIds, (runId) => {
+      tables.snapshots.delete(runId);
+      for (const [id, { waiterId }] of tables.waits) if (waiterId === runId) tables.waits.delete(id);
+    });
+    await this.link.write(runIds, (runId) => tables.rowOf(runId) && tables.runs.delete(addressOf(runId)));
+  }
+
+  async eraseJournals(tombstones: readonly s.CommitKey[]): Promise<void> {
+    const erase = (key: s.CommitKey): void => {
+      this.tables.commits.delete(idOf(key));
+      this.tables.marks.delete(idOf(key));
+    };
+    await this.link.write(tombstones, ({ runId, position: last }) => {
+      for (let position = 1; position < last; position++) erase({ runId, position });
+    });
+    await this.link.write(tombstones, erase);
   }
 
   async writeSnapshot(snapshot: s.Snapshot): Promise<void> {
@@ -133,12 +132,12 @@ export class FakeStore implements s.Store {
     limit: number,
   ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
     const found = await this.link.read(() =>
-      [...this.tables.runs.values()].filter((row) => row.lane === lane),
+      [...this.tables.runs.values()].filter((row) => row.lanes.includes(lane)),
     );
     found.sort(({ record: a }, { record: b }) => b.priority - a.priority || a.createdUs - b.createdUs);
     const won = await this.claim(found.slice(0, limit), (row) => {
-      if (row.lane !== lane) return false;
-      row.lane = undefined;
+      if (!row.lanes.includes(lane)) return false;
+      row.lanes = [];
       row.dueMs = Math.min(row.dueMs ?? Infinity, untilMs);
       this.tables.witness?.claim(row.header.runId);
       return true;
@@ -152,6 +151,7 @@ export class FakeStore implements s.Store {
     workflowName,
     labels,
     parentId,
+    endedByMs,
     after,
     limit,
   }: s.ListQuery): Promise<s.ListCursor[]> {
@@ -160,6 +160,7 @@ export class FakeStore implements s.Store {
       statuses.includes(header.status) &&
       record.workflowName === (workflowName ?? record.workflowName) &&
       record.parentId === (parentId ?? record.parentId) &&
+      (endedByMs === undefined || (header.endedMs ?? Infinity) <= endedByMs) &&
       labels.every(([key, value]) => record.labels.some((own) => own[0] === key && own[1] === value));
     return this.link.read(() =>
       [...this.tables.runs.values()]
@@ -179,10 +180,10 @@ export class FakeStore implements s.Store {
     });
   }
 
-  readEdges(dependencyIds: readonly string[]): Promise<s.Edge[][]> {
-    return this.readEach(dependencyIds, (id) =>
+  readEdges(addresses: readonly string[]): Promise<s.Edge[][]> {
+    return this.readEach(addresses, (id) =>
       [...this.tables.waits.values()]
-        .filter((wait) => wait.dependencyIds.includes(id))
+        .filter((wait) => wait.addresses.includes(id))
         .map(({ waiterId, home, homeUntilMs }) => ({ waiterId, home, homeUntilMs })),
     );
   }
@@ -206,37 +207,6 @@ export class FakeStore implements s.Store {
 
   readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]> {
     return this.readEach(tokens, (token) => this.tables.heartbeats.get(token));
-  }
-
-  async writeDefinition(namespace: string, hash: string, json: string): Promise<void> {
-    await this.insertMissing(this.tables.definitions, `${namespace}:${hash}`, json);
-  }
-
-  readDefinition(namespace: string, hash: string): Promise<string | undefined> {
-    return this.link.read(() => this.tables.definitions.get(`${namespace}:${hash}`));
-  }
-
-  async register(
-    registration: s.Registration,
-    hash: string,
-    makeDefault: boolean | undefined,
-  ): Promise<string> {
-    const { versions } = this.tables;
-    const id = versionId(registration, registration.version);
-    await this.insertMissing(versions, id, { hash, promote: makeDefault !== false });
-    const stored = await this.link.read(() => versions.get(id));
-    if (stored?.hash === hash && (makeDefault ?? stored.promote)) {
-      for (const key of [versionId(registration, "\0default"), id])
-        await this.link.write([key], () => versions.set(key, { hash, promote: false }));
-    }
-    return stored?.hash ?? hash;
-  }
-
-  resolve(registrations: readonly s.Registration[]): Promise<(string | undefined)[]> {
-    return this.readEach(
-      registrations,
-      (each) => this.tables.versions.get(versionId(each, each.version || "\0default"))?.hash,
-    );
   }
 
   async postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {
@@ -265,14 +235,6 @@ export class FakeStore implements s.Store {
   close(): Promise<void> {
     this.unsubscribe?.();
     return Promise.resolve();
-  }
-
-  private readEach<Key, T>(keys: readonly Key[], get: (key: Key) => T): Promise<T[]> {
-    return this.link.read(() => keys.map(get));
-  }
-
-  private insertMissing<T>(table: Map<string, T>, id: string, value: T): Promise<unknown> {
-    return this.link.write([id], () => table.has(id) || table.set(id, value));
   }
 
   private async claimByTime<Row extends Due>(

@@ -1,7 +1,7 @@
 import { type ChangeListener, StoreError } from "@weir/service/dist/store/store.js";
 import type { Machine } from "../world/machine.js";
 import type { World } from "../world/world.js";
-import type { Link } from "./fake-store.js";
+import type { Link } from "./link.js";
 
 /** Far more than the busiest seed needs. */
 const MAX_CALLS_PER_SECOND = 2000;

@@ -11,7 +11,7 @@ export interface RunRow extends Due {
   header: s.Header;
   /** Claims change these two. The header's own are as they were written. */
   dueMs: number | undefined;
-  lane: string | undefined;
+  lanes: readonly string[];
 }
 
 /** Sees each write at the moment that it becomes durable. */
@@ -39,6 +39,7 @@ export class Tables {
   readonly heartbeats = new Map<string, number>();
   readonly definitions = new Map<string, string>();
   readonly versions = new Map<string, { hash: string; promote: boolean }>();
+  readonly settings = new Map<string, string>();
   readonly subscribers = new Set<(writer: string, change: (listener: s.ChangeListener) => void) => void>();
 
   constructor(readonly witness?: Witness) {}

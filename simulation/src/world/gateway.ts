@@ -9,7 +9,11 @@ import type { World } from "./world.js";
 
 const METHODS = { ...WorkflowService.method, ...WorkerService.method };
 
-export type Name = keyof typeof METHODS;
+/** The calls that the simulation makes. */
+export type Name = Exclude<
+  keyof typeof METHODS,
+  "listEvents" | "exportRun" | "getDefinition" | "answerGate" | "pauseRun" | "resumeRun"
+>;
 export type Request<N extends Name> = MessageShape<(typeof METHODS)[N]["input"]>;
 export type Init<N extends Name> = MessageInitShape<(typeof METHODS)[N]["input"]>;
 export type Response<N extends Name> = MessageShape<(typeof METHODS)[N]["output"]>;

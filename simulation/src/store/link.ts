@@ -1,0 +1,14 @@
+import type * as s from "@weir/service/dist/store/store.js";
+
+/** The way between one store and the tables, where all the delays and faults are. */
+export interface Link {
+  read<T>(query: () => T): Promise<T>;
+  /** Each item is atomic, and the batch is not. With `unknown`, one item may fail alone, and get that result. */
+  write<Item, Result>(
+    items: readonly Item[],
+    apply: (item: Item) => Result,
+    unknown?: Result,
+  ): Promise<Result[]>;
+  notify(listener: s.ChangeListener, change: (listener: s.ChangeListener) => void): void;
+  databaseMs(): number;
+}
