@@ -1,5 +1,5 @@
 import { waitVerdict } from "./commands/dependencies.js";
-import { overspend, TASK_OVERHEAD_BYTES } from "./commands/lease.js";
+import { overspend, TASK_OVERHEAD_BYTES, undoItemOf } from "./commands/lease.js";
 import { waitsWithoutBound } from "./deadlock.js";
 import { claimsWakeMs, heldBackBy } from "./permits/claims.js";
 import { ledgerWakeMs } from "./permits/granting.js";
@@ -41,7 +41,7 @@ const NO_OFFERS: readonly Offer[] = [];
 function offerFor(run: Run, work: Work, plan: TaskPlan, count: number): Offer | undefined {
   if (count <= 0 || heldBackBy(run, plan)) return undefined;
   if (work.leases.size > 0 && overspend(run, plan.costUnits ?? work.lastCost)) return undefined;
-  const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + Buffer.byteLength(run.undo.current?.merged ?? "");
+  const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + Buffer.byteLength(undoItemOf(run));
   return { queue: plan.queue, handler: plan.handler, count, bytesEach };
 }
 

@@ -8,6 +8,7 @@ import { nextAttempt } from "../work.js";
 
 /** More than a leased task takes on the wire besides its state and item. */
 export const TASK_OVERHEAD_BYTES = 800;
+const MAX_TASK_BYTES = 3.5 * 1024 * 1024;
 
 /** A worker has room for tasks. Every lease passes through here. */
 export interface LeaseTasks {
@@ -51,6 +52,12 @@ export function overspend(run: Run, cost: number): Failure | undefined {
   return run.undo.ending ? undefined : exceeded(run.limits, "maxCostUnits", costWith(run, cost));
 }
 
+/** What the step being undone merged, unless no answer to a poll could carry it together with the state. */
+export function undoItemOf({ undo, state }: Run): string {
+  const merged = undo.current?.merged ?? "";
+  return merged && state.bytes + Buffer.byteLength(merged) <= MAX_TASK_BYTES ? merged : "";
+}
+
 function needsOf(run: Run, plan: TaskPlan, cost: number, { limited }: LeaseTasks): Need[] {
   const shared = limited ? sharedLedgers(run, plan).filter(limited) : [];
   const needs = shared.map((ledger) => ({ ledger, each: { tasks: 1, cost, runs: 0 } }));
@@ -62,7 +69,7 @@ function needsOf(run: Run, plan: TaskPlan, cost: number, { limited }: LeaseTasks
 /** The admission gate: the step's concurrency, then the run's budget, then the limits that span runs. */
 export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
   const { nowMs, run: before } = decision;
-  const { id: runId, visit, state: whole, origin, undo } = before;
+  const { id: runId, visit, state: whole, origin } = before;
   const { name: step, tasks: plans } = stepOf(before);
   const serves = (item: number): boolean => {
     const plan = taskOf(before, item);
@@ -90,7 +97,7 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
     }
     const { item, attempt } = next;
     const state = plan.itemsKey ? whole.without(plan.itemsKey) : whole;
-    const itemJson = (plan.itemsKey ? whole.items(plan.itemsKey)?.[item] : undo.current?.merged) ?? "";
+    const itemJson = (plan.itemsKey ? whole.items(plan.itemsKey)?.[item] : undoItemOf(run)) ?? "";
     const bytes = TASK_OVERHEAD_BYTES + state.bytes + Buffer.byteLength(itemJson);
     if ((room -= bytes) < 0) break;
     if (permits <= 0) {
