@@ -13,7 +13,7 @@ module.exports = defineConfig(
     },
   },
   {
-    files: ["**/*.ts"],
+    files: ["**/*.ts", "**/*.tsx"],
     extends: [tseslint.configs.strict],
     languageOptions: { parserOptions: { project: "tsconfig.lint.json", tsconfigRootDir: __dirname } },
     rules: {
@@ -31,7 +31,12 @@ module.exports = defineConfig(
     languageOptions: { parserOptions: { project: "bench/peers/tsconfig.json" } },
   },
   {
-    files: ["**/*.test.ts", "integration-tests/**/*.ts"],
+    files: ["dashboard/src/**/*.{ts,tsx}"],
+    ignores: ["**/*.test.ts"],
+    languageOptions: { parserOptions: { project: "dashboard/tsconfig.json" } },
+  },
+  {
+    files: ["**/*.test.ts", "integration-tests/**/*.ts", "dashboard/browser-tests/*.ts"],
     rules: {
       "@typescript-eslint/explicit-function-return-type": "off",
       "@typescript-eslint/no-non-null-assertion": "off",

@@ -44,6 +44,7 @@ if (!installed()) {
 }
 if (!existsSync(join(root, "service", "dist"))) console.error("Building...");
 run("node node_modules/typescript/bin/tsc -b");
+run("node dashboard/build.js");
 // npm links a command only if its file exists, and at install time it had not been built.
 if (!existsSync(join(root, "node_modules", ".bin", "weir")))
   run("npm rebuild --silent --ignore-scripts @weir/service");
