@@ -45,6 +45,8 @@ beforeAll(async () => {
     }),
   );
   await store.insertRuns(runs);
+  // Only a checkpoint stores the time of a run's end.
+  await store.writeHeaders(runs.map((each) => each.header));
   await store.insertCommits(ids.map((id, index) => commit(id, 1, { markMs: index })));
   await store.writeHeartbeats(ids.map((token) => ({ namespace: "ns", token, untilMs: nowMs })));
   await db.collection<Document & { _id: string }>("waits").insertMany(
@@ -109,7 +111,7 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
   dropWaits: () => store.dropWaits([{ waiterId: one, belowEpoch: 2 }]),
   writeHeartbeats: () => store.writeHeartbeats([{ namespace: "ns", token: one, untilMs: nowMs }]),
   readHeartbeats: () => store.readHeartbeats(some),
-  eraseRuns: () => store.eraseRuns(ids.slice(200, 200 + PAGE)),
+  eraseRuns: () => store.eraseRuns([ids[200]!]),
   eraseJournals: () => store.eraseJournals([{ runId: ids[200]!, position: 1 }]),
   writeSetting: async () => {
     for (const value of [undefined, 1])

@@ -44,6 +44,13 @@ export const PLANTS: Record<string, Plant> = {
     find: /this\.matcher\.listed\(notice\.lane, notice\)/,
     put: "",
   },
+  "ledger-ignores-held": {
+    file: "engine/permits/granting.js",
+    find: /const used = [^;]+/,
+    put: "const used = spent",
+  },
+  "deadlocks-not-sought": { file: "runtime/deadlocks.js", find: /!upstream\.has\(run\.id\)/, put: "true" },
+  "way-out-overlooked": { file: "engine/deadlock.js", find: /<= waiter\.spare/, put: "<= 0" },
   "snapshot-loses-cost": {
     file: "engine/snapshot.js",
     find: /plan: undefined/,

@@ -1,3 +1,4 @@
+import { LEDGER_PLAN } from "@weir/service/dist/engine/permits/granting.js";
 import { byId } from "@weir/service/dist/runtime/jobs.js";
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
@@ -28,9 +29,9 @@ export interface Outcome {
 async function compareWithNewcomer(world: World, ledger: Ledger, cluster: Cluster): Promise<void> {
   const { runtime, machine } = await cluster.launch();
   const { moment } = ledger;
-  const reads = Array.from(ledger.accounts.values(), async ({ run }) => {
+  const reads = Array.from(ledger.accounts.values(), async ({ run, deleted }) => {
     const head = await runtime.runs.read(byId(undefined, run.id));
-    assertSameRun(head?.run, run, `run ${run.id} loads as other than its history`);
+    assertSameRun(head?.run, deleted ? undefined : run, `run ${run.id} loads as other than its history`);
   });
   await Promise.all([...reads, world.scheduler.sleep(CHECK_EVERY_MS)]);
   for (const { machine: other } of cluster.replicas)
@@ -53,9 +54,9 @@ async function play(world: World): Promise<void> {
   let movedAtMs = 0;
   ledger.onChange = (run, before) => {
     movedAtMs = world.nowMs;
-    clients.react(run, before);
+    if (run.plan !== LEDGER_PLAN) clients.react(run, before);
   };
-  clients.start();
+  await clients.start();
 
   let storming = !world.calm;
   if (storming) world.spawn(storm({ world, cluster, workers, hire }).then(() => (storming = false)));
@@ -82,6 +83,7 @@ async function play(world: World): Promise<void> {
   for (const { machine } of [...workers, clients]) machine.kill();
   gateway.hangUp();
   answers.effects.check();
+  ledger.spans.checkAtRest();
   await compareWithNewcomer(world, ledger, cluster);
 }
 

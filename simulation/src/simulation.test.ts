@@ -50,6 +50,11 @@ test(
       "snapshots",
       "runRetried",
       "workflowsStarted",
+      "gateAnswered",
+      "undoEnded",
+      "wantAnswered",
+      "deadlocks",
+      "deletions",
     ])
       expect(output).toMatch(new RegExp(`^ *[1-9]\\d* ${what}$`, "m"));
   },

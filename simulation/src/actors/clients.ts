@@ -8,7 +8,7 @@ import type { Gateway, Init } from "../world/gateway.js";
 import { Machine } from "../world/machine.js";
 import type { Random } from "../world/random.js";
 import type { World } from "../world/world.js";
-import { budgetOf, type Definition, SIGNALS, Sketch } from "./workflows.js";
+import { budgetOf, type Definition, FIXED_CAP, GROUPS, SIGNALS, Sketch } from "./workflows.js";
 
 const RETRIES_PER_RUN = 2;
 
@@ -32,6 +32,7 @@ export class Clients {
   private readonly runIds: string[] = [];
   private readonly retries = new Map<string, number>();
   private serial = 0;
+  private orders = 0;
 
   constructor(
     private readonly world: World,
@@ -41,7 +42,12 @@ export class Clients {
     this.random = world.random;
   }
 
-  start(): void {
+  /** Resolves once every replica has had time to hear of the fixed limit. */
+  async start(): Promise<void> {
+    const limit = { scope: { scope: { case: "group", value: GROUPS.fixed } }, maxTasks: FIXED_CAP } as const;
+    await this.gateway.insist(this.machine, "setLimit", { limit });
+    await this.machine.sleep(200);
+    for (let left = this.random.int(0, 3); left > 0; left--) this.soon(() => this.changeLimit());
     const crowded = this.random.chance(0.03);
     for (let left = crowded ? 15 : this.random.int(2, 3); left > 0; left--) this.soon(() => this.dispatch());
   }
@@ -54,7 +60,9 @@ export class Clients {
     if (!before) {
       this.runIds.push(run.id);
       if (random.chance(0.3)) this.world.spawn(this.watch(run.id));
-      if (random.chance(0.1)) this.soon(() => gateway.insist(machine, "cancelRun", { run: ref }));
+      if (random.chance(0.1))
+        this.soon(() => gateway.insist(machine, "cancelRun", { run: ref, cascade: random.chance(0.5) }));
+      if (random.chance(0.1)) this.soon(() => this.pause(ref));
       if (random.chance(0.1))
         this.soon(() => gateway.insist(machine, "setBudget", { run: ref, budget: budgetOf(random) }));
       if (random.chance(0.2)) this.soon(() => this.signal(run, random.pick(SIGNALS)));
@@ -62,13 +70,22 @@ export class Clients {
     }
     if (random.chance(0.1)) this.soon(() => gateway.call(machine, "getRun", { run: ref, wait: this.wait() }));
     // A dependency ends just as its waiter begins to wait.
-    if (run.wait && run.wait.epoch !== before?.wait?.epoch && random.chance(0.25)) {
+    if (
+      run.wait &&
+      !stepOf(run).dependencies?.byKey &&
+      run.wait.epoch !== before?.wait?.epoch &&
+      random.chance(0.25)
+    ) {
       const dependency = { case: "runId", value: random.pick(run.wait.ids) } as const;
       this.soon(() => gateway.insist(machine, "cancelRun", { run: dependency }), 0);
     }
     if (before?.visit === run.visit && statusOf(before) === status) return;
     if (status === RunStatus.FAILED && random.chance(0.5)) this.soon(() => this.retry(run));
+    // Only a run without a key, as a repeated dispatch would start a deleted one's key afresh.
+    if (run.end && !run.origin.key && random.chance(0.3))
+      this.soon(() => gateway.insist(machine, "deleteRun", { run: ref }));
     if (status === RunStatus.WAITING_FOR_SIGNAL) {
+      if (stepOf(run).gate && random.chance(0.9)) this.soon(() => this.answer(run));
       for (const name of stepOf(run).view?.(run)?.members?.all ?? [])
         if (random.chance(0.9)) this.soon(() => this.signal(run, name));
     }
@@ -107,7 +124,7 @@ export class Clients {
     const byName = random.chance(0.2);
     for (const each of byName ? [...toRegister, definition] : toRegister)
       await gateway.insist(machine, "registerWorkflow", { definition: each });
-    const order = `order ${String(++this.serial)}`;
+    const order = `order ${String(++this.orders)}`;
     const request: Init<"dispatch"> = {
       target: byName
         ? { case: "workflow", value: { name: definition.name } }
@@ -117,7 +134,49 @@ export class Clients {
       idempotencyKey: random.maybe(0.85, order),
       wait: this.wait(),
     };
+    if (request.idempotencyKey && random.chance(0.15)) {
+      const id = `first signal of ${order}`;
+      request.signal = {
+        name: random.pick(SIGNALS),
+        signalId: id,
+        payload: { case: "dataJson", value: JSON.stringify({ id }) },
+      };
+    }
     await this.send("dispatch", request, request.idempotencyKey !== undefined);
+  }
+
+  private changeLimit(): Promise<unknown> {
+    const { random, gateway, machine } = this;
+    const scope = {
+      scope: random.pick([
+        { case: "group", value: GROUPS.changing },
+        { case: "queue", value: "default" },
+      ] as const),
+    };
+    if (random.chance(0.3)) return gateway.insist(machine, "deleteLimit", { scope });
+    const limit = {
+      scope,
+      maxTasks: random.int(1, 4),
+      maxCostUnits: random.maybe(0.3, BigInt(random.int(5, 12))),
+      maxTasksPerSecond: random.maybe(0.2, 10),
+    };
+    return gateway.insist(machine, "setLimit", { limit });
+  }
+
+  private async pause(run: Init<"pauseRun">["run"]): Promise<void> {
+    await this.gateway.insist(this.machine, "pauseRun", { run });
+    this.soon(() => this.gateway.insist(this.machine, "resumeRun", { run }));
+  }
+
+  private answer(run: Run): Promise<unknown> {
+    const { name: step, gate } = stepOf(run);
+    const request = {
+      run: refTo(run, this.random),
+      step,
+      answer: this.random.pick(gate?.takes ?? []),
+      answerId: `answer ${String(++this.serial)}`,
+    };
+    return this.gateway.insist(this.machine, "answerGate", request);
   }
 
   private signal(run: Run, name: string): Promise<void> {
@@ -174,7 +233,10 @@ export class Clients {
         watcher.sequence = Number(events.at(-1)?.sequence ?? watcher.sequence);
       });
       if (code !== Code.Unavailable) {
-        assert(response?.run?.endTime, `a watch of ${runId} closed before the run ended`);
+        assert(
+          code === Code.NotFound || response?.run?.endTime,
+          `a watch of ${runId} closed before the run ended`,
+        );
         break;
       }
       await gateway.backOff(machine);

@@ -6,6 +6,7 @@ import type { Random } from "../world/random.js";
 export type Definition = MessageInitShape<typeof pb.WorkflowSchema> & { name: string };
 type Kind = NonNullable<pb.Step["kind"]["case"]>;
 type KindInit = NonNullable<MessageInitShape<typeof pb.StepSchema>["kind"]>;
+type StepInit = Exclude<MessageInitShape<typeof pb.StepSchema>, pb.Step> & { name: string };
 type TaskInit = MessageInitShape<typeof pb.TaskSchema>;
 
 export const HANDLERS = ["a", "b"];
@@ -15,10 +16,17 @@ export const SIGNALS = ["go", "ok", "yes"];
 /** A delay that outlasts the simulation. */
 export const FAR_MS = 86_400_000;
 
+/** One limit stays as it is for the whole seed, and clients keep changing the other. */
+export const GROUPS = { fixed: "fixed", changing: "changing" };
+export const FIXED_CAP = 2;
+const CONDITIONS = ["true", "false", "has(state.token)"];
+/** The keys of the first runs, which may be the waiter's own, or not dispatched yet. */
+const KEYS = ["order 1", "order 2", "order 3"];
+
 /** A workflow in the making, and the first state that its steps need. */
 export class Sketch {
   readonly input: Record<string, unknown> = {};
-  readonly steps: { name: string; kind: KindInit }[] = [];
+  readonly steps: StepInit[] = [];
   readonly groups: string[] = [];
   readonly definition: Definition;
 
@@ -36,7 +44,7 @@ export class Sketch {
       const step = `${name}_${String(this.steps.length)}`;
       const value = random.chance(weight) && make(this, step);
       if (!value) continue;
-      this.steps.push({ name: step, kind: { case: kind, value } as KindInit });
+      this.steps.push({ name: step, kind: { case: kind, value } as KindInit, ...guardsOf(random, kind) });
       // Runs that were started are usually waited for.
       if (kind === "startWorkflows" && random.chance(0.8))
         this.steps.push({
@@ -45,8 +53,21 @@ export class Sketch {
         });
       left--;
     }
-    const budget = random.chance(0.4) ? budgetOf(random) : undefined;
-    this.definition = { name, version: "1", steps: this.steps, priority: random.int(0, 1), budget };
+    const budget = {
+      ...random.maybe(0.4, budgetOf(random)),
+      maxTreeCostUnits: random.maybe(0.25, BigInt(random.int(2, 20))),
+      maxTreeRuns: random.maybe(0.15, random.int(1, 5)),
+    };
+    const timeout = random.maybe(0.08, durationFromMs(random.int(50, 6000)));
+    this.definition = {
+      name,
+      version: "1",
+      steps: this.steps,
+      priority: random.int(0, 1),
+      budget,
+      timeout,
+      compensateOnFailure: random.chance(0.3),
+    };
   }
 
   /** Puts a value in the first state, and returns its key. */
@@ -75,6 +96,7 @@ function taskOf(random: Random): TaskInit {
   return {
     handler: random.chance(0.02) ? UNSERVED : random.pick(HANDLERS),
     costUnits: random.maybe(0.3, BigInt(random.int(0, 3))),
+    limitGroup: random.maybe(0.3, random.pick(Object.values(GROUPS))),
     // On either side of the time for which a replica keeps a timer.
     lease: durationFromMs(random.pick([600, 1500, 4500])),
     timeout: random.maybe(0.1, durationFromMs(random.int(100, 2500))),
@@ -86,12 +108,37 @@ function taskOf(random: Random): TaskInit {
   };
 }
 
+function guardsOf(random: Random, kind: string): Partial<StepInit> {
+  const timed = /^(wait|gate|runWorkflow)/.test(kind) && random.chance(0.2);
+  return {
+    when: random.maybe(0.1, random.pick(CONDITIONS)),
+    timeout: timed ? durationFromMs(random.int(1, 4000)) : undefined,
+    onTimeout: timed ? random.maybe(0.5, "_end") : undefined,
+    compensation: random.maybe(0.25, { ...taskOf(random), handler: random.pick(HANDLERS) }),
+  };
+}
+
+function childOf({
+  random,
+  runIds,
+  toRegister,
+  generation,
+}: Sketch): { target: MessageInitShape<typeof pb.RunWorkflowSchema>["target"]; input: object } | undefined {
+  if (generation > 0 && (generation > 1 || random.chance(0.7))) return undefined;
+  const { definition, input } = new Sketch(random, runIds, toRegister, generation + 1);
+  if (!random.chance(0.25)) return { target: { case: "definition", value: definition }, input };
+  toRegister.push(definition);
+  return { target: { case: "workflow", value: { name: definition.name } }, input };
+}
+
 function filterOf({ random }: Sketch): MessageInitShape<typeof pb.SignalFilterSchema> | undefined {
   return random.maybe(0.2, { onlyNew: random.chance(0.5), match: random.maybe(0.5, { good: true }) });
 }
 
 function waitForGroup({ random }: Sketch, step: string): MessageInitShape<typeof pb.WaitForWorkflowsSchema> {
-  return { groupKey: step, ...quorumOf(random, 2), resultKey: random.maybe(0.5, `${step}_states`) };
+  const quorum = quorumOf(random, 2);
+  const cancelRemaining = quorum.mode !== pb.WaitMode.ALL && random.chance(0.5);
+  return { groupKey: step, ...quorum, cancelRemaining, resultKey: random.maybe(0.5, `${step}_states`) };
 }
 
 type Generators = {
@@ -104,7 +151,7 @@ type Generators = {
 };
 
 /** One generator for each kind of step: a kind without one does not compile. */
-export const KINDS: Omit<Generators, "branch" | "repeat" | "parallel" | "runWorkflow" | "gate"> = {
+export const KINDS: Generators = {
   task: {
     weight: 1,
     make(sketch, step) {
@@ -134,17 +181,18 @@ export const KINDS: Omit<Generators, "branch" | "repeat" | "parallel" | "runWork
   startWorkflows: {
     weight: 0.4,
     make(sketch, step) {
-      const { random, runIds, toRegister, generation } = sketch;
-      if (generation > 0 && (generation > 1 || random.chance(0.7))) return undefined;
-      const { definition, input } = new Sketch(random, runIds, toRegister, generation + 1);
-      const byName = random.chance(0.25);
-      if (byName) toRegister.push(definition);
+      const { random } = sketch;
+      const child = childOf(sketch);
+      if (!child) return undefined;
       sketch.groups.push(step);
+      const items = Array.from({ length: random.pick([0, 1, 2, 2, 2, 3]) }, () => ({
+        ...child.input,
+        key: random.int(1, 3),
+      }));
       return {
-        itemsKey: sketch.give(`${step}_items`, Array<unknown>(random.pick([0, 1, 2, 2, 2, 3])).fill(input)),
-        target: byName
-          ? { case: "workflow", value: { name: definition.name } }
-          : { case: "definition", value: definition },
+        itemsKey: sketch.give(`${step}_items`, items),
+        target: child.target,
+        childKey: random.maybe(0.3, { prefix: "child ", field: "key" }),
         groupKey: step,
         inheritState: random.chance(0.3),
       };
@@ -154,6 +202,7 @@ export const KINDS: Omit<Generators, "branch" | "repeat" | "parallel" | "runWork
     weight: 0.5,
     make(sketch, step) {
       const { random, runIds } = sketch;
+      if (random.chance(0.4)) return { source: { case: "runId", value: random.pick(KEYS) }, byKey: true };
       if (runIds.length === 0) return undefined;
       const id = random.pick(runIds);
       return {
@@ -169,6 +218,8 @@ export const KINDS: Omit<Generators, "branch" | "repeat" | "parallel" | "runWork
     make(sketch, step) {
       const { random, runIds, groups } = sketch;
       if (groups.length > 0 && random.chance(0.3)) return waitForGroup(sketch, random.pick(groups));
+      if (random.chance(0.4))
+        return { runIds: KEYS.toSpliced(random.int(0, 2), 1), byKey: true, ...quorumOf(random, 2) };
       if (runIds.length === 0) return undefined;
       const ids = [...new Set([random.pick(runIds), random.pick(runIds), random.pick(runIds)])];
       return {
@@ -189,6 +240,45 @@ export const KINDS: Omit<Generators, "branch" | "repeat" | "parallel" | "runWork
   waitForSignals: {
     weight: 0.25,
     make: (sketch) => ({ names: SIGNALS.slice(1), ...quorumOf(sketch.random, 2), filter: filterOf(sketch) }),
+  },
+  branch: {
+    weight: 0.15,
+    make: ({ random }) => ({ cases: [{ when: random.pick(CONDITIONS), nextStep: "_end" }] }),
+  },
+  repeat: {
+    weight: 0.25,
+    make: ({ random, steps }) =>
+      steps.length === 0
+        ? undefined
+        : {
+            fromStep: random.pick(steps).name,
+            condition: { case: random.pick(["while", "until"] as const), value: random.pick(CONDITIONS) },
+            maxIterations: 2,
+          },
+  },
+  parallel: {
+    weight: 0.4,
+    make: ({ random }) => ({ tasks: Array.from({ length: random.int(1, 3) }, () => taskOf(random)) }),
+  },
+  runWorkflow: {
+    weight: 0.3,
+    make(sketch, step) {
+      const child = childOf(sketch);
+      return (
+        child && {
+          target: child.target,
+          inputKey: sketch.give(`${step}_input`, child.input),
+          resultKey: `${step}_state`,
+        }
+      );
+    },
+  },
+  gate: {
+    weight: 0.3,
+    make({ random }) {
+      const kind = random.pick([pb.GateKind.APPROVAL, pb.GateKind.INPUT, pb.GateKind.DECISION]);
+      return { kind, onReject: kind === pb.GateKind.DECISION ? random.maybe(0.5, "_end") : undefined };
+    },
   },
   delay: {
     weight: 0.4,

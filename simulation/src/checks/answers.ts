@@ -4,7 +4,7 @@ import { eventView } from "@weir/service/dist/api/views/event-view.js";
 import { runView } from "@weir/service/dist/api/views/run-view.js";
 import { keyAddress } from "@weir/service/dist/engine/ids.js";
 import { limitsOf } from "@weir/service/dist/engine/limits.js";
-import { isFinal, type Run, statusOf } from "@weir/service/dist/engine/run.js";
+import { isFinal, type Run, statusOf, stepOf } from "@weir/service/dist/engine/run.js";
 import { liveLease } from "@weir/service/dist/engine/work.js";
 import { parseToken, type Token } from "@weir/service/dist/runtime/tokens.js";
 import assert from "node:assert/strict";
@@ -22,6 +22,10 @@ interface Check<N extends Name> {
 }
 
 type Checks = { [N in Name]: (request: Request<N>, began: number) => Check<N> };
+
+function isClosed(run: Run): boolean {
+  return isFinal(run) || run.undo.ending !== undefined;
+}
 
 function tokenOf(text: string): Token {
   return parseToken(text) ?? assert.fail(`the token ${text} is malformed`);
@@ -47,6 +51,10 @@ export class Answers implements Auditor {
     return {
       answered: check.answered,
       refused: (code, message): void => {
+        const namesDeleted = (message.match(/[0-9a-f]{40}/g) ?? []).some(
+          (id) => this.ledger.accounts.get(id)?.deleted,
+        );
+        if (namesDeleted && (code === Code.NotFound || code === Code.InvalidArgument)) return;
         const fair =
           code === Code.Unavailable
             ? !this.world.calm
@@ -65,15 +73,17 @@ export class Answers implements Auditor {
         );
       },
     }),
-    dispatch: ({ labels }, began) => {
+    dispatch: ({ labels, signal }, began) => {
+      const settleSignal = signal && this.effects.attempt(signal.signalId);
       const settle = this.effects.attempt(labels.order ?? "");
       return {
-        answered: ({ run, created, mismatch }): void => {
+        answered: ({ run, created, mismatch, duplicateSignal }): void => {
           assert(!mismatch && run?.labels.order === labels.order, "a dispatch returned another order's run");
           this.shown(run, began);
           settle(created);
+          settleSignal?.(!duplicateSignal);
         },
-        mayRefuse: (message) => settle(false) && message.includes("max_state_bytes"),
+        mayRefuse: (message) => settle(false) && message.includes(signal ? "max_" : "max_state_bytes"),
       };
     },
     signal: (request, began) => {
@@ -90,7 +100,7 @@ export class Answers implements Auditor {
         },
         mayRefuse: (message) =>
           settle(false) &&
-          this.was(request, began, (run) => isFinal(run) || (!run.end && message.includes("max_"))),
+          this.was(request, began, (run) => isClosed(run) || (!run.end && message.includes("max_"))),
       };
     },
     getRun: (_request, began) => ({ answered: ({ run }) => this.shown(run, began) }),
@@ -118,7 +128,12 @@ export class Answers implements Auditor {
     },
     cancelRun: (request, began) => ({
       answered: ({ run }): void => {
-        assert.equal(statusOf(this.shown(run, began)), pb.RunStatus.CANCELLED);
+        const shown = this.shown(run, began);
+        assert(
+          isClosed(shown) && (request.cascade || statusOf(shown) !== pb.RunStatus.COMPLETED),
+          "a cancel did nothing",
+        );
+        if (request.cascade) this.ledger.spans.cascaded.add(shown.id);
       },
       mayRefuse: () => this.ledger.hasCompleted(this.idOf(request)),
     }),
@@ -127,7 +142,13 @@ export class Answers implements Auditor {
       return {
         answered: ({ run }) => settle(!!this.shown(run, began)),
         mayRefuse: () =>
-          settle(false) && this.was(request, began, (run) => statusOf(run) !== pb.RunStatus.FAILED, true),
+          settle(false) &&
+          this.was(
+            request,
+            began,
+            (run) => statusOf(run) !== pb.RunStatus.FAILED || run.undo.stoppedAt !== undefined,
+            true,
+          ),
       };
     },
     setBudget: (request, began) => ({
@@ -139,7 +160,33 @@ export class Answers implements Auditor {
         );
         assert(set, "a budget was acknowledged, but never set");
       },
-      mayRefuse: () => this.was(request, began, isFinal),
+      mayRefuse: () => this.was(request, began, isClosed),
+    }),
+    answerGate: (request, began) => {
+      const settle = this.effects.attempt(request.answerId);
+      const isAway = (run: Run): boolean =>
+        isClosed(run) || !!run.end || run.paused || stepOf(run).name !== request.step;
+      return {
+        answered: ({ run, duplicate }): void => {
+          this.shown(run, began);
+          settle(!duplicate);
+        },
+        mayRefuse: (message) =>
+          settle(false) && (message.includes("max_") || this.was(request, began, isAway, true)),
+      };
+    },
+    pauseRun: (request, began) => ({
+      answered: ({ run }) => this.shown(run, began),
+      mayRefuse: () => this.was(request, began, (run) => !!run.end, true),
+    }),
+    resumeRun: (_request, began) => ({ answered: ({ run }) => this.shown(run, began) }),
+    setLimit: () => ({ answered: () => undefined }),
+    deleteLimit: () => ({ answered: () => undefined }),
+    deleteRun: (request) => ({
+      answered: (): void => {
+        assert(this.ledger.account(this.idOf(request)).deleted, "a deletion is not durable");
+      },
+      mayRefuse: (message) => message.includes("cannot be deleted yet"),
     }),
     batch: ({ calls }) => {
       const listeners = calls.map(({ call }) => call.case && this.begin(call.case, call.value));
@@ -198,6 +245,8 @@ export class Answers implements Auditor {
 
   private shown(view: pb.Run | undefined, began: number, whole = true): Run {
     assert(view, "an answer has no run");
+    // It is read from another run, at another moment.
+    if (view.budget?.usage) view.budget.usage.tree = undefined;
     const run = this.ledger
       .statesSince(view.id, began)
       .find(
@@ -231,6 +280,7 @@ export class Answers implements Auditor {
 
   private reported({ token, outcome: sent }: pb.TaskResult, stale: boolean): void {
     const { runId, sequence } = tokenOf(token);
+    if (stale && this.ledger.account(runId).deleted) return;
     const outcome = this.ledger.account(runId).rules.leases.get(sequence)?.outcome;
     assert(
       outcome && (outcome === "lost") === stale,

@@ -26,6 +26,7 @@ export class Effects {
         done.push(new Map(run.origin.labels).get("order") ?? "");
       for (const { event } of entries) {
         if (event.type === "signalReceived") done.push((JSON.parse(event.data) as { id: string }).id);
+        if (event.type === "gateAnswered") done.push(event.id);
         if (event.type === "runRetried") done.push(`retry ${run.id}`);
       }
       for (const id of rules.childIds) assert(this.ledger.accounts.has(id), `the child ${id} is missing`);

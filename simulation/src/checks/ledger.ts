@@ -1,6 +1,8 @@
 import { fromJsonString } from "@bufbuild/protobuf";
 import { RunStatus, WorkflowSchema } from "@weir/sdk/proto";
 import { apply } from "@weir/service/dist/engine/apply.js";
+import { addressOfMember } from "@weir/service/dist/engine/deadlock.js";
+import { addressOf } from "@weir/service/dist/engine/ids.js";
 import { compile } from "@weir/service/dist/engine/compile.js";
 import { type Event, isPublic } from "@weir/service/dist/engine/events.js";
 import { LEDGER_PLAN } from "@weir/service/dist/engine/permits/granting.js";
@@ -13,6 +15,7 @@ import type { CommitRecord, Snapshot } from "@weir/service/dist/store/store.js";
 import assert from "node:assert/strict";
 import { Tables, type Witness } from "../store/tables.js";
 import type { World } from "../world/world.js";
+import { Spans } from "./spans.js";
 import { checkOffer, type Others, Rules } from "./rules.js";
 
 /** Without faults, a run needs no more writes than this between two events. */
@@ -28,6 +31,7 @@ export interface Account {
   /** The public events, each with the time that it became durable. */
   readonly entries: (Entry & { readonly durableAtMs: number })[];
   readonly rules: Rules;
+  deleted?: true;
   idleWrites: number;
   idleClaims: number;
 }
@@ -42,6 +46,8 @@ export function assertSameRun(actual: Run | undefined, expected: Run | undefined
 export class Ledger implements Witness, Others {
   readonly tables = new Tables(this);
   readonly accounts = new Map<string, Account>();
+  readonly spans = new Spans(this);
+  private readonly byAddress = new Map<string, Account>();
   /** How many commits are durable. */
   moment = 0;
   onChange: ((run: Run, before: Run | undefined) => void) | undefined;
@@ -58,6 +64,14 @@ export class Ledger implements Witness, Others {
     const { versions } = this.account(runId);
     const first = versions.findLastIndex((version) => version.moment <= moment);
     return versions.slice(Math.max(first, 0)).map(({ run }) => run);
+  }
+
+  memberOf(waiter: Run, member: string): Run | undefined {
+    return this.byAddress.get(addressOfMember(waiter, member))?.run;
+  }
+
+  isStored(runId: string): boolean {
+    return this.accounts.has(runId);
   }
 
   readonly hasCompleted = (runId: string): boolean =>
@@ -82,6 +96,12 @@ export class Ledger implements Witness, Others {
       position === account.versions.length && sequence === before.sequence,
       `the history of ${runId} forks`,
     );
+    assert(!account.deleted, `the deleted run ${runId} is committed to`);
+    if (rests === "deleted") {
+      this.spans.checkDeletion(before);
+      account.deleted = true;
+      this.world.count("deletions");
+    }
     for (const event of events) this.fold(account, event, timeMs);
     account.versions.push({ run: account.run, moment: ++this.moment });
     if (events.length === 0) {
@@ -89,6 +109,7 @@ export class Ledger implements Witness, Others {
       return;
     }
     account.idleWrites = 0;
+    this.spans.noteDeadlocks();
     checkOffer(account.run, timeMs);
     this.onChange?.(account.run, position === 0 ? undefined : before);
   }
@@ -140,6 +161,7 @@ export class Ledger implements Witness, Others {
       idleClaims: 0,
     };
     this.accounts.set(runId, account);
+    this.byAddress.set(addressOf(runId), account);
     this.world.count("runs");
     return account;
   }
@@ -149,13 +171,16 @@ export class Ledger implements Witness, Others {
     const run = (account.run = apply(before, event, timeMs));
     try {
       account.rules.check(event, before, run, timeMs);
+      this.spans.check(event, before, run);
       if (this.world.calm && event.type === "taskFailed")
         assert(!event.message.startsWith("the lease was lost"), "a worker lost a lease that it kept alive");
     } catch (error) {
       assert.fail(`${event.type} in run ${run.id}: ${(error as Error).message}`);
     }
-    if (!isPublic(event)) return;
     this.world.count(event.type);
+    if (event.type === "runFailed" && event.failure.cycle) this.world.count("deadlocks");
+    if (event.type === "claimChanged") account.idleClaims = 0;
+    if (!isPublic(event)) return;
     account.idleClaims = 0;
     const step = event.type === "runDispatched" ? "" : stepOf(run).name;
     account.entries.push({ sequence: run.sequence, timeMs, step, event, durableAtMs: this.world.nowMs });

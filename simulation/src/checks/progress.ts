@@ -1,3 +1,4 @@
+import { RunStatus } from "@weir/sdk/proto";
 import { owed } from "@weir/service/dist/engine/owed.js";
 import { type Run, stepOf } from "@weir/service/dist/engine/run.js";
 import { verdictOf } from "@weir/service/dist/engine/steps/quorum.js";
@@ -17,14 +18,17 @@ const RECOVERY_MS = 10_000;
 
 /** What the run could do now, were the service to act, other than hand out a task. */
 export function overdue(run: Run, ledger: Ledger, nowMs: number): string | undefined {
-  const { children, look, wakeAtMs = Infinity } = owed(run, nowMs);
+  const { children, cancels, statements, answers, look, wakeAtMs = Infinity } = owed(run, nowMs);
   if (children) return "create its children";
+  if (cancels) return "cancel its children";
+  if (statements || answers) return "deal with a ledger";
   if (wakeAtMs <= nowMs) return "act on its timer";
   const quorum = stepOf(run).dependencies?.quorum;
-  if (!run.wait || !quorum) return undefined;
+  if (!run.wait || !quorum || run.paused) return undefined;
   const { ids } = run.wait;
-  const completed = ids.filter(ledger.hasCompleted).length;
-  const failed = ids.filter((id) => ledger.account(id).run.end).length - completed;
+  const ends = ids.map((id) => ledger.memberOf(run, id)?.end);
+  const completed = ends.filter((end) => end?.status === RunStatus.COMPLETED).length;
+  const failed = ends.filter(Boolean).length - completed;
   return look || verdictOf(quorum, ids.length, completed, failed) !== "open"
     ? "look at its dependencies"
     : undefined;
@@ -52,13 +56,14 @@ export class Progress {
       if (forMs > (world.calm ? promptMs : RECOVERY_MS)) assert.fail(`${what} for ${forMs.toFixed()} ms`);
     };
     // A run is a new object after every event, so one that is seen again has not moved.
-    for (const { run } of ledger.accounts.values()) {
+    for (const { run, deleted } of ledger.accounts.values()) {
+      if (deleted) continue;
       const what = overdue(run, ledger, databaseMs);
-      const handler = owed(run, databaseMs).offers[0]?.handler;
+      const { offers } = owed(run, databaseMs);
       if (what) stall(run, `run ${run.id} has failed to ${what}`, PROMPT_MS);
-      else if (handler) {
+      else if (offers.length > 0) {
         const idle = this.workers
-          .filter(({ handlers }) => handlers.includes(handler))
+          .filter(({ handlers }) => offers.some(({ handler }) => handlers.includes(handler)))
           .map((worker) => worker.idleSinceMs ?? nowMs);
         stall(
           run,

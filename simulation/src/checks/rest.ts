@@ -41,17 +41,18 @@ function holdings(runtime: Runtime): number {
 export function unrest(world: World, ledger: Ledger, cluster: Cluster): string | undefined {
   const nowMs = world.databaseMs;
   const { marks, waits, droppedBelow } = ledger.tables;
-  for (const { run } of ledger.accounts.values())
-    if (!isParked(run, ledger, nowMs)) return `run ${run.id} could go on`;
-  for (const account of ledger.accounts.values()) {
+  const accounts = [...ledger.accounts.values()].filter(({ deleted }) => !deleted);
+  for (const { run } of accounts) if (!isParked(run, ledger, nowMs)) return `run ${run.id} could go on`;
+  for (const account of accounts) {
     const flaw = headerFlaw(account, ledger, nowMs);
     if (flaw) return `the header of run ${account.run.id} ${flaw}`;
   }
-  const [mark] = marks.keys();
+  // That of a tombstone stays until its journal goes.
+  const mark = [...marks].find(([, { runId }]) => !ledger.account(runId).deleted)?.[0];
   if (mark) return `the mark of commit ${mark} is left over`;
   for (const { waiterId, epoch, home } of waits.values()) {
     // Edges without a home are for retention, and last as long as their run.
-    if (!home) continue;
+    if (!home || ledger.account(waiterId).deleted) continue;
     // Nobody can know of a write that lands after its wait was cleared away. It wakes nobody, and does no harm.
     const straggled = !world.calm && epoch < (droppedBelow.get(waiterId) ?? 0);
     if (!straggled && ledger.account(waiterId).run.wait?.epoch !== epoch)

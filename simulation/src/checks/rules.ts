@@ -1,4 +1,4 @@
-import { FailureReason } from "@weir/sdk/proto";
+import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import { decide } from "@weir/service/dist/engine/decide.js";
 import { offersOf } from "@weir/service/dist/engine/owed.js";
 import { type Event, type EventOf, isPublic } from "@weir/service/dist/engine/events.js";
@@ -16,8 +16,10 @@ export interface Lease {
 
 /** What the rules need to know of other runs. */
 export interface Others {
-  hasCompleted(runId: string): boolean;
+  /** The run that a wait names, by its id or its key. */
+  memberOf(waiter: Run, member: string): Run | undefined;
   hasEverFailed(runId: string): boolean;
+  isStored(runId: string): boolean;
 }
 
 /** An offer that outlived a lease which changed nothing would be taken up for ever. */
@@ -44,12 +46,15 @@ export class Rules {
   /** By the sequence of their events. */
   readonly leases = new Map<number, Lease>();
   readonly childIds = new Set<string>();
-  private readonly live = new Map<number, Lease>();
+  readonly live = new Map<number, Lease>();
   private readonly doneItems = new Set<number>();
   private readonly pendingSignals = new Set<number>();
   private lastDoneItem = 0;
   private limits: Limits = {};
   private spent = 0;
+  /** The charges, each cut to what its lease reserved. */
+  plannedCost = 0;
+  private readonly toUndo: number[] = [];
   private transitions = 0;
 
   constructor(private readonly others: Others) {}
@@ -79,11 +84,21 @@ export class Rules {
         this.pendingSignals.add(after.sequence);
         break;
       case "workflowsStarted":
-        for (const id of event.ids) {
-          assert(!this.childIds.has(id), "a child is started twice");
-          this.childIds.add(id);
-        }
-        this.within("maxStartedWorkflows", this.childIds.size);
+        this.start(event);
+        break;
+      case "childrenCreated":
+        for (const [id] of event.replaced ?? []) this.childIds.delete(id);
+        break;
+      case "compensationStarted":
+        if (event.undoesHeld) this.toUndo.push(before.stepIndex);
+        this.leave();
+        break;
+      case "undoStarted":
+        assert.equal(event.index, this.toUndo.pop(), "a step is undone out of turn");
+        break;
+      case "undoEnded":
+      case "stepTimedOut":
+        this.leave();
         break;
       case "stepCompleted":
         this.completed(event, before, after, timeMs);
@@ -91,12 +106,15 @@ export class Rules {
       case "runFailed":
         if (event.failure.reason === FailureReason.DEPENDENCY_FAILED)
           assert(
-            event.failure.dependencyIds?.every(this.others.hasEverFailed),
+            event.failure.dependencyIds?.every((id) =>
+              this.others.hasEverFailed(this.others.memberOf(before, id)?.id ?? id),
+            ),
             "it blames a run that never failed",
           );
         this.revoke();
         break;
       case "runCancelled":
+        assert.deepEqual(this.toUndo, [], "steps were not undone");
         this.revoke();
         break;
     }
@@ -108,6 +126,13 @@ export class Rules {
       assert.fail(`${limit} is ${String(this.limits[limit])}, but the run uses ${String(usage)}`);
   }
 
+  private start({ ids, joined = 0 }: EventOf<"workflowsStarted">): void {
+    const fresh = new Set(ids.filter((id) => !this.childIds.has(id) && !this.others.isStored(id)));
+    assert.equal(fresh.size, ids.length - joined, "a child is started twice");
+    for (const id of fresh) this.childIds.add(id);
+    this.within("maxStartedWorkflows", this.childIds.size);
+  }
+
   private leased(event: EventOf<"taskLeased">, run: Run): void {
     assert(
       !run.end && !this.live.has(event.item) && !this.doneItems.has(event.item),
@@ -117,6 +142,7 @@ export class Rules {
     this.live.set(event.item, lease);
     this.leases.set(run.sequence, lease);
     assert(this.live.size <= (stepOf(run).task?.maxConcurrency ?? 0), "too many items are in flight");
+    if (run.undo.ending) return;
     this.within(
       "maxCostUnits",
       [...this.live.values()].reduce((sum, each) => sum + each.event.cost, this.spent),
@@ -129,6 +155,7 @@ export class Rules {
     this.live.delete(event.item);
     lease.outcome = event.type === "taskFailed" && event.lost ? "lost" : event;
     this.spent += event.cost;
+    this.plannedCost += Math.min(event.cost, lease.event.cost);
     if (event.type === "taskCompleted") this.doneItems.add((this.lastDoneItem = event.item));
   }
 
@@ -146,9 +173,15 @@ export class Rules {
     const quorum = stepOf(before).dependencies?.quorum;
     if (quorum)
       assert(
-        ids.filter(this.others.hasCompleted).length >= successesNeeded(quorum, ids.length),
+        ids.filter((id) => this.others.memberOf(before, id)?.end?.status === RunStatus.COMPLETED).length >=
+          successesNeeded(quorum, ids.length),
         "a wait ends early",
       );
+    if (stepOf(before).undo) this.toUndo.push(before.stepIndex);
+    this.leave();
+  }
+
+  private leave(): void {
     this.revoke();
     this.doneItems.clear();
   }

@@ -1,18 +1,18 @@
 import { create, type Message, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { Code, type ConnectError } from "@connectrpc/connect";
-import { WorkerService, WorkflowService } from "@weir/sdk/proto";
+import { AdminService, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import type { Call } from "@weir/service/dist/api/route.js";
 import { Cancellation } from "@weir/service/dist/runtime/cancellation.js";
 import type { Cluster, Replica } from "./cluster.js";
 import type { Machine } from "./machine.js";
 import type { World } from "./world.js";
 
-const METHODS = { ...WorkflowService.method, ...WorkerService.method };
+const METHODS = { ...WorkflowService.method, ...WorkerService.method, ...AdminService.method };
 
 /** The calls that the simulation makes. */
 export type Name = Exclude<
   keyof typeof METHODS,
-  "listEvents" | "exportRun" | "getDefinition" | "answerGate" | "pauseRun" | "resumeRun"
+  "listEvents" | "exportRun" | "getDefinition" | "listLimits" | `${string}${"Token" | "Tokens" | "Retention"}`
 >;
 export type Request<N extends Name> = MessageShape<(typeof METHODS)[N]["input"]>;
 export type Init<N extends Name> = MessageInitShape<(typeof METHODS)[N]["input"]>;
