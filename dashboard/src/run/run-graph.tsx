@@ -10,7 +10,9 @@ import { Status, toneOf } from "../ui/status.js";
 import { ArrowHead } from "./arrow-head.js";
 import { type Graph, type GraphNode, loadRelatives } from "./relatives.js";
 
-const NODE_PX = { width: 224, height: 46 };
+// Three generations fit on a laptop, and two on a phone.
+const [NODE_WIDTH_PX, RANK_GAP_PX] = innerWidth < 640 ? [158, 28] : [214, 48];
+const NODE_PX = { width: NODE_WIDTH_PX, height: 46 };
 
 export function RunGraph({ run }: { run: Run }): ReactNode {
   const { listLink } = usePlace();
@@ -36,7 +38,7 @@ export function RunGraph({ run }: { run: Run }): ReactNode {
 }
 
 function layOut({ nodes, edges }: Graph): dagre.graphlib.Graph {
-  const layout = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 8, ranksep: 72 });
+  const layout = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 8, ranksep: RANK_GAP_PX });
   for (const { id } of nodes) layout.setNode(id, { ...NODE_PX });
   for (const { from, to } of edges) layout.setEdge(from, to, {});
   dagre.layout(layout);
@@ -110,7 +112,7 @@ function Box(props: { node: GraphNode; style: CSSProperties; isCurrent: boolean 
         <b>{run.workflowName}</b> <span className="mono muted">{run.idempotencyKey || shortId(run.id)}</span>
       </span>
       <span className="one-line">
-        <Status status={run.status} /> <span className="muted">{run.currentStep}</span>
+        <Status status={run.status} /> <span className="muted">at {run.currentStep}</span>
       </span>
     </a>
   );
