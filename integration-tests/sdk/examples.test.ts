@@ -18,6 +18,13 @@ test("the quick start publishes its article", async () => {
   expect(await node(["examples/dist/quick-start.js"])).toBe("ALL ABOUT WEIRS\n");
 });
 
+test("the README shows the quick start as it is", () => {
+  const [readme, source] = ["README.md", "examples/src/quick-start.ts"].map((path) =>
+    readFileSync(join(ROOT, path), "utf8"),
+  );
+  expect(readme).toContain(source);
+});
+
 test("the SDK's manual compiles against the built package, and prints what it says", async () => {
   const manual = readFileSync(join(ROOT, "docs/sdk-typescript.md"), "utf8");
   const program = [...manual.matchAll(/^```ts\n(.*?)^```/gms)].map(([, code]) => code).join("\n");

@@ -8,9 +8,13 @@ import { createInterface } from "node:readline";
 
 const WEIR = join(__dirname, "../../../service/dist/cli/main.js");
 
+interface Addresses {
+  address: string;
+  dashboardUrl: string;
+}
+
 export interface LocalService {
-  /** Resolves with the gRPC address. */
-  listening: Promise<string>;
+  listening: Promise<Addresses>;
   /** Rejects when the process has ended. */
   ended: Promise<never>;
   /** Stops the service and its MongoDB, and deletes their data. */
@@ -34,11 +38,12 @@ export function startLocalService(): LocalService {
   });
   const exited = once(child, "exit");
   let lastLine = "";
-  const listening = new Promise<string>((resolve) => {
+  const listening = new Promise<Addresses>((resolve) => {
     createInterface(child.stdout).on("line", (line) => {
       lastLine = line;
       if (!line.includes('"msg":"listening"')) return;
-      resolve(`127.0.0.1:${(JSON.parse(line) as { grpcPort: number }).grpcPort}`);
+      const { grpcPort, httpPort } = JSON.parse(line) as { grpcPort: number; httpPort: number };
+      resolve({ address: `127.0.0.1:${grpcPort}`, dashboardUrl: `http://127.0.0.1:${httpPort}/` });
     });
   });
   return {

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { constants } from "node:os";
 import { join, resolve } from "node:path";
 import { Weir } from "@weir/sdk";
@@ -37,10 +38,15 @@ async function main([given, ...extra]: string[]): Promise<number> {
   say("Starting Weir and a temporary MongoDB");
   const service = startLocalService();
   const stopping = new AbortController();
-  const played = service.listening.then(async (address) => {
+  const played = service.listening.then(async ({ address, dashboardUrl }) => {
+    say(`Dashboard: ${dashboardUrl}`);
     const weir = new Weir({ address });
     await play(weir, folder, files.length, stopping.signal);
     await weir.close();
+    if (process.stdin.isTTY && process.stdout.isTTY) {
+      say(`These runs are in the dashboard at ${dashboardUrl} until you press Enter.`);
+      await once(process.stdin, "data");
+    }
     return 0;
   });
   try {
