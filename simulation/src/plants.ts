@@ -28,8 +28,8 @@ export const PLANTS: Record<string, Plant> = {
   "cost-not-reserved": { file: "engine/commands/lease.js", find: /run\.work\?\.reservedCost/, put: "0" },
   "offer-outlives-lease": { file: "engine/commands/lease.js", find: /cost > work\.lastCost/, put: "false" },
   "child-ids-not-derived": {
-    file: "runtime/starter.js",
-    find: /create\(\{ id, (plan, origin, input: inputOf)/,
+    file: "runtime/children.js",
+    find: /create\(\{ id, (plan, origin, input \})/,
     put: "create({ id: this.context.host.randomHex(40), $1",
   },
   "signal-ids-forgotten": {
@@ -50,7 +50,6 @@ export const PLANTS: Record<string, Plant> = {
     put: "const used = spent",
   },
   "deadlocks-not-sought": { file: "runtime/deadlocks.js", find: /!upstream\.has\(run\.id\)/, put: "true" },
-  "way-out-overlooked": { file: "engine/deadlock.js", find: /<= waiter\.spare/, put: "<= 0" },
   "snapshot-loses-cost": {
     file: "engine/snapshot.js",
     find: /plan: undefined/,

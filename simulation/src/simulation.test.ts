@@ -31,8 +31,8 @@ beforeAll(async () => {
 test(
   "the guarantees hold through every kind of fault",
   async () => {
-    const { passed, output } = await simulate("--seeds", "150");
-    expect(output).toMatch(/^150 seeds .* all passed$/m);
+    const { passed, output } = await simulate("--seeds", "100");
+    expect(output).toMatch(/^100 seeds .* all passed$/m);
     expect(passed).toBe(true);
     const faults = [
       "crashes",

@@ -83,7 +83,8 @@ export class Answers implements Auditor {
           settle(created);
           settleSignal?.(!duplicateSignal);
         },
-        mayRefuse: (message) => settle(false) && message.includes(signal ? "max_" : "max_state_bytes"),
+        mayRefuse: (message) =>
+          settle(false) && (signal ? /max_|no more signals/ : /max_state_bytes/).test(message),
       };
     },
     signal: (request, began) => {

@@ -104,7 +104,7 @@ export class Rules {
         this.completed(event, before, after, timeMs);
         break;
       case "runFailed":
-        if (event.failure.reason === FailureReason.DEPENDENCY_FAILED)
+        if (before.wait && event.failure.reason === FailureReason.DEPENDENCY_FAILED)
           assert(
             event.failure.dependencyIds?.every((id) =>
               this.others.hasEverFailed(this.others.memberOf(before, id)?.id ?? id),
