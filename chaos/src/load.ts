@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Weir } from "@weir/sdk";
+import { AdminService } from "@weir/sdk/proto";
+import { CAPPED, PACED } from "./check/shared-limits.js";
 import { Client, type Told } from "./client.js";
 import { byWeight, Dice } from "./dice.js";
 import { WORKLOADS } from "./workloads.js";
@@ -8,6 +10,7 @@ const MAX_IN_FLIGHT = 600;
 const TICK_MS = 50;
 /** After a stall, the load runs this many times as fast until it has caught up. */
 const CATCH_UP = 2;
+const TURNS = 20_000;
 const MIX = byWeight(WORKLOADS);
 
 /** Dispatches runs at a steady rate, and sees each to its end. */
@@ -30,6 +33,13 @@ export class Load {
   }
 
   async run(runsPerSecond: number, isEnough: () => boolean): Promise<void> {
+    for (const [value, caps] of [
+      [CAPPED.name, { maxTasks: CAPPED.maxTasks }],
+      [PACED.name, { maxTasksPerSecond: PACED.tasksPerSecond }],
+    ] as const) {
+      const limit = { scope: { scope: { case: "group", value } }, ...caps } as const;
+      for (const weir of this.connections) await weir.call(AdminService.method.setLimit, { limit });
+    }
     const beganMs = performance.now();
     for (let lastMs = beganMs; !isEnough(); await sleep(TICK_MS)) {
       const nowMs = performance.now();
@@ -43,7 +53,8 @@ export class Load {
 
   private async driveOne(): Promise<void> {
     const dice = new Dice(`${this.seed}:run:${this.told.length}`);
-    const { workflow, drive } = dice.pick(MIX);
+    const { workflow, drive } =
+      WORKLOADS.find(({ turn }) => turn === this.told.length % TURNS) ?? dice.pick(MIX);
     const told: Told = {
       key: `${workflow.definition.name}:${this.told.length}`,
       dispatches: [],

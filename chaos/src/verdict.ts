@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { KINDS } from "./check/audit.js";
 import { check, type Finding } from "./check/check.js";
 import { recoveries } from "./check/recovery.js";
+import { checkSharedLimits, isLedger } from "./check/shared-limits.js";
 import { countLeftovers, readStored } from "./check/stored.js";
 import type { Told } from "./client.js";
 import { RECOVERY_TARGET_MS, type Scene } from "./faults.js";
@@ -34,8 +35,10 @@ export async function judge(
   const db = system.mongo.db(DATABASE);
   const atRest = await until(async () => (await countLeftovers(db)) === 0, SETTLE_WITHIN_MS, 1000);
   const stored = await readStored(db);
+  for (const run of stored.values()) if (isLedger(run)) stored.delete(run.id);
+  const shared = checkSharedLimits([...stored.values()]);
   const workers = readWorkerLogs(system.workerLogs);
-  const findings = [...check(stored.values(), told, workers), ...mishaps(system)];
+  const findings = [...check(stored.values(), told, workers), ...shared.findings, ...mishaps(system)];
   if (!atRest)
     findings.push({ kind: "stuck", subject: "the database", what: "runs are still due or queued" });
   if (workers.accepted.length === 0)
@@ -45,6 +48,7 @@ export async function judge(
   console.log(
     `tasks: ${workers.handed.length} executions, ${new Set(workers.accepted).size} results acknowledged`,
   );
+  console.log(shared.summary);
   for (const kind of KINDS) {
     const ofKind = findings.filter((finding) => finding.kind === kind);
     console.log(`${kind}: ${ofKind.length}`);

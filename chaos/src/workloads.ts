@@ -1,12 +1,15 @@
 import { deepStrictEqual as same } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Definition, type ForEachResult, handler, type Task, workflow } from "@weir/sdk";
+import { CAPPED, PACED, TREE } from "./check/shared-limits.js";
 import type { Client } from "./client.js";
 import { logHanded } from "./worker-log.js";
 
 export interface Workload {
   /** Its share of the runs. */
   readonly weight: number;
+  /** For a large one: it is the run with this number in every 20,000, and has no weight. */
+  readonly turn?: number;
   readonly workflow: Definition<never>;
   /** Takes one run from dispatch to its end, and throws if it comes out wrong. */
   drive(client: Client): Promise<void>;
@@ -34,6 +37,12 @@ const addForEver = handler({ name: "add_for_ever", costUnits: 3 }, async (state:
   ...(await add.run(state, task)),
   _next_step: "again",
 }));
+
+const linger = handler("linger", async (_state: object, task) => {
+  const output = { stamp: logHanded(task) };
+  await sleep(200);
+  return output;
+});
 
 const square = handler({ name: "square", costUnits: 2 }, (_state: object, task: Task<number>) => ({
   square: task.item ** 2,
@@ -158,6 +167,35 @@ export const WORKLOADS: readonly Workload[] = [
       await pause(client);
       await run.cancel();
       await client.ends("runCancelled");
+    },
+  },
+  {
+    weight: 2,
+    workflow: define(CAPPED.name).step(linger, { ...LEASED, limitGroup: CAPPED.name }),
+    drive: countsTo(0),
+  },
+  {
+    weight: 0,
+    turn: 100,
+    workflow: define<{ items: number[] }>(PACED.name).forEach("items", linger, {
+      ...LEASED,
+      limitGroup: PACED.name,
+      resultKey: "done",
+    }),
+    async drive(client): Promise<void> {
+      await client.dispatch({ items: Array.from({ length: PACED.items }, (_, index) => index) });
+      same((await client.ends<{ done: ForEachResult<object> }>()).done.succeeded, PACED.items);
+    },
+  },
+  {
+    weight: 0,
+    turn: 1000,
+    workflow: define<{ items: Counter[] }>(TREE.name)
+      .budget({ maxTreeCostUnits: TREE.maxCostUnits })
+      .startWorkflows("items", define("racer").step(add, LEASED)),
+    async drive(client): Promise<void> {
+      await client.dispatch({ items: Array.from({ length: TREE.descendants }, () => ({ count: 0 })) });
+      await client.ends();
     },
   },
 ];

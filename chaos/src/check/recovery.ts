@@ -47,6 +47,8 @@ export function recoveries(runs: ReadonlyMap<string, StoredRun>, deathsMs: reado
   const endMsOf = (runId: string): number => runs.get(runId)?.commits.findLast(moves)?.timeMs ?? 0;
   const found: Recovery[] = [];
   for (const run of runs.values()) {
+    // A permit is held up by other runs' leases.
+    if (run.commits.some(({ events }) => events.some(({ type }) => type === "claimChanged"))) continue;
     for (const { fromMs, owedMs, toMs } of pausesOf(run, endMsOf)) {
       const deathMs = deathsMs.find((timeMs) => fromMs <= timeMs && timeMs < toMs);
       if (deathMs !== undefined) found.push({ runId: run.id, tookMs: toMs - Math.max(deathMs, owedMs) });
