@@ -1,28 +1,58 @@
 #!/usr/bin/env node
-import { Command } from "commander";
+import { Command, CommanderError } from "commander";
+import { addAdminCommands } from "./commands/admin.js";
+import { addDefinitionCommands } from "./commands/definitions.js";
 import { addDev } from "./commands/dev.js";
+import { addInspectCommands } from "./commands/inspect.js";
 import { addServe } from "./commands/serve.js";
 import { addShard } from "./commands/shard.js";
+import { addSteerCommands } from "./commands/steer.js";
 import { addToken } from "./commands/token.js";
+import { EXIT, UsageError } from "./exit.js";
 import { redactCredentials } from "./redact.js";
+import { printable } from "./terminal/text.js";
+
+const EPILOGUE = `
+Examples:
+  weir dev
+  weir dispatch release.yaml --key release:42 --input '{"build": 42}'
+  weir status --key release:42
+  weir help approve
+
+Exit codes of the client commands:
+  0 done, 1 the call failed, 2 bad usage or a bad file, 3 the run failed, 4 the run was cancelled`;
 
 function writeError(text: string): void {
-  process.stderr.write(redactCredentials(text));
+  process.stderr.write(redactCredentials(text).split("\n").map(printable).join("\n"));
+}
+
+function report(error: unknown): void {
+  if (error instanceof CommanderError) {
+    // Commander has printed its own message, or the help.
+    process.exitCode = error.exitCode === 0 ? 0 : EXIT.badUsage;
+    return;
+  }
+  writeError(`error: ${error instanceof Error ? error.message : String(error)}\n`);
+  process.exitCode = error instanceof UsageError ? EXIT.badUsage : EXIT.callFailed;
 }
 
 const program = new Command("weir")
   .description("Durable workflows with budgets, idempotent dispatch and dependency waits, on MongoDB")
-  .configureOutput({ writeErr: writeError });
-addServe(program);
+  .configureOutput({ writeErr: writeError })
+  .addHelpText("after", EPILOGUE);
+addServe(program.commandsGroup("Run the service:"));
 addDev(program);
 addShard(program);
 addToken(program);
+// Only the commands added from here on inherit this. Those above exit with 1 on any mistake.
+program.exitOverride();
+addDefinitionCommands(program.commandsGroup("Definitions:"));
+addInspectCommands(program.commandsGroup("See runs:"));
+addSteerCommands(program.commandsGroup("Steer runs:"));
+addAdminCommands(program.commandsGroup("Operate:"));
 
 // A command is over when its action is, whatever timers it has left. Pending output is flushed first.
-program.parseAsync().then(
-  () => process.stdout.write("", () => process.exit()),
-  (error: unknown) => {
-    writeError(`error: ${error instanceof Error ? error.message : String(error)}\n`);
-    process.exit(1);
-  },
-);
+void program
+  .parseAsync()
+  .catch(report)
+  .then(() => process.stdout.write("", () => process.exit()));

@@ -1,0 +1,125 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { join } from "node:path";
+import { beforeAll, expect, test } from "@jest/globals";
+import { eventually } from "../support/driver.js";
+import { ROOT, type Service, startService, temporaryFolder, WeirProcess } from "../support/index.js";
+
+const MAIN = join(ROOT, "service/dist/cli/main.js");
+const RELEASE = join(ROOT, "examples/workflows/release.yaml");
+const folder = temporaryFolder();
+let service: Service;
+
+beforeAll(async () => void (service = await startService()));
+
+function execute(program: string, args: string[], namespace: string) {
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("WEIR_"));
+  const env = {
+    ...Object.fromEntries(inherited),
+    WEIR_ADDRESS: service.grpcAddress,
+    WEIR_NAMESPACE: namespace,
+  };
+  return new Promise<{ code: unknown; stdout: string; stderr: string }>((resolve) => {
+    execFile(program, args, { cwd: ROOT, env }, (error, stdout, stderr) =>
+      resolve({ code: error ? error.code : 0, stdout, stderr }),
+    );
+  });
+}
+
+const weir = (...args: string[]) => execute(process.execPath, [MAIN, ...args], "default");
+
+function file(name: string, content: string | Buffer) {
+  writeFileSync(join(folder, name), content);
+  return join(folder, name);
+}
+
+test("the examples in the manual", async () => {
+  const manual = readFileSync(join(ROOT, "docs/cli.md"), "utf8");
+  const examples = [...manual.matchAll(/```sh\n(.*?)```/gs)].map(([, code]) => code).join("");
+  const script = `weir() { "$0" "$main" "$@"; }; main=$1\n${examples}`;
+  const { code, stdout, stderr } = await execute("bash", ["-ec", script, process.execPath, MAIN], "manual");
+  expect({ code, stderr }).toEqual({ code: 0, stderr: expect.not.stringContaining("error") });
+  for (const expected of [
+    /^Waiting at step "sign_off" for approval or rejection: Ship this build\?$/m,
+    new RegExp(`^Version +1\\.10\\nHash +${stdout.slice(0, 64)}\\nKey +release:42$`, "m"),
+    /^Budget +max_transitions +1 used of 10$/m,
+    /gate_answered .*\n(.*\n)+Completed after 3 steps\./,
+    /max_started_workflows is 2 and it needs 3(.*\n)+exit code 3\n/,
+    /Paused at step "gather"/,
+    /survey .*2 of 3 runs.*\n├─ .* probe .*\n├─ .* probe .*\n└─ .* probe /,
+    /survey +waiting_for_workflows +gather .* survey:1/,
+    /Cancelled at step "gather": only a trial/,
+    /^release +1\.10 +yes /m,
+    /^queue gpu +0 +4 +0 +- +0\.5 /m,
+    /kept for 30d\.\nDeleted/,
+  ]) {
+    expect(stdout).toMatch(expected);
+  }
+}, 180_000);
+
+test("long integers stay exact, escape codes stay text, and a rejected run exits with 3", async () => {
+  const text = "\u001b[2J\u009b31m";
+  const steps = [{ gate: { kind: "input", prompt: text } }, { gate: { kind: "decision", prompt: text } }];
+  const definition = file("gates.json", JSON.stringify({ name: text, steps }));
+  const input = file("input.json", '\ufeff{"n": 12345678901234567890}');
+  const dispatched = await weir("dispatch", definition, "--input", `@${input}`, "--json");
+  const { id, workflow_name: name } = JSON.parse(dispatched.stdout);
+  expect(name).toBe(text);
+  const answered = await weir("input", id, "--data", JSON.stringify({ text }));
+  expect(answered.stdout).toContain("\\u001b[2J\\u009b31m");
+  expect((await weir("reject", id)).code).toBe(0);
+
+  const shown = await Promise.all(["status", "history", "export"].map((command) => weir(command, id)));
+  expect(shown.map(({ code }) => code)).toEqual([3, 0, 0]);
+  for (const { stdout } of [dispatched, ...shown]) {
+    expect(stdout).toContain('"n":12345678901234567890');
+    expect(stdout.replaceAll("\n", "")).not.toMatch(/\p{Control}/u);
+  }
+  expect(JSON.parse(shown[2]!.stdout)).toMatchObject({ id, state: { 0: { text } } });
+});
+
+test("a watch outlasts a restart, prints each event once, and exits with 4 on a cancellation", async () => {
+  await weir("dispatch", RELEASE, "--key", "watched");
+  const watcher = new WeirProcess(["watch", "--key", "watched", "--json", "--address", service.grpcAddress]);
+  await eventually(() => expect(watcher.log).not.toEqual([]));
+  await service.restart();
+  await weir("cancel", "--key", "watched");
+  expect(await watcher.exited).toBe(4);
+  const events = watcher.log.slice(0, -1);
+  expect(events.map(({ sequence }) => sequence)).toEqual(events.map((_, index) => String(index + 1)));
+  expect(events.at(-1)).toHaveProperty("run_cancelled");
+});
+
+test("validate reads a file from Windows, and names one that is not UTF-8", async () => {
+  const windows = `\ufeff${readFileSync(RELEASE, "utf8").replaceAll("\n", "\r\n")}`;
+  const latin = file("latin.yaml", Buffer.from("name: café\n", "latin1"));
+  const { code, stdout, stderr } = await weir("validate", RELEASE, latin, file("windows.yaml", windows));
+  expect({ code, stderr }).toEqual({
+    code: 2,
+    stderr: `error: ${latin}: is not UTF-8 text; save it as UTF-8\n`,
+  });
+  expect(stdout).toMatch(/^([\da-f]{64} .*\n)\1$/);
+});
+
+test.each([
+  [["status", "--key", "nobody"], 1, "nobody"],
+  [["status"], 2, "name a run by its id, or with --key"],
+  [["list", "--colour"], 2, "unknown option"],
+  [["budget", "--key", "a", "max_cost=1"], 2, "max_cost: is not a field here"],
+  [["register", file("bad.yaml", "name: a\nsteps:\n- task: {}")], 2, "bad.yaml:3: steps[0].task.handler: "],
+])("refusal %# has its exit code and its cause", async (args, code, message) => {
+  expect(await weir(...args)).toEqual({ code, stdout: "", stderr: expect.stringContaining(message) });
+});
+
+test("says so when nothing listens", async () => {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const address = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  await once(server.close(), "close");
+  expect(await weir("list", "--address", address)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`nothing listens at ${address}.`),
+  });
+});

@@ -1,0 +1,59 @@
+import { type Command, Option } from "commander";
+import { addClientCommand, count, repeatable } from "./client-command.js";
+
+const actions = (): Promise<typeof import("../client/inspect.js")> => import("../client/inspect.js");
+const after = (): Option => count("--after <sequence>", "skip the events up to this one", 0);
+
+export function addInspectCommands(program: Command): void {
+  addClientCommand(program, {
+    name: "status",
+    description: "say what a run is doing or waiting for, and what it has spent",
+    onRun: true,
+    examples: ["--key release:42", '"$run" --json | jq .state'],
+    load: async () => (await actions()).status,
+  });
+  addClientCommand(program, {
+    name: "list",
+    description: "list runs, newest first",
+    options: [
+      new Option("--workflow <name>", "only of this workflow"),
+      repeatable("--status <status>", "only with this status, such as failed or waiting_for_signal"),
+      repeatable("--label <name=value>", "only with this label"),
+      new Option("--started-by <run>", "only those that this run started"),
+      count("--limit <count>", "the most runs to show", 50),
+    ],
+    examples: ["--status failed,paused --label team=web", "--workflow release --limit 1000 --json"],
+    load: async () => (await actions()).list,
+  });
+  addClientCommand(program, {
+    name: "watch",
+    description: "print a run's events as they happen, and exit as it ended",
+    onRun: true,
+    options: [after()],
+    examples: ["--key release:42"],
+    load: async () => (await import("../client/follow.js")).watch,
+  });
+  addClientCommand(program, {
+    name: "history",
+    description: "print a run's events so far",
+    onRun: true,
+    options: [after()],
+    examples: ["--key release:42", '"$run" --after 100 --json'],
+    load: async () => (await actions()).history,
+  });
+  addClientCommand(program, {
+    name: "tree",
+    description: "show a run and its descendants",
+    onRun: true,
+    options: [count("--limit <count>", "the most runs to show", 200)],
+    examples: ["--key survey:1"],
+    load: async () => (await actions()).tree,
+  });
+  addClientCommand(program, {
+    name: "export",
+    description: "print a run's definition, status, state and events as one JSON document",
+    onRun: true,
+    examples: ["--key release:42 > run.json"],
+    load: async () => (await actions()).exportRun,
+  });
+}

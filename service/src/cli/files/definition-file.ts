@@ -1,0 +1,164 @@
+import {
+  type DescField,
+  type DescMessage,
+  fromJson,
+  type JsonObject,
+  type JsonValue,
+} from "@bufbuild/protobuf";
+import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
+import * as yaml from "yaml";
+import { UsageError } from "../exit.js";
+import { printable } from "../terminal/text.js";
+import { at, findField, readValue } from "./values.js";
+
+/** As the service begins the path of a field at fault. */
+const ROOT = "definition";
+const MAX_DEPTH = 100;
+const MAX_ALIASES = 10_000;
+
+/** A workflow in YAML or JSON. The descriptors, and not YAML's guesses, say what type each value has. */
+export class DefinitionFile {
+  readonly definition: Workflow;
+  private readonly lineCounter = new yaml.LineCounter();
+  private readonly offsets = new Map<string, number>();
+  private readonly document: yaml.Document;
+
+  constructor(
+    private readonly name: string,
+    text: string,
+  ) {
+    if (text.includes("\0")) throw new UsageError(`${name}: is not UTF-8 text; save it as UTF-8`);
+    const options = { lineCounter: this.lineCounter, prettyErrors: false, merge: true, stringKeys: true };
+    this.document = yaml.parseDocument(text.replace(/\r\n?/g, "\n"), options);
+    const [fault] = [...this.document.errors, ...this.document.warnings];
+    if (fault) {
+      const problem = fault.code === "MULTIPLE_DOCS" ? "a file holds one workflow only" : fault.message;
+      throw new UsageError(`${this.lineAt(fault.pos[0])}: ${problem}`);
+    }
+    this.checkAliases();
+    this.mark(ROOT, this.document.contents);
+    this.definition = fromJson(WorkflowSchema, this.message(WorkflowSchema, this.document.contents, ROOT));
+  }
+
+  /** Adds the file and line to a refusal from the service's checks, if it is about the definition. */
+  locate(refusal: string): string {
+    const [, path, problem] = /^(definition(?:\.\S+)?): (.*)$/s.exec(refusal) ?? [];
+    return path ? `${this.place(path)}: ${problem}` : refusal;
+  }
+
+  private checkAliases(): void {
+    yaml.visit(this.document, {
+      Alias: (_key, alias, ancestors) => {
+        const target = alias.resolve(this.document);
+        if (target && !ancestors.includes(target)) return;
+        const problem = target ? "is inside its own anchor" : "has no anchor before it";
+        throw new UsageError(`${this.lineAt(alias.range?.[0])}: the alias *${alias.source} ${problem}`);
+      },
+    });
+    try {
+      this.document.toJS({ maxAliasCount: MAX_ALIASES });
+    } catch (cause) {
+      throw new UsageError(`${this.name}: ${(cause as Error).message}`, { cause });
+    }
+  }
+
+  private message(schema: DescMessage, node: unknown, path: string): JsonObject {
+    if (path.split(".").length > MAX_DEPTH) this.refuse(path, "is nested too deeply");
+    const json: JsonObject = {};
+    const taken = new Map<unknown, string>();
+    for (const [name, { key, value }] of this.pairs(node, path)) {
+      if (path === ROOT && name === "$schema") continue;
+      const field = at(this.mark(`${path}.${name}`, key), () => findField(schema, name));
+      const fieldPath = `${path}.${field.name}`;
+      this.mark(fieldPath, key);
+      const given = this.resolve(value);
+      if (given === null || (yaml.isScalar(given) && given.value === null)) {
+        // A limit whose number was forgotten must not pass for no limit.
+        if (!given?.source) this.refuse(fieldPath, "has no value");
+        continue;
+      }
+      const rival = taken.get(field.oneof ?? field);
+      if (rival) this.refuse(fieldPath, `cannot be given together with ${rival}`);
+      taken.set(field.oneof ?? field, name);
+      json[field.name] =
+        field.fieldKind === "list" ? this.list(field, given, fieldPath) : this.value(field, given, fieldPath);
+    }
+    return json;
+  }
+
+  /** With those that "<<" merges in, which never replace the mapping's own. */
+  private pairs(given: unknown, path: string): Map<string, yaml.Pair> {
+    const node = this.resolve(given);
+    if (!yaml.isMap(node)) this.refuse(path, 'must be a mapping, with a "name: value" for each field');
+    const pairs = new Map<string, yaml.Pair>();
+    for (const pair of node.items) {
+      const name = yaml.isScalar(pair.key) ? (pair.key.source ?? "") : "";
+      if (name !== "<<") {
+        pairs.set(name, pair);
+        continue;
+      }
+      const sources = this.resolve(pair.value);
+      for (const source of yaml.isSeq(sources) ? sources.items : [sources]) {
+        for (const [other, merged] of this.pairs(source, path))
+          if (!pairs.has(other)) pairs.set(other, merged);
+      }
+    }
+    return pairs;
+  }
+
+  private list(field: DescField, node: unknown, path: string): JsonValue[] {
+    if (!yaml.isSeq(node)) this.refuse(path, "must be a list");
+    return node.items.map((item, index) => {
+      this.mark(`${path}[${index}]`, item);
+      return this.value(field, this.resolve(item), `${path}[${index}]`);
+    });
+  }
+
+  private value(field: DescField, node: unknown, path: string): JsonValue {
+    if (field.message?.typeName === "google.protobuf.Struct") return this.struct(node, path);
+    if (field.message && field.message.typeName !== "google.protobuf.Duration") {
+      return this.message(field.message, node, path);
+    }
+    if (!yaml.isScalar(node)) this.refuse(path, "must be a single value; put text in quotes");
+    // The source is what was typed: 1.10, where the value is 1.1.
+    return at(this.place(path), () => readValue(field, node.source ?? ""));
+  }
+
+  private struct(node: unknown, path: string): JsonValue {
+    if (!yaml.isMap(node)) this.refuse(path, "must be a mapping");
+    const json = JSON.stringify(node.toJS(this.document), (_key, value: unknown) => {
+      if (typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
+        this.refuse(path, "cannot hold a number of 2^53 or more exactly");
+      }
+      return value;
+    });
+    return JSON.parse(json) as JsonValue;
+  }
+
+  private resolve(node: unknown): unknown {
+    return yaml.isAlias(node) ? node.resolve(this.document) : node;
+  }
+
+  /** Remembers where a path is in the file, and returns that place. */
+  private mark(path: string, node: unknown): string {
+    this.offsets.set(path, (yaml.isNode(node) && node.range?.[0]) || 0);
+    return this.place(path);
+  }
+
+  /** A field that is missing is placed at the nearest one around it. */
+  private place(path: string): string {
+    let known = path;
+    while (!this.offsets.has(known))
+      known = known.slice(0, Math.max(...[".", "["].map((mark) => known.lastIndexOf(mark))));
+    const line = this.lineAt(this.offsets.get(known));
+    return path === ROOT ? line : `${line}: ${printable(path.slice(ROOT.length + 1))}`;
+  }
+
+  private lineAt(offset = 0): string {
+    return `${this.name}:${Math.max(this.lineCounter.linePos(offset).line, 1)}`;
+  }
+
+  private refuse(path: string, problem: string): never {
+    throw new UsageError(`${this.place(path)}: ${problem}`);
+  }
+}
