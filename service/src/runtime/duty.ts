@@ -33,6 +33,8 @@ export class Duty {
   notBeforeMs = 0;
   /** Its tasks are listed in the store as of this head, and so are not offered here. */
   listedAt: Head | undefined;
+  /** The position of the latest commit that another replica is known to have made. */
+  overtakenAt = 0;
   private announced = 0;
   private running: Set<Chore> | undefined;
   private cancelTimer: (() => void) | undefined;

@@ -76,7 +76,9 @@ export class Keeper {
   /** Whoever commits takes over. Marks are the exception, as only the replica that has them can clear them. */
   sawCommit({ runId, position }: CommitKey): void {
     const duty = this.duties.get(runId);
-    if (duty && duty.head.position < position && duty.marks.length === 0) this.release(duty);
+    if (!duty || duty.head.position >= position) return;
+    duty.overtakenAt = position;
+    if (duty.marks.length === 0) this.release(duty);
   }
 
   settleRipe(): void {
@@ -185,7 +187,7 @@ export class Keeper {
     await Promise.all(marks.map((position) => io.clearMark.add({ runId: run.id, position })));
     duty.marks = duty.marks.filter((position) => !marks.includes(position));
 
-    const finished = done || (!head.own && !quiet && !busy);
+    const finished = done || duty.overtakenAt > head.position || (!head.own && !quiet && !busy);
     if (finished && duty.head === head && duty.listedAt === head && duty.marks.length === 0)
       this.release(duty);
   }

@@ -91,6 +91,9 @@ export class Ledgers {
   async deliverAnswers(run: Run): Promise<void> {
     const { unheard, entries } = run.ledger ?? EMPTY_LEDGER;
     const ledger = run.origin.key ?? "";
+    const { kind, name } = scopeOf(ledger);
+    // A late statement brings back the ledger of a deleted tree. It answers, and then goes again.
+    const orphaned = kind === "tree" && !(await this.runs.read(byId(undefined, name)));
     await inPages(unheard.keysArray(), async (member) => {
       const answer = entries.get(member)?.answer;
       if (!answer) return 0;
@@ -99,9 +102,12 @@ export class Ledgers {
         .catch((error: unknown) => {
           if (!isNotFound(error)) throw error;
         });
-      await this.runs.submit(refOf(run), { kind: "heard", member, answer, known: done?.answer ?? false });
+      if (!orphaned)
+        await this.runs.submit(refOf(run), { kind: "heard", member, answer, known: done?.answer ?? false });
       return done ? runBytes(done.head.run) : 0;
     });
+    const head = orphaned && (await this.runs.read(refOf(run)));
+    if (head) await this.runs.delete(head);
   }
 
   /** Lets time pass for a ledger. */
