@@ -35,7 +35,7 @@ export function Details({ run }: { run: Run }): ReactNode {
     <Panel title="Details">
       <dl className="body">
         {Object.entries(facts)
-          .filter(([, value]) => value)
+          .filter(([, value]) => Boolean(value))
           .map(([name, value]) => (
             <Fragment key={name}>
               <dt>{name}</dt>

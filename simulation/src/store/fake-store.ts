@@ -1,7 +1,7 @@
 import { addressOf } from "@weir/service/dist/engine/ids.js";
 import type * as s from "@weir/service/dist/store/store.js";
 import { FakeCatalog } from "./fake-catalog.js";
-import { type Due, idOf, type RunRow, type Tables } from "./tables.js";
+import { type Due, idOf, type RunRow } from "./tables.js";
 
 function queued({ header, record }: RunRow): s.QueuedRun {
   return { runId: header.runId, priority: record.priority, createdUs: record.createdUs };
