@@ -7,6 +7,7 @@ import type { Server } from "../servers/server.js";
 import { startTemporal } from "../servers/temporal.js";
 import { startWeir } from "../servers/weir.js";
 import type { Stage } from "../stage.js";
+import { GO } from "./go.js";
 import { PYTHON } from "./python.js";
 
 /** A column of the results: a server, with a client and a worker in some language. */
@@ -32,6 +33,7 @@ export const BASELINE = "restate";
 export const SYSTEMS: System[] = [
   { name: "weir", title: "Weir", start: startWeir, ...programs("dist/weir") },
   ...PYTHON,
+  ...GO,
   { name: "restate", title: "Restate", start: startRestate, ...programs("peers/dist/restate"), peer: true },
   {
     name: "dbos",

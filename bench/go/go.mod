@@ -1,0 +1,19 @@
+module weir/bench
+
+go 1.26.0
+
+require (
+	google.golang.org/protobuf v1.36.12
+	weir/sdk-go v0.0.0
+)
+
+require (
+	github.com/cenkalti/backoff/v5 v5.0.3 // indirect
+	golang.org/x/net v0.60.0 // indirect
+	golang.org/x/sys v0.48.0 // indirect
+	golang.org/x/text v0.42.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260921155816-b14227669459 // indirect
+	google.golang.org/grpc v1.86.0 // indirect
+)
+
+replace weir/sdk-go => ../../sdk-go

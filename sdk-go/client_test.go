@@ -1,0 +1,164 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "weir/sdk-go/gen/weir/v1"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func equal[T comparable](t *testing.T, found, expected T) {
+	t.Helper()
+	if found != expected {
+		t.Fatalf("expected %v, and got %v", expected, found)
+	}
+}
+
+// scripted lets a test see each request and choose its answer, where the real service would give no control.
+type scripted struct {
+	t     *testing.T
+	calls chan *received
+}
+
+type received struct{ grpc.ServerStream }
+
+func script(t *testing.T) (*Client, scripted) {
+	s := scripted{t, make(chan *received)}
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		ctx, end := context.WithCancelCause(stream.Context())
+		defer end(nil)
+		select {
+		case s.calls <- &received{ending{stream, end}}:
+		case <-ctx.Done():
+		}
+		<-ctx.Done()
+		if cause := context.Cause(ctx); cause != context.Canceled {
+			return cause
+		}
+		return nil
+	}))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	go server.Serve(listener)
+	client := must(NewClient(Options{Address: listener.Addr().String()}))
+	t.Cleanup(func() { client.Close(); server.Stop() })
+	return client, s
+}
+
+type ending struct {
+	grpc.ServerStream
+	end context.CancelCauseFunc
+}
+
+func (s scripted) expect(rpc string, request any) *received {
+	s.t.Helper()
+	next := <-s.calls
+	name, _ := grpc.MethodFromServerStream(next)
+	equal(s.t, name[strings.LastIndex(name, "/")+1:], rpc)
+	equal(s.t, next.RecvMsg(request), nil)
+	return next
+}
+
+func (r *received) fail(err error) { r.ServerStream.(ending).end(err) }
+
+func (r *received) answer(response any) { r.fail(r.SendMsg(response)) }
+
+func TestDispatchRepeatsItsKeyAndFallsBackFromTheHash(t *testing.T) {
+	client, service := script(t)
+	flow, runs := NewWorkflow("flow", Do("a")), make(chan *Dispatched, 2)
+	go func() {
+		for range 2 {
+			runs <- must(client.Dispatch(t.Context(), flow, nil, nil))
+		}
+	}()
+	var first, second pb.DispatchRequest
+	service.expect("Dispatch", &first).fail(status.Error(codes.Unavailable, "down"))
+	service.expect("Dispatch", &second).answer(&pb.DispatchResponse{Created: true, Run: &pb.Run{Id: "1", DefinitionHash: "hash"}})
+	equal(t, first.IdempotencyKey != "" && first.IdempotencyKey == second.IdempotencyKey, true)
+	equal(t, (<-runs).ID, "1")
+
+	service.expect("Dispatch", &first).fail(status.Error(codes.NotFound, "unknown"))
+	service.expect("Dispatch", &second).answer(&pb.DispatchResponse{Run: &pb.Run{Id: "2"}})
+	equal(t, first.GetDefinitionHash(), "hash")
+	equal(t, second.GetDefinition().GetName(), "flow")
+	equal(t, (<-runs).Created, true)
+}
+
+func TestABatchLivesUntilNobodyWaits(t *testing.T) {
+	client, service := script(t)
+	var calls []*batchedCall
+	var cancels []context.CancelFunc
+	for range 3 {
+		ctx, cancel := context.WithCancel(t.Context())
+		encoded := must(encode(&pb.BatchCall{Call: &pb.BatchCall_GetRun{GetRun: &pb.GetRunRequest{}}}))
+		calls, cancels = append(calls, &batchedCall{ctx, encoded, 1 << 50, make(chan batchReply, 1)}), append(cancels, cancel)
+	}
+	go client.sendBatch(calls)
+	var request pb.BatchRequest
+	batch := service.expect("Batch", &request)
+	equal(t, len(request.Calls), 3)
+	cancels[0]()
+	equal(t, batch.SendMsg(&pb.BatchResponse{Answers: []*pb.BatchAnswer{{Index: 1}}}), nil)
+	equal(t, (<-calls[1].reply).answer.GetIndex(), 1)
+	cancels[2]()
+	<-batch.Context().Done()
+}
+
+func TestAReportCarriesAPanicAndAsksForTheNextTask(t *testing.T) {
+	client, service := script(t)
+	must(client.StartWorker(WorkerOptions{Concurrency: 1}, Handle("a", func(_ context.Context, in State, task *Task) (State, error) {
+		if task.Token == "first" {
+			task.ReportCost(7)
+			panic("bad \xff byte")
+		}
+		return in, nil
+	})))
+	lease := func(token string) []*pb.LeasedTask {
+		return []*pb.LeasedTask{{Token: token, Handler: "a", StateJson: `{"n":18446744073709551617}`, Lease: hold}}
+	}
+	service.expect("PollTasks", &pb.PollTasksRequest{}).answer(&pb.PollTasksResponse{Tasks: lease("first")})
+	var report pb.ReportTasksRequest
+	service.expect("ReportTasks", &report).fail(status.Error(codes.Unavailable, "down"))
+	service.expect("ReportTasks", &report).answer(&pb.ReportTasksResponse{Tasks: lease("second")})
+	equal(t, report.Results[0].GetError().GetMessage(), "the handler panicked: bad \uFFFD byte")
+	equal(t, report.Results[0].GetCostUnits(), 7)
+	equal(t, report.GetNext().GetMaxTasks(), 1)
+	service.expect("ReportTasks", &report)
+	equal(t, report.Results[0].GetOutputJson(), `{"n":18446744073709551617}`)
+}
+
+func TestWhatCannotBeSentIsRefusedAtOnce(t *testing.T) {
+	client, _ := script(t)
+	for _, input := range []any{[]int{1}, make(chan int), State{"a": strings.Repeat("x", maxRequestBytes)}} {
+		_, err := client.Dispatch(t.Context(), Ref{Name: "a"}, input, nil)
+		equal(t, status.Code(err), codes.InvalidArgument)
+		equal(t, returned(input).GetError().GetPermanent(), true)
+	}
+	equal(t, failed(errors.Join(Release(0)), "").GetReleaseAfter() != nil, true)
+}
+
+type weight int
+
+func (w weight) bytes() int { return int(w) }
+
+func TestBatchesFitARequest(t *testing.T) {
+	var sizes []int
+	for _, batch := range inBatches(append(slices.Repeat([]weight{1}, 1001), maxBatchBytes+1, 1)) {
+		sizes = append(sizes, len(batch))
+	}
+	equal(t, slices.Equal(sizes, []int{1000, 1, 1, 1}), true)
+}
