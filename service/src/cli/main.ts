@@ -36,6 +36,12 @@ function report(error: unknown): void {
   process.exitCode = error instanceof UsageError ? EXIT.badUsage : EXIT.callFailed;
 }
 
+// A reader such as `head` has seen all that it wants.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") throw error;
+  process.exit();
+});
+
 const program = new Command("weir")
   .description("Durable workflows with budgets, idempotent dispatch and dependency waits, on MongoDB")
   .configureOutput({ writeErr: writeError })

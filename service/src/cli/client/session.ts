@@ -82,11 +82,6 @@ export function exitAs({ status }: pb.Run): void {
 }
 
 export async function perform(action: Action, args: string[], flags: Flags, runId?: string): Promise<void> {
-  // A reader such as `head` has seen all that it wants.
-  process.stdout.on("error", (error: NodeJS.ErrnoException) => {
-    if (error.code !== "EPIPE") throw error;
-    process.exit();
-  });
   try {
     await action(new Session(args, flags, runId));
   } catch (cause) {

@@ -1,7 +1,9 @@
 import { type Command, Option } from "commander";
 import { addClientCommand } from "./client-command.js";
 
-const actions = (): Promise<typeof import("../client/admin.js")> => import("../client/admin.js");
+type Actions = typeof import("../client/admin.js");
+
+const actions = (): Actions => module.require("../client/admin.js") as Actions;
 
 const scope = (): Option[] => [
   new Option("--queue <name>", "the tasks of this queue"),
@@ -20,7 +22,7 @@ export function addAdminCommands(program: Command): void {
       name,
       description: lists[name],
       examples: ["", "--json"],
-      load: async () => (await actions())[name],
+      load: () => actions()[name],
     });
   }
 
@@ -29,7 +31,7 @@ export function addAdminCommands(program: Command): void {
     name: "list",
     description: "list the shared limits and their use",
     examples: [""],
-    load: async () => (await actions()).listLimits,
+    load: () => actions().listLimits,
   });
   addClientCommand(limit, {
     name: "set",
@@ -37,14 +39,14 @@ export function addAdminCommands(program: Command): void {
     argument: ["<limit=number...>", "max_tasks, max_cost_units or max_tasks_per_second"],
     options: scope(),
     examples: ["--queue gpu max_tasks=4", "--group mail --value acme max_tasks_per_second=0.5"],
-    load: async () => (await actions()).setLimit,
+    load: () => actions().setLimit,
   });
   addClientCommand(limit, {
     name: "delete",
     description: "remove a shared limit",
     options: scope(),
     examples: ["--queue gpu"],
-    load: async () => (await actions()).deleteLimit,
+    load: () => actions().deleteLimit,
   });
 
   addClientCommand(program, {
@@ -52,13 +54,13 @@ export function addAdminCommands(program: Command): void {
     description: "show or set how long ended runs are kept",
     argument: ["[keep-for]", 'a duration, or "forever"'],
     examples: ["", "30d", "forever"],
-    load: async () => (await actions()).retention,
+    load: () => actions().retention,
   });
   addClientCommand(program, {
     name: "delete",
     description: "delete an ended run and its history",
     onRun: true,
     examples: ["--key release:42"],
-    load: async () => (await actions()).deleteRun,
+    load: () => actions().deleteRun,
   });
 }

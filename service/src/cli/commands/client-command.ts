@@ -13,8 +13,8 @@ export interface ClientCommand {
   options?: Option[];
   /** Without "weir" and the command's name. */
   examples: string[];
-  /** Loaded on use, so that no command waits for the libraries of another. */
-  load: () => Promise<Action>;
+  /** Loaded on use, so that no command waits for the libraries of another, nor for the ES module loader. */
+  load: () => Action;
 }
 
 export const jsonOption = (): Option => new Option("--json", "print JSON, an object a line");
@@ -78,7 +78,7 @@ export function addClientCommand(parent: Command, spec: ClientCommand): void {
   addExamples(command, spec.examples).action(async () => {
     const [args, flags] = [[...command.args], command.opts<Flags>()];
     const runId = spec.onRun && takeRunId(args, flags, syntax);
-    const [{ perform }, action] = await Promise.all([import("../client/session.js"), spec.load()]);
-    await perform(action, args, flags, runId);
+    const { perform } = module.require("../client/session.js") as typeof import("../client/session.js");
+    await perform(spec.load(), args, flags, runId);
   });
 }

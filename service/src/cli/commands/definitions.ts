@@ -4,7 +4,9 @@ import { addClientCommand, addExamples, jsonOption, repeatable } from "./client-
 
 const FILES = 'YAML or JSON; "-" is standard input';
 
-const actions = (): Promise<typeof import("../client/definitions.js")> => import("../client/definitions.js");
+type Actions = typeof import("../client/definitions.js");
+
+const actions = (): Actions => module.require("../client/definitions.js") as Actions;
 
 export function addDefinitionCommands(program: Command): void {
   addExamples(program.command("validate"), ["workflows/*.yaml"])
@@ -23,7 +25,7 @@ export function addDefinitionCommands(program: Command): void {
       new Option("--no-default", "leave the default as it is, even if this version is new"),
     ],
     examples: ["release.yaml", "release-next.yaml --no-default"],
-    load: async () => (await actions()).register,
+    load: () => actions().register,
   });
   addClientCommand(program, {
     name: "dispatch",
@@ -43,6 +45,6 @@ export function addDefinitionCommands(program: Command): void {
       `release.yaml --input '{"build": 42}' --wait`,
       "--workflow release --key release:42 --input @input.json --budget max_cost_units=500",
     ],
-    load: async () => (await actions()).dispatch,
+    load: () => actions().dispatch,
   });
 }

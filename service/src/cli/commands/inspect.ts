@@ -1,7 +1,9 @@
 import { type Command, Option } from "commander";
 import { addClientCommand, count, repeatable } from "./client-command.js";
 
-const actions = (): Promise<typeof import("../client/inspect.js")> => import("../client/inspect.js");
+type Actions = typeof import("../client/inspect.js");
+
+const actions = (): Actions => module.require("../client/inspect.js") as Actions;
 const after = (): Option => count("--after <sequence>", "skip the events up to this one", 0);
 
 export function addInspectCommands(program: Command): void {
@@ -10,7 +12,7 @@ export function addInspectCommands(program: Command): void {
     description: "say what a run is doing or waiting for, and what it has spent",
     onRun: true,
     examples: ["--key release:42", '"$run" --json | jq .state'],
-    load: async () => (await actions()).status,
+    load: () => actions().status,
   });
   addClientCommand(program, {
     name: "list",
@@ -23,7 +25,7 @@ export function addInspectCommands(program: Command): void {
       count("--limit <count>", "the most runs to show", 50),
     ],
     examples: ["--status failed,paused --label team=web", "--workflow release --limit 1000 --json"],
-    load: async () => (await actions()).list,
+    load: () => actions().list,
   });
   addClientCommand(program, {
     name: "watch",
@@ -31,7 +33,7 @@ export function addInspectCommands(program: Command): void {
     onRun: true,
     options: [after()],
     examples: ["--key release:42"],
-    load: async () => (await import("../client/follow.js")).watch,
+    load: () => (module.require("../client/follow.js") as typeof import("../client/follow.js")).watch,
   });
   addClientCommand(program, {
     name: "history",
@@ -39,7 +41,7 @@ export function addInspectCommands(program: Command): void {
     onRun: true,
     options: [after()],
     examples: ["--key release:42", '"$run" --after 100 --json'],
-    load: async () => (await actions()).history,
+    load: () => actions().history,
   });
   addClientCommand(program, {
     name: "tree",
@@ -47,13 +49,13 @@ export function addInspectCommands(program: Command): void {
     onRun: true,
     options: [count("--limit <count>", "the most runs to show", 200)],
     examples: ["--key survey:1"],
-    load: async () => (await actions()).tree,
+    load: () => actions().tree,
   });
   addClientCommand(program, {
     name: "export",
     description: "print a run's definition, status, state and events as one JSON document",
     onRun: true,
     examples: ["--key release:42 > run.json"],
-    load: async () => (await actions()).exportRun,
+    load: () => actions().exportRun,
   });
 }

@@ -14,7 +14,7 @@ export function addSteerCommands(program: Command): void {
       ...spec,
       name,
       onRun: true,
-      load: async () => (await import("../client/steer.js"))[name],
+      load: () => (module.require("../client/steer.js") as Actions)[name],
     });
 
   add("signal", {

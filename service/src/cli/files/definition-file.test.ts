@@ -67,6 +67,8 @@ test.each([
     'a.yaml:26: steps[1].wait_for_workflows.mode: must be one of all, any, quorum, not "most"',
   ],
   ["", "a.yaml:1: must be a mapping"],
+  ["name:\u00a0a\nqueue: b", "the line holds a no-break"],
+  ["name: a\n\u00a0\u00a0queue: b", "a.yaml:2: \u00a0\u00a0queue: holds a no-break"],
   ["name: a\nname: b", "a.yaml:2: Map keys must be unique"],
   ["name: a\n---\nname: b", "a.yaml:2: a file holds one workflow only"],
   ["name: a\nstep: []", "a.yaml:2: step: is not a field here"],

@@ -7,9 +7,10 @@ import {
 } from "@bufbuild/protobuf";
 import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import * as yaml from "yaml";
+import { quote } from "../../engine/errors.js";
 import { UsageError } from "../exit.js";
 import { printable } from "../terminal/text.js";
-import { at, findField, readValue } from "./values.js";
+import { at, findField, readValue, SPECIAL_SPACE, SPECIAL_SPACE_PROBLEM } from "./values.js";
 
 /** As the service begins the path of a field at fault. */
 const ROOT = "definition";
@@ -29,11 +30,14 @@ export class DefinitionFile {
   ) {
     if (text.includes("\0")) throw new UsageError(`${name}: is not UTF-8 text; save it as UTF-8`);
     const options = { lineCounter: this.lineCounter, prettyErrors: false, merge: true, stringKeys: true };
-    this.document = yaml.parseDocument(text.replace(/\r\n?/g, "\n"), options);
+    const lines = text.split(/\r\n?|\n/);
+    this.document = yaml.parseDocument(lines.join("\n"), options);
     const [fault] = [...this.document.errors, ...this.document.warnings];
     if (fault) {
       const problem = fault.code === "MULTIPLE_DOCS" ? "a file holds one workflow only" : fault.message;
-      throw new UsageError(`${this.lineAt(fault.pos[0])}: ${problem}`);
+      const line = lines[this.lineCounter.linePos(fault.pos[0]).line - 1] ?? "";
+      const hint = SPECIAL_SPACE.test(line) ? `; the line ${SPECIAL_SPACE_PROBLEM}` : "";
+      throw new UsageError(`${this.lineAt(fault.pos[0])}: ${problem}, in ${quote(line)}${hint}`);
     }
     this.checkAliases();
     this.mark(ROOT, this.document.contents);

@@ -12,6 +12,10 @@ import {
 import { quote } from "../../engine/errors.js";
 import { UsageError } from "../exit.js";
 
+/** Text that was pasted from a page may have spaces that look plain, and that YAML takes for letters. */
+export const SPECIAL_SPACE = /[^\S \t]/;
+export const SPECIAL_SPACE_PROBLEM = "holds a no-break or other special space; type plain spaces";
+
 const SECOND_NS = 1_000_000_000n;
 const LONGEST_NS = 315_576_000_000n * SECOND_NS;
 const UNITS: [RegExp, bigint][] = [
@@ -95,9 +99,7 @@ export function findField({ fields }: DescMessage, given: string): DescField {
     ({ name, jsonName }) => given.replaceAll("-", "_") === name || given === jsonName,
   );
   if (field) return field;
-  // Text that was pasted from a page may be indented with spaces that YAML takes for part of the name.
-  if (/[^\S ]/.test(given))
-    throw new UsageError("holds a no-break or other special space; type plain spaces");
+  if (SPECIAL_SPACE.test(given)) throw new UsageError(SPECIAL_SPACE_PROBLEM);
   throw new UsageError(`is not a field here; the fields are ${fields.map(({ name }) => name).join(", ")}`);
 }
 
