@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -161,4 +162,19 @@ func TestBatchesFitARequest(t *testing.T) {
 		sizes = append(sizes, len(batch))
 	}
 	equal(t, slices.Equal(sizes, []int{1000, 1, 1, 1}), true)
+}
+
+func TestConcurrentCallsShareARequest(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	client, service := script(t)
+	const callers = 50
+	for range callers {
+		go client.Run("id").Status(t.Context())
+	}
+	for range callers {
+		if name, _ := grpc.MethodFromServerStream(<-service.calls); name == pb.WorkflowService_Batch_FullMethodName {
+			return
+		}
+	}
+	t.Fatal("every call went alone")
 }
