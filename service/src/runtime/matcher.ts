@@ -135,7 +135,7 @@ export class Matcher {
   }
 
   /** Gives the poll the most urgent tasks of its lanes, claiming from the store when those are there. */
-  private fill(poll: Poll, claimsLeft = poll.waits ? Infinity : 3): void {
+  fill(poll: Poll, claimsLeft = poll.waits ? Infinity : 3): void {
     while (poll.takes(0)) {
       let ready: Ready | undefined;
       let listedIn: Lane | undefined;

@@ -50,6 +50,8 @@ export class Workers {
     const outcomes = await Promise.allSettled(
       reports.map((report) => this.reportOne(namespace, report, poll)),
     );
+    // Its first look may have ended before these commits made anything ready.
+    if (poll?.tasks.length === 0) this.matcher.fill(poll);
     poll?.letGo();
     const tasks = poll ? await this.collect(poll, cancellation) : [];
     const stale = outcomes.map((outcome) => {
