@@ -153,6 +153,8 @@ test("reflection lists the services, and describes them in full", async () => {
   const { service: listed } = (await ask({ listServices: "*" })).listServicesResponse;
   expect(listed.map(({ name }: { name: string }) => name).sort()).toEqual([
     "grpc.health.v1.Health",
+    "weir.v1.AdminService",
+    "weir.v1.MonitorService",
     "weir.v1.WorkerService",
     "weir.v1.WorkflowService",
   ]);

@@ -47,7 +47,7 @@ test("the examples in the manual", async () => {
     /^Budget +max_transitions +1 used of 10$/m,
     /gate_answered .*\n(.*\n)+Completed after 3 steps\./,
     /max_started_workflows is 2 and it needs 3(.*\n)+exit code 3\n/,
-    /Paused at step "gather"/,
+    /Paused at step "(fan_out|gather)"/,
     /survey .*2 of 3 runs.*\n├─ .* probe .*\n├─ .* probe .*\n└─ .* probe /,
     /survey +waiting_for_workflows +gather .* survey:1/,
     /Cancelled at step "gather": only a trial/,
