@@ -83,7 +83,7 @@ export class Runs {
     command: C,
     extras?: Pick<Job, "bytes" | "poll">,
   ): Promise<Done<Answer<C>>> {
-    return this.promise(ref.address, { act: actOn(ref, command), ...extras });
+    return this.promise(ref.address, actOn(ref, command), extras?.bytes, extras?.poll);
   }
 
   /**
@@ -110,7 +110,7 @@ export class Runs {
         answer: { created, answer: decided.answer },
       };
     };
-    return this.promise(addressOf(fresh.id), { act, creates: true, bytes });
+    return this.promise(addressOf(fresh.id), act, bytes, undefined, true);
   }
 
   /** Commits that the run rests, unless it has moved on. */
@@ -149,12 +149,18 @@ export class Runs {
     this.cache.purgeStale();
   }
 
-  private promise<A>(address: string, job: Omit<Job<A>, "done" | "fail">): Promise<Done<A>> {
+  private promise<A>(
+    address: string,
+    act: Job<A>["act"],
+    bytes?: number,
+    poll?: Job["poll"],
+    creates?: true,
+  ): Promise<Done<A>> {
     return new Promise((resolve, fail) => {
       const done = (head: Head, answer: A): void => {
         resolve({ head, answer });
       };
-      this.enqueue(address, { ...job, done, fail });
+      this.enqueue(address, { act, done, fail, creates, bytes, poll });
     });
   }
 
@@ -163,7 +169,8 @@ export class Runs {
     // The rest of the request may have more jobs for this run.
     await Promise.resolve();
     while (waiting.length > 0) {
-      const pauseMs = (this.yieldUntilMs.peek(address) ?? 0) - this.context.host.monotonicMs();
+      const untilMs = this.yieldUntilMs.peek(address);
+      const pauseMs = untilMs ? untilMs - this.context.host.monotonicMs() : 0;
       if (pauseMs > 0) await sleep(this.context.host, pauseMs);
       const jobs = takeBounded(waiting, JOBS_PER_TURN, BYTES_PER_TURN, (job) => job.bytes ?? 0);
       try {

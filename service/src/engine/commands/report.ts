@@ -76,13 +76,8 @@ export function report(decision: Decision, { item, sequence, result, costUnits }
   }
   if (result.kind === "output") {
     const cost = Math.max(costUnits ?? lease.cost, plan.costUnits === 0 ? 0 : 1);
-    decision.emit({
-      type: "taskCompleted",
-      item,
-      attempt: lease.attempt,
-      cost,
-      ...checkOutput(run, result.json),
-    });
+    const { output, flaw } = checkOutput(run, result.json);
+    decision.emit({ type: "taskCompleted", item, attempt: lease.attempt, cost, output, flaw });
   } else if (result.kind === "release") {
     decision.emit({
       type: "taskReleased",
