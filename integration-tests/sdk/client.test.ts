@@ -85,6 +85,23 @@ test("a cancelled run's result rejects with the reason", async () => {
   expect(await result).toMatchObject({ run: { cancelReason: "enough" } });
 });
 
+test("an object is refused where text belongs, and not sent as [object Object]", async () => {
+  const weir = connect(service.grpcAddress);
+  const run = await weir.dispatch(gate, {});
+  const object = { cascade: true } as never;
+  for (const call of [
+    () => run.cancel(object),
+    () => run.signal(object),
+    () => run.signal("go", {}, { signalId: object }),
+    () => weir.dispatch(gate, {}, { idempotencyKey: object }),
+    () => weir.dispatch(gate, {}, { labels: { team: object } }),
+    async () => weir.runByKey(object),
+  ]) {
+    await expect(call()).rejects.toThrow("must be a string");
+  }
+  expect((await run.status()).status).toBe("waiting_for_signal");
+});
+
 test("long numbers and odd keys pass through input, handler, signal and result", async () => {
   const weir = connect(service.grpcAddress);
   const copy = handler("copy", (state: object) => ({ copy: state }));

@@ -3,6 +3,16 @@ import { invalid } from "./errors.js";
 /** The longest delay that `setTimeout` honours. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+const TEXT_OPTIONS = new Set([
+  "idempotencyKey",
+  "signalId",
+  "retryId",
+  "answerId",
+  "step",
+  "workflowName",
+  "startedByRunId",
+]);
+
 /** Types do not catch every misspelt option, and a misspelt limit must not mean "no limit". */
 export function checkKeys<T extends object>(what: string, options: T, known: readonly (keyof T)[]): void {
   if (typeof options !== "object" || options === null) throw invalid(`${what} must be an object`);
@@ -10,6 +20,10 @@ export function checkKeys<T extends object>(what: string, options: T, known: rea
     if (!known.includes(key as keyof T)) {
       throw invalid(`${what} has no option "${key}"; it takes ${known.join(", ")}`);
     }
+    const value = (options as Record<string, string | undefined>)[key];
+    if (TEXT_OPTIONS.has(key)) checkText(key, value);
+    if (key === "labels")
+      for (const label of Object.values(value ?? {})) checkText("a label", label as string);
   }
 }
 
@@ -25,6 +39,12 @@ export function checkName(what: string, name: string): string {
     throw invalid(`${what} must be a string of 1 to 256 bytes`);
   }
   return name;
+}
+
+/** Encoding would turn anything else into text, and every object into the same text. */
+export function checkText<Text extends string | undefined>(what: string, text: Text): Text {
+  if (text !== undefined && typeof text !== "string") throw invalid(`${what} must be a string`);
+  return text;
 }
 
 export function checkCost(what: string, costUnits: number): bigint {

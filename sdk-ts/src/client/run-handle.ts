@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type Budget, encodeBudget } from "../budget.js";
-import { checkInteger, checkKeys, ifSet } from "../checks.js";
+import { checkInteger, checkKeys, checkText, ifSet } from "../checks.js";
 import { stringifyJson } from "../json.js";
 import * as pb from "../proto.js";
 import type { Connection } from "../transport/connection.js";
@@ -84,7 +84,7 @@ export class RunHandle<State = Record<string, unknown>> {
     checkKeys("a signal", options, ["signalId", "signal"]);
     const request = {
       run: this.#run,
-      name,
+      name: checkText("a signal's name", name),
       payload: payloadOf(data),
       signalId: options.signalId || randomUUID(),
     };
@@ -157,7 +157,11 @@ export class RunHandle<State = Record<string, unknown>> {
   /** Ends a live or failed run for good, after its compensations. */
   async cancel(reason = "", options: CancelOptions = {}): Promise<RunInfo<State>> {
     checkKeys("a cancellation", options, ["cascade", "signal"]);
-    const request = { run: this.#run, reason, cascade: options.cascade };
+    const request = {
+      run: this.#run,
+      reason: checkText("a cancellation's reason", reason),
+      cascade: options.cascade,
+    };
     return toRunInfo(runOf(await this.#connection.call(methods.cancelRun, request, options.signal)));
   }
 

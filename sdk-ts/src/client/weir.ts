@@ -1,6 +1,6 @@
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import type { Definition, WorkflowRef } from "../builder/draft.js";
-import { checkKeys } from "../checks.js";
+import { checkKeys, checkText } from "../checks.js";
 import { invalid } from "../errors.js";
 import * as pb from "../proto.js";
 import { Connection } from "../transport/connection.js";
@@ -106,7 +106,10 @@ export class Weir {
   }
 
   runByKey<State = Record<string, unknown>>(idempotencyKey: string): RunHandle<State> {
-    return new RunHandle(this.#connection, this.#batcher, { case: "idempotencyKey", value: idempotencyKey });
+    return new RunHandle(this.#connection, this.#batcher, {
+      case: "idempotencyKey",
+      value: checkText("idempotencyKey", idempotencyKey),
+    });
   }
 
   /** Yields runs, newest first and without their state, fetching pages as they are needed. */

@@ -48,7 +48,7 @@ test.each<[JsonObject[], string]>([
   ],
   [
     [{ wait_for_signal: { name: "a", filter: { match: { id: 2 ** 53 } } } }],
-    "[0].wait_for_signal.filter.match: a Struct cannot hold the number 9007199254740992 exactly; send JSON text or a string",
+    "[0].wait_for_signal.filter.match: a Struct cannot hold a number near 9007199254740992 exactly; send it in a string, or as JSON text in input_json or data_json",
   ],
 ])("refusal %#", (steps, problem) => {
   expect(refusalOf(() => planOf(steps))).toMatchObject({

@@ -58,12 +58,14 @@ export class Waits {
         : wait.ids.filter((id) => wait.members.get(id)?.outcome !== "completed");
     const found = open.map((): Sighting | undefined => undefined);
     const unreadable: UnreadableRun[] = [];
+    const causes: (string | undefined)[] = [];
     const [cycle] = await Promise.all([
       undecided ? findDeadlock(this.context, this.runs, run) : undefined,
       inPages(open, async (id, index) => {
         try {
           const head = await this.runs.read(memberRef(run, id));
           found[index] = head && { ...sightingOf(head.run), id };
+          causes[index] = head?.run.end?.failure?.message;
           return head ? runBytes(head.run) : 0;
         } catch (error) {
           if (!(error instanceof UnreadableRun)) throw error;
@@ -86,6 +88,7 @@ export class Waits {
       sightings,
       missingIds,
       harvest,
+      cause: causes.find(Boolean),
       ...checked,
     });
   }

@@ -3,6 +3,7 @@ import { withSightings } from "../apply-runs.js";
 import { CEILINGS } from "../ceilings.js";
 import { addressOfMember } from "../deadlock.js";
 import type { Decision } from "../decision.js";
+import { clip } from "../errors.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
 import { type DependencyWait, type Failure, type Run, type Sighting, stepOf } from "../run.js";
 import { verdictOf } from "../steps/quorum.js";
@@ -27,6 +28,8 @@ export interface Look {
   /** The deadlock that the run is in, if any, judged when this many dependencies were known to have failed. */
   readonly cycle?: readonly string[] | undefined;
   readonly checkedFailed?: number;
+  /** Why one of the failed dependencies failed. */
+  readonly cause?: string | undefined;
 }
 
 /** Collects the winners' states one at a time, keeping no more than could ever be merged. */
@@ -106,7 +109,7 @@ function deadlock(cycle: readonly string[]): Failure {
 }
 
 export function look(decision: Decision, command: Look): void {
-  const { epoch, sightings, missingIds, harvest, cycle, checkedFailed = 0 } = command;
+  const { epoch, sightings, missingIds, harvest, cycle, cause, checkedFailed = 0 } = command;
   if (decision.run.wait?.epoch !== epoch || decision.run.paused) return;
   if (missingIds.length > 0) {
     decision.fail(unknownRuns(missingIds));
@@ -125,7 +128,7 @@ export function look(decision: Decision, command: Look): void {
   if (waitVerdict(decision.run, { ...wait, failed: dependencyIds.length }) === "missed") {
     const named = dependencyIds.slice(0, 5).join(", ") + (dependencyIds.length > 5 ? ", …" : "");
     const tally = `${String(dependencyIds.length)} of ${String(wait.ids.length)} dependencies`;
-    const message = `${tally} failed or were cancelled: ${named}`;
+    const message = `${tally} failed or were cancelled: ${named}${cause ? `; one with: ${clip(cause, 300)}` : ""}`;
     decision.fail({ reason: FailureReason.DEPENDENCY_FAILED, message, dependencyIds });
   } else if (cycle && waitVerdict(decision.run, wait) === "open") {
     decision.fail(deadlock(cycle));

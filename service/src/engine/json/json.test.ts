@@ -122,7 +122,7 @@ describe("reading", () => {
   test("takes a Struct's numbers only while they are exact", () => {
     expect(readStruct({ n: [2 ** 53 - 1, 0.5] }, "input")).toBe('{"n":[9007199254740991,0.5]}');
     for (const n of [2 ** 53, -(2 ** 53), NaN, Infinity]) {
-      expect(refusalOf(() => readStruct({ n: [n] }, "input")).message).toContain("cannot hold the number");
+      expect(refusalOf(() => readStruct({ n: [n] }, "input")).message).toContain("cannot hold a number near");
     }
   });
 });

@@ -26,7 +26,7 @@ export function readStruct(struct: JsonValue, path: string): string {
     if (typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
       throw invalid(
         path,
-        `a Struct cannot hold the number ${String(value)} exactly; send JSON text or a string`,
+        `a Struct cannot hold a number near ${String(value)} exactly; send it in a string, or as JSON text in input_json or data_json`,
       );
     }
     return value;
