@@ -5,6 +5,7 @@ import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 
 const WEIR = join(__dirname, "../../../service/dist/cli/main.js");
 
@@ -48,7 +49,10 @@ export function startLocalService(): LocalService {
   });
   return {
     listening,
-    ended: exited.then(() => Promise.reject(new Error(`the service stopped. ${lastLine}`))),
+    // Ctrl-C reaches the service too, and its end can be heard of before the signal.
+    ended: exited
+      .then(() => sleep(500))
+      .then(() => Promise.reject(new Error(`the service stopped. ${lastLine}`))),
     async stop(): Promise<void> {
       child.kill();
       await exited.finally(() => rm(dataDir, { recursive: true, force: true, maxRetries: 5 }));
