@@ -250,7 +250,7 @@ export class Scenario {
     for (const id of winners ?? []) harvest?.add(id, stored.get(id)?.run.state.json ?? "");
     const missingIds = ids.filter((id) => !stored.has(id));
     const waiters = [...stored.values()].flatMap((other) => waiterOf(other.run) ?? []);
-    const checked = { cycle: deadlockOf(run.id, waiters), checkedFailed: run.wait.failed };
+    const checked = { cycle: deadlockOf(run.id, waiters), checkedSetbacks: run.wait.setbacks };
     this.send({ kind: "look", epoch, sightings, missingIds, harvest, ...checked });
     return this;
   }

@@ -61,6 +61,15 @@ test(
   LIMIT_MS,
 );
 
+test.each([
+  ["a parallel step offers only the tasks that its budget has room for", "9215"],
+  ["a run that another replica left with queued tasks comes to rest", "4558"],
+  ["a retry that closes a cycle is found to be a deadlock", "4765"],
+  ["the ledger of a deleted tree does not come back", "138"],
+])("%s", async (_what, seed) => {
+  expect((await simulate("--seed", seed)).passed).toBe(true);
+});
+
 test(
   "a planted bug is caught, and its seed alone fails in just the same way",
   async () => {

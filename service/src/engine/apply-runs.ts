@@ -10,13 +10,14 @@ function openWait(run: Run): DependencyWait {
 export function withSightings(wait: DependencyWait, sightings: readonly Sighting[]): DependencyWait {
   const members = wait.members.clone();
   const counts = { active: 0, completed: wait.completed, failed: wait.failed };
+  let { setbacks } = wait;
   for (const sighting of sightings) {
+    if (sighting.outcome !== "completed") setbacks++;
     counts[members.get(sighting.id)?.outcome ?? "active"]--;
     counts[sighting.outcome]++;
     members.set(sighting.id, sighting);
   }
-  const checkedFailed = Math.min(wait.checkedFailed, counts.failed);
-  return { ...wait, members, completed: counts.completed, failed: counts.failed, checkedFailed };
+  return { ...wait, members, completed: counts.completed, failed: counts.failed, setbacks };
 }
 
 /** The events of starting, cancelling and waiting for other runs. */
@@ -64,14 +65,15 @@ export const otherRunsAppliers = {
       members,
       completed: 0,
       failed: 0,
-      checkedFailed: 0,
+      setbacks: 0,
+      checkedSetbacks: 0,
       registered: false,
     };
     run.hasWaited = true;
   },
 
-  waitRegistered(run, { checkedFailed = 0 }): void {
-    run.wait = { ...openWait(run), registered: true, checkedFailed };
+  waitRegistered(run, { checkedSetbacks = 0 }): void {
+    run.wait = { ...openWait(run), registered: true, checkedSetbacks };
   },
 
   dependenciesChanged(run, { sightings }): void {

@@ -76,7 +76,7 @@ export type Note =
     }
   | { type: "answerHeard"; note: true; member: string; leaves: boolean }
   | { type: "waitOpened"; note: true; ids: readonly string[] }
-  | { type: "waitRegistered"; note: true; checkedFailed?: number }
+  | { type: "waitRegistered"; note: true; checkedSetbacks?: number }
   | { type: "delayOpened"; note: true; wakeAtMs: number };
 
 export type Event = PublicEvent | Note;

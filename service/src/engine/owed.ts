@@ -1,5 +1,5 @@
 import { waitVerdict } from "./commands/dependencies.js";
-import { overspend, TASK_OVERHEAD_BYTES, undoItemOf } from "./commands/lease.js";
+import { awaitsRoom, TASK_OVERHEAD_BYTES, undoItemOf } from "./commands/lease.js";
 import { waitsWithoutBound } from "./deadlock.js";
 import { claimsWakeMs, heldBackBy } from "./permits/claims.js";
 import { ledgerWakeMs } from "./permits/granting.js";
@@ -38,9 +38,8 @@ export interface Owed {
 
 const NO_OFFERS: readonly Offer[] = [];
 
-function offerFor(run: Run, work: Work, plan: TaskPlan, count: number): Offer | undefined {
-  if (count <= 0 || heldBackBy(run, plan)) return undefined;
-  if (work.leases.size > 0 && overspend(run, plan.costUnits ?? work.lastCost)) return undefined;
+function offerFor(run: Run, plan: TaskPlan, count: number): Offer | undefined {
+  if (count <= 0 || heldBackBy(run, plan) || awaitsRoom(run, plan)) return undefined;
   const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + Buffer.byteLength(undoItemOf(run));
   return { queue: plan.queue, handler: plan.handler, count, bytesEach };
 }
@@ -52,14 +51,14 @@ export function offersOf(run: Run, nowMs: number): readonly Offer[] {
   if (!tasks) {
     const retries = (firstOf(work.retries)?.atMs ?? Infinity) <= nowMs ? work.retries.size : 0;
     const count = Math.min(work.total - work.fresh + retries, task.maxConcurrency - work.leases.size);
-    const offer = offerFor(run, work, task, count);
+    const offer = offerFor(run, task, count);
     return offer ? [offer] : NO_OFFERS;
   }
   const offers = new Map<string, Offer>();
   for (const { item, atMs } of work.retries.values()) {
     const plan = tasks[item] ?? task;
     const key = JSON.stringify([plan.queue, plan.handler]);
-    const offer = atMs <= nowMs && offerFor(run, work, plan, (offers.get(key)?.count ?? 0) + 1);
+    const offer = atMs <= nowMs && offerFor(run, plan, (offers.get(key)?.count ?? 0) + 1);
     if (offer) offers.set(key, offer);
   }
   return [...offers.values()];
@@ -96,7 +95,7 @@ function wakeTimeOf(run: Run, nowMs: number): number | undefined {
 function owesLook(run: Run): boolean {
   const { wait } = run;
   if (!wait || run.paused) return false;
-  const narrowed = wait.failed > wait.checkedFailed && waitsWithoutBound(run);
+  const narrowed = wait.setbacks > wait.checkedSetbacks && waitsWithoutBound(run);
   return !wait.registered || narrowed || waitVerdict(run, wait) !== "open";
 }
 

@@ -75,8 +75,9 @@ export interface DependencyWait {
   readonly members: Tree<string, Sighting>;
   readonly completed: number;
   readonly failed: number;
-  /** How many had failed when it was last found not to be a deadlock. */
-  readonly checkedFailed: number;
+  /** How often a dependency failed or was retried, either of which may close a deadlock, and how many of those times were checked. */
+  readonly setbacks: number;
+  readonly checkedSetbacks: number;
   /** The edges are stored, and the dependencies were read after that. */
   readonly registered: boolean;
 }

@@ -59,8 +59,11 @@ export class Duty {
   carryOut(): void {
     if (this.released || this.context.closed) return;
     const nowMs = this.context.clock.nowMs();
+    const offered = this.owed.offers.length;
     const todo = (this.owed = owed(this.head.run, nowMs));
     const { offers, newsSequence, wakeAtMs = Infinity } = todo;
+    // A retry that has just fallen due is in no listing.
+    if (offers.length > offered) this.listedAt = undefined;
     for (const chore of CHORES) if (todo[chore]) this.begin(chore);
     if (newsSequence > this.announced) this.begin("announce");
     this.cancelTimer?.();

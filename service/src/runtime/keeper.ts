@@ -187,7 +187,10 @@ export class Keeper {
     await Promise.all(marks.map((position) => io.clearMark.add({ runId: run.id, position })));
     duty.marks = duty.marks.filter((position) => !marks.includes(position));
 
-    const finished = done || duty.overtakenAt > head.position || (!head.own && !quiet && !busy);
+    const finished =
+      done ||
+      duty.overtakenAt > head.position ||
+      (!head.own && nowMs - head.timeMs < TIMING.lingerMs && !busy);
     if (finished && duty.head === head && duty.listedAt === head && duty.marks.length === 0)
       this.release(duty);
   }

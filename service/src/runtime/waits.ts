@@ -51,7 +51,7 @@ export class Waits {
     }
 
     const undecided = waitVerdict(run, wait) === "open";
-    // A registered wait that is undecided is looked at only because a failure may have left it no way out.
+    // A registered wait that is undecided is looked at only because a failure or a retry may have left it no way out.
     const open =
       wait.registered && undecided
         ? []
@@ -81,7 +81,7 @@ export class Waits {
     // It may have ended already, so the look stays owed unless the others meet the wait.
     if (unreadable[0] && !winners) throw unreadable[0];
     const harvest = winners && (await this.harvest(run, winners, missingIds));
-    const checked = undecided ? { cycle, checkedFailed: wait.failed } : {};
+    const checked = undecided ? { cycle, checkedSetbacks: wait.setbacks } : {};
     await this.runs.submit(refOf(run), {
       kind: "look",
       epoch: wait.epoch,

@@ -25,9 +25,9 @@ export interface Look {
   readonly missingIds: readonly string[];
   /** Set if enough had completed. */
   readonly harvest?: Harvest;
-  /** The deadlock that the run is in, if any, judged when this many dependencies were known to have failed. */
+  /** The deadlock that the run is in, if any, judged after this many setbacks. */
   readonly cycle?: readonly string[] | undefined;
-  readonly checkedFailed?: number;
+  readonly checkedSetbacks?: number;
   /** Why one of the failed dependencies failed. */
   readonly cause?: string | undefined;
 }
@@ -109,7 +109,7 @@ function deadlock(cycle: readonly string[]): Failure {
 }
 
 export function look(decision: Decision, command: Look): void {
-  const { epoch, sightings, missingIds, harvest, cycle, cause, checkedFailed = 0 } = command;
+  const { epoch, sightings, missingIds, harvest, cycle, cause, checkedSetbacks = 0 } = command;
   if (decision.run.wait?.epoch !== epoch || decision.run.paused) return;
   if (missingIds.length > 0) {
     decision.fail(unknownRuns(missingIds));
@@ -132,11 +132,11 @@ export function look(decision: Decision, command: Look): void {
     decision.fail({ reason: FailureReason.DEPENDENCY_FAILED, message, dependencyIds });
   } else if (cycle && waitVerdict(decision.run, wait) === "open") {
     decision.fail(deadlock(cycle));
-  } else if (!wait.registered || Math.min(checkedFailed, wait.failed) > wait.checkedFailed) {
+  } else if (!wait.registered || checkedSetbacks > wait.checkedSetbacks) {
     decision.emit({
       type: "waitRegistered",
       note: true,
-      checkedFailed: Math.min(checkedFailed, wait.failed) || undefined,
+      checkedSetbacks: checkedSetbacks || undefined,
     });
   }
 }

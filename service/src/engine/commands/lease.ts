@@ -52,6 +52,12 @@ export function overspend(run: Run, cost: number): Failure | undefined {
   return run.undo.ending ? undefined : exceeded(run.limits, "maxCostUnits", costWith(run, cost));
 }
 
+/** Whether a task will most likely not fit the budget until some in flight have ended. */
+export function awaitsRoom(run: Run, plan: TaskPlan | undefined): boolean {
+  const { work } = run;
+  return !!work && work.leases.size > 0 && !!overspend(run, plan?.costUnits ?? work.lastCost);
+}
+
 /** What the step being undone merged, unless no answer to a poll could carry it together with the state. */
 export function undoItemOf({ undo, state }: Run): string {
   const merged = undo.current?.merged ?? "";
@@ -83,7 +89,8 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
   for (let room = command.maxBytes, permits = 0; tasks.length < command.maxTasks; permits--) {
     const { run } = decision;
     const { work } = run;
-    const next = work && nextAttempt(work, nowMs, (item) => !plans || serves(item));
+    const next =
+      work && nextAttempt(work, nowMs, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
     const plan = next && taskOf(run, next.item);
     if (!plan || work.leases.size >= plan.maxConcurrency) break;
     const cost = plan.costUnits ?? Math.max(1, command.declaredCost);
