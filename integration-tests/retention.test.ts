@@ -64,11 +64,12 @@ test("the history of a deleted run goes once its tombstone is due", async () => 
   await weir.work("b");
   await deleted(run);
   const own = { ns: weir.namespace };
-  expect(await db.collection("runs").countDocuments(own)).toBe(0);
+  await refusal(weir.get(run), Code.NotFound);
   expect(await db.collection("journal").countDocuments(own)).toBeGreaterThan(1);
 
   await db.collection("journal").updateMany({ ...own, due: { $exists: true } }, { $set: { due: 1 } });
   await eventually(async () => expect(await db.collection("journal").countDocuments(own)).toBe(0));
+  expect(await db.collection("runs").countDocuments(own)).toBe(0);
 });
 
 test("a live run is not deleted, nor what a live run needs", async () => {

@@ -66,6 +66,7 @@ test.each([
   ["a run that another replica left with queued tasks comes to rest", "4558"],
   ["a retry that closes a cycle is found to be a deadlock", "4765"],
   ["the ledger of a deleted tree does not come back", "138"],
+  ["a slow replica does not create a deleted run again", "4305"],
 ])("%s", async (_what, seed) => {
   expect((await simulate("--seed", seed)).passed).toBe(true);
 });

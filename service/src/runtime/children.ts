@@ -5,7 +5,7 @@ import { lineageUnder, pinOf, type StartPlan } from "../engine/steps/children.js
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
 import { runBytes } from "./head.js";
-import { byKey, isNotFound, refOf } from "./jobs.js";
+import { byKey, ignoreNotFound, isNotFound, refOf } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
 
@@ -78,7 +78,8 @@ export class Children {
         key,
         inputHash: key && inputHashOf(input),
       };
-      const { run } = (await this.runs.create({ id, plan, origin, input })).head;
+      const run = (await this.runs.create({ id, plan, origin, input }).catch(ignoreNotFound))?.head.run;
+      if (!run) return 0;
       if (run.id !== id) replaced.set(id, run.id);
       return runBytes(run);
     });

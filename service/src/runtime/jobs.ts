@@ -43,6 +43,11 @@ export function isNotFound(error: unknown): boolean {
   return error instanceof Refusal && error.kind === "not-found";
 }
 
+/** For a run that may have been deleted. */
+export function ignoreNotFound(error: unknown): undefined {
+  if (!isNotFound(error)) throw error;
+}
+
 /** Something to do with a run in its next turn. */
 export interface Job<A = unknown> {
   /** May be called again, on a newer run, if the commit loses. Throws to refuse. */

@@ -132,7 +132,9 @@ export class Journal {
   async tidy(mark: CommitKey): Promise<void> {
     const { io } = this.context;
     const commit = await io.readCommit.add(mark);
-    await (commit && bodyOf(commit)[3] === "deleted" ? io.eraseJournal : io.clearMark).add(mark);
+    if (!commit || bodyOf(commit)[3] !== "deleted") return io.clearMark.add(mark);
+    await io.eraseRun.add(mark.runId);
+    await io.eraseJournal.add(mark);
   }
 
   /** After an unknown outcome, absence proves nothing: resend until the position is filled, then see by whom. */

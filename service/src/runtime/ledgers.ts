@@ -13,7 +13,7 @@ import { hasTreeLimit, treeLedger } from "../engine/permits/tree-budget.js";
 import type { Run } from "../engine/run.js";
 import type { Context } from "./context.js";
 import { runBytes } from "./head.js";
-import { byId, byKey, isNotFound, refOf, type RunRef } from "./jobs.js";
+import { byId, byKey, ignoreNotFound, refOf, type RunRef } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
 import type { Settings } from "./settings.js";
@@ -99,9 +99,7 @@ export class Ledgers {
       if (!answer) return 0;
       const done = await this.runs
         .submit(byId(undefined, member), { kind: "permit", ledger, ...answer })
-        .catch((error: unknown) => {
-          if (!isNotFound(error)) throw error;
-        });
+        .catch(ignoreNotFound);
       if (!orphaned)
         await this.runs.submit(refOf(run), { kind: "heard", member, answer, known: done?.answer ?? false });
       return done ? runBytes(done.head.run) : 0;

@@ -9,7 +9,7 @@ import { takeBounded } from "./batcher.js";
 import { type Context, logFailure } from "./context.js";
 import { type Head, runBytes } from "./head.js";
 import { sleep } from "./host.js";
-import { actOn, isNamedBy, type Job, refOf, type RunRef } from "./jobs.js";
+import { actOn, isNamedBy, type Job, refOf, type RunRef, unknownRun } from "./jobs.js";
 import type { Journal, Proposal } from "./journal.js";
 import { TIMING } from "./timing.js";
 
@@ -195,6 +195,9 @@ export class Runs {
       if (proposal) {
         const committed = await this.journal.append(head, proposal);
         if (!committed) {
+          // Its address is taken, and yet there is no run: it was created before, and has been deleted since.
+          if (!head && current && losses > 0 && proposal.run.origin.key === undefined)
+            throw unknownRun(refOf(proposal.run));
           if (++losses >= LOSSES_BEFORE_COMPLAINING) this.complain(proposal.run.id);
           continue;
         }
@@ -228,12 +231,16 @@ export class Runs {
     return head && head !== known ? this.accept(address, head) : head;
   }
 
-  /** Takes in a head that was read. Whoever meets a tombstone finishes the deletion, and looks for a successor. */
+  /**
+   * Takes in a head that was read. Whoever meets a tombstone frees the run's key, and looks for a successor. A run
+   * without a key keeps its address until its journal goes, so that a slow replica cannot create it again.
+   */
   private async accept(address: string, head: Head): Promise<Head | undefined> {
     if (head.deleted) this.cache.delete(address);
     else this.cache.set(address, head);
     this.hooks.caughtUp(head);
     if (!head.deleted) return head;
+    if (head.run.origin.key === undefined) return undefined;
     await this.context.io.eraseRun.add(head.run.id);
     return this.refresh(address, undefined);
   }

@@ -33,8 +33,8 @@ function headerFlaw({ run, versions }: Account, ledger: Ledger, nowMs: number): 
 
 /** What a replica has in hand. It is private to the runtime, as nothing else has a use for it. */
 function holdings(runtime: Runtime): number {
-  const parts = runtime as unknown as { keeper: { size: number }; matcher: { backlog: number } };
-  return parts.keeper.size + parts.matcher.backlog + Number(!runtime.runs.idle);
+  const parts = runtime as unknown as { keeper: { size: number }; matcher: { ready: { size: number } } };
+  return parts.keeper.size + parts.matcher.ready.size + Number(!runtime.runs.idle);
 }
 
 /** Why the service is not yet at rest, if it is not: every run parked, at no cost, and nothing left over. */
