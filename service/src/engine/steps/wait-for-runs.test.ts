@@ -140,6 +140,8 @@ describe("news", () => {
     const s = waiterOn([a]);
     s.send({ kind: "news", sighting: sightingOf(failed(a).run) });
     a.retry();
+    // The retry may have closed a cycle, so one more look is owed, and then none.
+    expect([s.look().status, s.owed.look]).toEqual(["WAITING_FOR_WORKFLOWS", true]);
     expect([s.look().status, s.owed.look]).toEqual(["WAITING_FOR_WORKFLOWS", false]);
   });
 
