@@ -67,6 +67,7 @@ test.each([
   ["a retry that closes a cycle is found to be a deadlock", "4765"],
   ["the ledger of a deleted tree does not come back", "138"],
   ["a slow replica does not create a deleted run again", "4305"],
+  ["a replica that missed a ledger's answer stops asking", "6918"],
 ])("%s", async (_what, seed) => {
   expect((await simulate("--seed", seed)).passed).toBe(true);
 });

@@ -5,7 +5,7 @@ import { checkpoint } from "./checkpoint.js";
 import { type Context, logFailure } from "./context.js";
 import { type Chores, Duty, hasChores } from "./duty.js";
 import { type Head, laneOfOffer, rankOf, runBytes } from "./head.js";
-import { byId } from "./jobs.js";
+import { byId, refOf } from "./jobs.js";
 import { isQueuedAtBirth, type Journal } from "./journal.js";
 import type { Matcher } from "./matcher.js";
 import { inPages } from "./pages.js";
@@ -166,6 +166,9 @@ export class Keeper {
     await Promise.resolve();
     const quiet = this.isQuiet(duty, clock.nowMs());
     if (quiet && !duty.head.rests && !duty.isBusy(clock.nowMs())) await this.runs.rest(duty.head);
+    // A statement is filed without a commit of the run's own, so nothing else would show that it was answered elsewhere.
+    else if (quiet && duty.owed.statements && !(await this.runs.read(refOf(duty.head.run))))
+      return this.release(duty);
 
     const { head } = duty;
     const { run } = head;
