@@ -27,6 +27,7 @@ const (
 type Role int32
 
 const (
+	// Refused.
 	Role_ROLE_UNSPECIFIED Role = 0
 	// Get, list, watch and export.
 	Role_ROLE_READ Role = 1
@@ -85,12 +86,17 @@ func (Role) EnumDescriptor() ([]byte, []int) {
 
 type ApiToken struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Names the token in RevokeToken. It is not the secret.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Events record it as their actor.
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Namespaces    []string               `protobuf:"bytes,3,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
-	Roles         []Role                 `protobuf:"varint,4,rep,packed,name=roles,proto3,enum=weir.v1.Role" json:"roles,omitempty"`
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Where it is valid. "*" stands for all.
+	Namespaces []string `protobuf:"bytes,3,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	// What it allows in each of those namespaces.
+	Roles []Role `protobuf:"varint,4,rep,packed,name=roles,proto3,enum=weir.v1.Role" json:"roles,omitempty"`
+	// When it was made.
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// Unset unless it was revoked.
 	RevokeTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=revoke_time,json=revokeTime,proto3" json:"revoke_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -231,7 +237,8 @@ func (x *CreateTokenRequest) GetRoles() []Role {
 
 type CreateTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Token *ApiToken              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The new token, as ListTokens will show it.
+	Token *ApiToken `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Send it as the header "authorization: Bearer <secret>".
 	Secret        string `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -319,8 +326,9 @@ func (*ListTokensRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListTokensResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tokens        []*ApiToken            `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Revoked ones included, but for the oldest of those.
+	Tokens        []*ApiToken `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -407,8 +415,9 @@ func (x *RevokeTokenRequest) GetId() string {
 }
 
 type RevokeTokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         *ApiToken              `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With its revoke_time.
+	Token         *ApiToken `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -812,8 +821,9 @@ func (*ListLimitsRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListLimitsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limits        []*LimitStatus         `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All those of the namespace.
+	Limits        []*LimitStatus `protobuf:"bytes,1,rep,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,10 +868,13 @@ func (x *ListLimitsResponse) GetLimits() []*LimitStatus {
 // For a group with a limit_group_key, the figures are 0 unless the scope names a value.
 type LimitStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Limit *Limit                 `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	// As it was last set.
+	Limit *Limit `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Permits that runs hold: tasks in flight, and those about to be.
-	HeldTasks     int32 `protobuf:"varint,2,opt,name=held_tasks,json=heldTasks,proto3" json:"held_tasks,omitempty"`
+	HeldTasks int32 `protobuf:"varint,2,opt,name=held_tasks,json=heldTasks,proto3" json:"held_tasks,omitempty"`
+	// The summed cost of those permits.
 	HeldCostUnits int64 `protobuf:"varint,3,opt,name=held_cost_units,json=heldCostUnits,proto3" json:"held_cost_units,omitempty"`
+	// Runs in line for a permit.
 	WaitingRuns   int32 `protobuf:"varint,4,opt,name=waiting_runs,json=waitingRuns,proto3" json:"waiting_runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1043,8 +1056,9 @@ func (*GetRetentionRequest) Descriptor() ([]byte, []int) {
 }
 
 type GetRetentionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	KeepFor       *durationpb.Duration   `protobuf:"bytes,1,opt,name=keep_for,json=keepFor,proto3" json:"keep_for,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if runs are kept for ever.
+	KeepFor       *durationpb.Duration `protobuf:"bytes,1,opt,name=keep_for,json=keepFor,proto3" json:"keep_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -46,11 +46,13 @@ type AdminServiceClient interface {
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
 	// Creates or replaces a shared limit. It holds across all replicas within seconds.
 	SetLimit(ctx context.Context, in *SetLimitRequest, opts ...grpc.CallOption) (*SetLimitResponse, error)
-	// Safe to repeat.
+	// Removes a shared limit. Safe to repeat.
 	DeleteLimit(ctx context.Context, in *DeleteLimitRequest, opts ...grpc.CallOption) (*DeleteLimitResponse, error)
+	// The shared limits, each with what is held under it and how many runs wait.
 	ListLimits(ctx context.Context, in *ListLimitsRequest, opts ...grpc.CallOption) (*ListLimitsResponse, error)
 	// Sets how long runs are kept after their end.
 	SetRetention(ctx context.Context, in *SetRetentionRequest, opts ...grpc.CallOption) (*SetRetentionResponse, error)
+	// How long runs are kept after their end.
 	GetRetention(ctx context.Context, in *GetRetentionRequest, opts ...grpc.CallOption) (*GetRetentionResponse, error)
 	// Deletes an ended run and its history. FAILED_PRECONDITION, with the reason, if
 	// it is live or a live run still needs it.
@@ -171,11 +173,13 @@ type AdminServiceServer interface {
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 	// Creates or replaces a shared limit. It holds across all replicas within seconds.
 	SetLimit(context.Context, *SetLimitRequest) (*SetLimitResponse, error)
-	// Safe to repeat.
+	// Removes a shared limit. Safe to repeat.
 	DeleteLimit(context.Context, *DeleteLimitRequest) (*DeleteLimitResponse, error)
+	// The shared limits, each with what is held under it and how many runs wait.
 	ListLimits(context.Context, *ListLimitsRequest) (*ListLimitsResponse, error)
 	// Sets how long runs are kept after their end.
 	SetRetention(context.Context, *SetRetentionRequest) (*SetRetentionResponse, error)
+	// How long runs are kept after their end.
 	GetRetention(context.Context, *GetRetentionRequest) (*GetRetentionResponse, error)
 	// Deletes an ended run and its history. FAILED_PRECONDITION, with the reason, if
 	// it is live or a live run still needs it.

@@ -26,8 +26,9 @@ const (
 type RunEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 1, 2, 3, ... without gaps.
-	Sequence int64                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Time     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Sequence int64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// When it happened, by MongoDB's clock.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// The step that the run was at. Empty for run_dispatched.
 	Step string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	// Types that are valid to be assigned to Kind:
@@ -478,8 +479,9 @@ func (*RunEvent_UndoEnded) isRunEvent_Kind() {}
 
 // Always the first event.
 type RunDispatched struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	InputJson string                 `protobuf:"bytes,1,opt,name=input_json,json=inputJson,proto3" json:"input_json,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first state, a JSON object.
+	InputJson string `protobuf:"bytes,1,opt,name=input_json,json=inputJson,proto3" json:"input_json,omitempty"`
 	// The limits that the run began with.
 	Budget        *Budget `protobuf:"bytes,2,opt,name=budget,proto3" json:"budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -568,8 +570,9 @@ func (*RunCompleted) Descriptor() ([]byte, []int) {
 
 // Every lease of the run is revoked.
 type RunFailed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why, and at which step.
+	Failure       *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -613,8 +616,9 @@ func (x *RunFailed) GetFailure() *Failure {
 
 // Every lease of the run is revoked.
 type RunCancelled struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As given to CancelRun, or Weir's own words if it cancelled the run.
+	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,8 +743,9 @@ func (x *BudgetChanged) GetBudget() *Budget {
 
 // A visit of a step began.
 type StepStarted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	StepIndex     int32                  `protobuf:"varint,1,opt,name=step_index,json=stepIndex,proto3" json:"step_index,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in the definition, from 0.
+	StepIndex     int32 `protobuf:"varint,1,opt,name=step_index,json=stepIndex,proto3" json:"step_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -841,10 +846,13 @@ func (x *StepCompleted) GetTakenSignalSequences() []int64 {
 type TaskLeased struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The item of a for-each, or the task's place in a parallel step.
-	ItemIndex         int32  `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
-	Attempt           int32  `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	WorkerId          string `protobuf:"bytes,3,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
-	ReservedCostUnits int64  `protobuf:"varint,4,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// Starts at 1.
+	Attempt int32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// What the worker called itself in its poll.
+	WorkerId string `protobuf:"bytes,3,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
+	// Held against the run's budget until the attempt ends.
+	ReservedCostUnits int64 `protobuf:"varint,4,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -909,9 +917,11 @@ func (x *TaskLeased) GetReservedCostUnits() int64 {
 
 // A handler returned. If a limit refuses the output, RunFailed follows.
 type TaskCompleted struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	ItemIndex int32                  `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
-	Attempt   int32                  `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TaskLeased.
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// As in TaskLeased.
+	Attempt int32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Empty if the output was no JSON object, or larger than any state may be.
 	OutputJson string `protobuf:"bytes,3,opt,name=output_json,json=outputJson,proto3" json:"output_json,omitempty"`
 	// What the run was charged.
@@ -980,12 +990,17 @@ func (x *TaskCompleted) GetCostUnits() int64 {
 
 // An attempt failed, timed out or lost its lease.
 type TaskFailed struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	ItemIndex int32                  `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
-	Attempt   int32                  `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Message   string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
-	Stack     string                 `protobuf:"bytes,4,opt,name=stack,proto3" json:"stack,omitempty"`
-	CostUnits int64                  `protobuf:"varint,5,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TaskLeased.
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// As in TaskLeased.
+	Attempt int32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The worker's error, or what became of the lease.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// Empty unless the worker sent one.
+	Stack string `protobuf:"bytes,4,opt,name=stack,proto3" json:"stack,omitempty"`
+	// What the run was charged: 0 unless the worker reported a cost.
+	CostUnits int64 `protobuf:"varint,5,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
 	// Unset if this was the last attempt.
 	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1066,10 +1081,13 @@ func (x *TaskFailed) GetRetryTime() *timestamppb.Timestamp {
 
 // A task was handed back without using up an attempt.
 type TaskReleased struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ItemIndex     int32                  `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
-	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
-	CostUnits     int64                  `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TaskLeased.
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// When it may be leased again.
+	RetryTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	// What the run was charged: 0 unless the worker reported a cost.
+	CostUnits     int64 `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1130,7 +1148,8 @@ func (x *TaskReleased) GetCostUnits() int64 {
 type WorkflowsStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without the runs that already held their keys.
-	Count         int32  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Count int32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The start step's, if it has one.
 	GroupKey      string `protobuf:"bytes,2,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1182,8 +1201,9 @@ func (x *WorkflowsStarted) GetGroupKey() string {
 
 // What the run learned about the runs that it waits for.
 type DependenciesChanged struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	CompletedIds []string               `protobuf:"bytes,1,rep,name=completed_ids,json=completedIds,proto3" json:"completed_ids,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newly seen to have completed.
+	CompletedIds []string `protobuf:"bytes,1,rep,name=completed_ids,json=completedIds,proto3" json:"completed_ids,omitempty"`
 	// Failed or cancelled.
 	FailedIds []string `protobuf:"bytes,2,rep,name=failed_ids,json=failedIds,proto3" json:"failed_ids,omitempty"`
 	// Active again, after a retry.
@@ -1244,10 +1264,13 @@ func (x *DependenciesChanged) GetRetriedIds() []string {
 }
 
 type SignalReceived struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	DataJson      string                 `protobuf:"bytes,2,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
-	SignalId      string                 `protobuf:"bytes,3,opt,name=signal_id,json=signalId,proto3" json:"signal_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What a wait must name to take it.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A JSON object.
+	DataJson string `protobuf:"bytes,2,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
+	// Empty if the sender gave none.
+	SignalId      string `protobuf:"bytes,3,opt,name=signal_id,json=signalId,proto3" json:"signal_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1378,10 +1401,13 @@ func (*StepTimedOut) Descriptor() ([]byte, []int) {
 }
 
 type GateAnswered struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Answer        GateAnswer             `protobuf:"varint,1,opt,name=answer,proto3,enum=weir.v1.GateAnswer" json:"answer,omitempty"`
-	DataJson      string                 `protobuf:"bytes,2,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
-	AnswerId      string                 `protobuf:"bytes,3,opt,name=answer_id,json=answerId,proto3" json:"answer_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Approval, rejection or input.
+	Answer GateAnswer `protobuf:"varint,1,opt,name=answer,proto3,enum=weir.v1.GateAnswer" json:"answer,omitempty"`
+	// A JSON object.
+	DataJson string `protobuf:"bytes,2,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
+	// Empty if the caller gave none.
+	AnswerId      string `protobuf:"bytes,3,opt,name=answer_id,json=answerId,proto3" json:"answer_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1513,8 +1539,9 @@ func (*RunResumed) Descriptor() ([]byte, []int) {
 type CompensationStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if the run was cancelled.
-	Failure       *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
-	CancelReason  string   `protobuf:"bytes,2,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
+	Failure *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Empty if the run has failed.
+	CancelReason  string `protobuf:"bytes,2,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1565,8 +1592,9 @@ func (x *CompensationStarted) GetCancelReason() string {
 
 // The task events that follow are those of the step's compensation.
 type UndoStarted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	StepIndex     int32                  `protobuf:"varint,1,opt,name=step_index,json=stepIndex,proto3" json:"step_index,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The place in the definition, from 0, of the step that is being undone.
+	StepIndex     int32 `protobuf:"varint,1,opt,name=step_index,json=stepIndex,proto3" json:"step_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1609,8 +1637,9 @@ func (x *UndoStarted) GetStepIndex() int32 {
 }
 
 type UndoEnded struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Succeeded     bool                   `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the compensation failed for good.
+	Succeeded     bool `protobuf:"varint,1,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

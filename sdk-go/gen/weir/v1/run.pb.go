@@ -26,15 +26,24 @@ const (
 type RunStatus int32
 
 const (
-	RunStatus_RUN_STATUS_UNSPECIFIED           RunStatus = 0
-	RunStatus_RUN_STATUS_RUNNING               RunStatus = 1
+	// No run has it.
+	RunStatus_RUN_STATUS_UNSPECIFIED RunStatus = 0
+	// At a step that works: its tasks may be queued, leased or between attempts.
+	RunStatus_RUN_STATUS_RUNNING RunStatus = 1
+	// Parked until other runs complete.
 	RunStatus_RUN_STATUS_WAITING_FOR_WORKFLOWS RunStatus = 2
-	RunStatus_RUN_STATUS_WAITING_FOR_SIGNAL    RunStatus = 3
-	RunStatus_RUN_STATUS_DELAYED               RunStatus = 4
-	RunStatus_RUN_STATUS_COMPLETED             RunStatus = 5
-	RunStatus_RUN_STATUS_FAILED                RunStatus = 6
-	RunStatus_RUN_STATUS_CANCELLED             RunStatus = 7
-	RunStatus_RUN_STATUS_PAUSED                RunStatus = 8
+	// Parked until a signal arrives or a gate is answered.
+	RunStatus_RUN_STATUS_WAITING_FOR_SIGNAL RunStatus = 3
+	// Parked until the wait's wake_time.
+	RunStatus_RUN_STATUS_DELAYED RunStatus = 4
+	// Its state is its result.
+	RunStatus_RUN_STATUS_COMPLETED RunStatus = 5
+	// Its failure says why.
+	RunStatus_RUN_STATUS_FAILED RunStatus = 6
+	// Ended by CancelRun, or along with another run.
+	RunStatus_RUN_STATUS_CANCELLED RunStatus = 7
+	// Held by PauseRun until ResumeRun.
+	RunStatus_RUN_STATUS_PAUSED RunStatus = 8
 	// Undoing its steps, on the way to cancelled or failed.
 	RunStatus_RUN_STATUS_COMPENSATING RunStatus = 9
 )
@@ -97,10 +106,14 @@ func (RunStatus) EnumDescriptor() ([]byte, []int) {
 type WaitType int32
 
 const (
+	// No wait has it.
 	WaitType_WAIT_TYPE_UNSPECIFIED WaitType = 0
-	WaitType_WAIT_TYPE_WORKFLOW    WaitType = 1
-	WaitType_WAIT_TYPE_SIGNAL      WaitType = 2
-	WaitType_WAIT_TYPE_DELAY       WaitType = 3
+	// For other runs.
+	WaitType_WAIT_TYPE_WORKFLOW WaitType = 1
+	// For signals.
+	WaitType_WAIT_TYPE_SIGNAL WaitType = 2
+	// For wake_time.
+	WaitType_WAIT_TYPE_DELAY WaitType = 3
 	// Its status is WAITING_FOR_SIGNAL.
 	WaitType_WAIT_TYPE_GATE WaitType = 4
 )
@@ -153,9 +166,13 @@ func (WaitType) EnumDescriptor() ([]byte, []int) {
 type FailureReason int32
 
 const (
-	FailureReason_FAILURE_REASON_UNSPECIFIED       FailureReason = 0
-	FailureReason_FAILURE_REASON_TASK_FAILED       FailureReason = 1
-	FailureReason_FAILURE_REASON_BUDGET_EXCEEDED   FailureReason = 2
+	// No failure has it.
+	FailureReason_FAILURE_REASON_UNSPECIFIED FailureReason = 0
+	// A task failed for good, or too many items of a for-each did.
+	FailureReason_FAILURE_REASON_TASK_FAILED FailureReason = 1
+	// A limit of the run or its tree, or a shared limit that one task alone exceeds.
+	FailureReason_FAILURE_REASON_BUDGET_EXCEEDED FailureReason = 2
+	// Runs that it needed have failed or were cancelled.
 	FailureReason_FAILURE_REASON_DEPENDENCY_FAILED FailureReason = 3
 	// The state does not hold what a step needs, such as a list of items.
 	FailureReason_FAILURE_REASON_INVALID_STATE FailureReason = 4
@@ -167,7 +184,8 @@ const (
 	FailureReason_FAILURE_REASON_DEADLOCK FailureReason = 7
 	// A step's timeout or the workflow's.
 	FailureReason_FAILURE_REASON_TIMED_OUT FailureReason = 8
-	FailureReason_FAILURE_REASON_REJECTED  FailureReason = 9
+	// A gate without on_reject was answered with a rejection.
+	FailureReason_FAILURE_REASON_REJECTED FailureReason = 9
 	// A repeat step reached max_iterations.
 	FailureReason_FAILURE_REASON_TOO_MANY_ITERATIONS FailureReason = 10
 )
@@ -231,35 +249,46 @@ func (FailureReason) EnumDescriptor() ([]byte, []int) {
 
 // One execution of a workflow.
 type Run struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Id           string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	WorkflowName string                 `protobuf:"bytes,2,opt,name=workflow_name,json=workflowName,proto3" json:"workflow_name,omitempty"`
-	Status       RunStatus              `protobuf:"varint,3,opt,name=status,proto3,enum=weir.v1.RunStatus" json:"status,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Opaque, and chosen by the service.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The name in its definition.
+	WorkflowName string `protobuf:"bytes,2,opt,name=workflow_name,json=workflowName,proto3" json:"workflow_name,omitempty"`
+	// Whether it works, waits or has ended.
+	Status RunStatus `protobuf:"varint,3,opt,name=status,proto3,enum=weir.v1.RunStatus" json:"status,omitempty"`
 	// The step that the run is at, or was at when it ended.
-	CurrentStep      string `protobuf:"bytes,4,opt,name=current_step,json=currentStep,proto3" json:"current_step,omitempty"`
-	CurrentStepIndex int32  `protobuf:"varint,5,opt,name=current_step_index,json=currentStepIndex,proto3" json:"current_step_index,omitempty"`
-	TotalSteps       int32  `protobuf:"varint,6,opt,name=total_steps,json=totalSteps,proto3" json:"total_steps,omitempty"`
+	CurrentStep string `protobuf:"bytes,4,opt,name=current_step,json=currentStep,proto3" json:"current_step,omitempty"`
+	// That step's place in the definition, from 0.
+	CurrentStepIndex int32 `protobuf:"varint,5,opt,name=current_step_index,json=currentStepIndex,proto3" json:"current_step_index,omitempty"`
+	// How many steps the definition has.
+	TotalSteps int32 `protobuf:"varint,6,opt,name=total_steps,json=totalSteps,proto3" json:"total_steps,omitempty"`
 	// A JSON object. Text, so that numbers keep every digit in every language.
-	StateJson         string `protobuf:"bytes,7,opt,name=state_json,json=stateJson,proto3" json:"state_json,omitempty"`
+	StateJson string `protobuf:"bytes,7,opt,name=state_json,json=stateJson,proto3" json:"state_json,omitempty"`
+	// The version in its definition, which may be empty.
 	DefinitionVersion string `protobuf:"bytes,8,opt,name=definition_version,json=definitionVersion,proto3" json:"definition_version,omitempty"`
 	// SHA-256, in hex, of the definition's canonical form.
-	DefinitionHash string        `protobuf:"bytes,9,opt,name=definition_hash,json=definitionHash,proto3" json:"definition_hash,omitempty"`
-	IdempotencyKey string        `protobuf:"bytes,10,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
-	Budget         *BudgetStatus `protobuf:"bytes,11,opt,name=budget,proto3" json:"budget,omitempty"`
+	DefinitionHash string `protobuf:"bytes,9,opt,name=definition_hash,json=definitionHash,proto3" json:"definition_hash,omitempty"`
+	// Empty if it has none.
+	IdempotencyKey string `protobuf:"bytes,10,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	// Its limits and its usage.
+	Budget *BudgetStatus `protobuf:"bytes,11,opt,name=budget,proto3" json:"budget,omitempty"`
 	// Set while the run waits.
 	Wait *Wait `protobuf:"bytes,12,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Set when the run has failed.
 	Failure *Failure `protobuf:"bytes,13,opt,name=failure,proto3" json:"failure,omitempty"`
 	// The run whose start step created this one, if any.
-	StartedByRunId string            `protobuf:"bytes,14,opt,name=started_by_run_id,json=startedByRunId,proto3" json:"started_by_run_id,omitempty"`
-	Labels         map[string]string `protobuf:"bytes,15,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	StartedByRunId string `protobuf:"bytes,14,opt,name=started_by_run_id,json=startedByRunId,proto3" json:"started_by_run_id,omitempty"`
+	// From its dispatch, or inherited from its parent.
+	Labels map[string]string `protobuf:"bytes,15,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The sequence of the last event that this status reflects.
-	Sequence   int64                  `protobuf:"varint,16,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence int64 `protobuf:"varint,16,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// When it was dispatched or started.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
-	EndTime    *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// Set while it is completed, failed or cancelled.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// The names of the signals that no wait has taken, also after the run has ended.
 	PendingSignals []string `protobuf:"bytes,19,rep,name=pending_signals,json=pendingSignals,proto3" json:"pending_signals,omitempty"`
-	// Set while the run is at a task or a for-each.
+	// Set while the run is at a task, a for-each or a parallel step.
 	Tasks *TaskProgress `protobuf:"bytes,20,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// Set when the run was cancelled.
 	CancelReason string `protobuf:"bytes,21,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
@@ -472,9 +501,11 @@ func (x *Run) GetCompensation() *Compensation {
 }
 
 type Compensation struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	UndoneCount    int32                  `protobuf:"varint,1,opt,name=undone_count,json=undoneCount,proto3" json:"undone_count,omitempty"`
-	RemainingCount int32                  `protobuf:"varint,2,opt,name=remaining_count,json=remainingCount,proto3" json:"remaining_count,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Visits of steps that have been undone.
+	UndoneCount int32 `protobuf:"varint,1,opt,name=undone_count,json=undoneCount,proto3" json:"undone_count,omitempty"`
+	// Visits still to undo, the current one included.
+	RemainingCount int32 `protobuf:"varint,2,opt,name=remaining_count,json=remainingCount,proto3" json:"remaining_count,omitempty"`
 	// The steps whose compensation used up its attempts, the first 100. The rest were undone all the same.
 	FailedSteps   []string `protobuf:"bytes,3,rep,name=failed_steps,json=failedSteps,proto3" json:"failed_steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -538,16 +569,22 @@ type TaskProgress struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In a parallel step, those of the first task that has not succeeded.
 	Handler string `protobuf:"bytes,1,opt,name=handler,proto3" json:"handler,omitempty"`
-	Queue   string `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	// The queue on which that handler must be served.
+	Queue string `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	// 1 for a task; the number of items for a for-each. The next five add up to it.
-	TotalCount  int32 `protobuf:"varint,3,opt,name=total_count,json=totalCount,proto3" json:"total_count,omitempty"`
+	TotalCount int32 `protobuf:"varint,3,opt,name=total_count,json=totalCount,proto3" json:"total_count,omitempty"`
+	// Not yet tried.
 	QueuedCount int32 `protobuf:"varint,4,opt,name=queued_count,json=queuedCount,proto3" json:"queued_count,omitempty"`
+	// With a worker now.
 	LeasedCount int32 `protobuf:"varint,5,opt,name=leased_count,json=leasedCount,proto3" json:"leased_count,omitempty"`
 	// Tried before, and due for another attempt at retry_time or later.
-	RetryingCount  int32                  `protobuf:"varint,6,opt,name=retrying_count,json=retryingCount,proto3" json:"retrying_count,omitempty"`
-	SucceededCount int32                  `protobuf:"varint,7,opt,name=succeeded_count,json=succeededCount,proto3" json:"succeeded_count,omitempty"`
-	FailedCount    int32                  `protobuf:"varint,8,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
-	RetryTime      *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	RetryingCount int32 `protobuf:"varint,6,opt,name=retrying_count,json=retryingCount,proto3" json:"retrying_count,omitempty"`
+	// Finished with an output.
+	SucceededCount int32 `protobuf:"varint,7,opt,name=succeeded_count,json=succeededCount,proto3" json:"succeeded_count,omitempty"`
+	// Failed for good.
+	FailedCount int32 `protobuf:"varint,8,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
+	// When the first of the retrying tasks is due.
+	RetryTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	// Why the latest failed attempt failed.
 	LastError string `protobuf:"bytes,10,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// Set while tasks wait for a permit and not for a worker: "the tree's budget",
@@ -666,9 +703,11 @@ func (x *TaskProgress) GetHeldBackBy() string {
 
 // Always present, with or without limits.
 type BudgetStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Limits        *Budget                `protobuf:"bytes,1,opt,name=limits,proto3" json:"limits,omitempty"`
-	Usage         *BudgetUsage           `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those now in force.
+	Limits *Budget `protobuf:"bytes,1,opt,name=limits,proto3" json:"limits,omitempty"`
+	// What counts against them.
+	Usage         *BudgetUsage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,12 +757,15 @@ func (x *BudgetStatus) GetUsage() *BudgetUsage {
 }
 
 type BudgetUsage struct {
-	state       protoimpl.MessageState `protogen:"open.v1"`
-	Transitions int32                  `protobuf:"varint,1,opt,name=transitions,proto3" json:"transitions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Completed steps, every visit.
+	Transitions int32 `protobuf:"varint,1,opt,name=transitions,proto3" json:"transitions,omitempty"`
 	// Charged so far, without what leases have reserved.
-	CostUnits        int64 `protobuf:"varint,2,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	CostUnits int64 `protobuf:"varint,2,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// Runs that this run has started, without their descendants.
 	StartedWorkflows int32 `protobuf:"varint,3,opt,name=started_workflows,json=startedWorkflows,proto3" json:"started_workflows,omitempty"`
-	StateBytes       int32 `protobuf:"varint,4,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
+	// The state's present size, as compact JSON in UTF-8.
+	StateBytes int32 `protobuf:"varint,4,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
 	// Held by the tasks in flight.
 	ReservedCostUnits int64 `protobuf:"varint,5,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
 	// Set if the run has a tree limit, in the answer to GetRun and in the statuses
@@ -809,11 +851,13 @@ func (x *BudgetUsage) GetTree() *TreeUsage {
 type TreeUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Descendants count towards it only under a max_tree_cost_units.
-	CostUnits         int64 `protobuf:"varint,1,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	CostUnits int64 `protobuf:"varint,1,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// Held for tasks that are in flight, or about to be.
 	ReservedCostUnits int64 `protobuf:"varint,2,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
-	Runs              int32 `protobuf:"varint,3,opt,name=runs,proto3" json:"runs,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// What counts against max_tree_runs, the run itself included.
+	Runs          int32 `protobuf:"varint,3,opt,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TreeUsage) Reset() {
@@ -872,7 +916,8 @@ type BudgetExceeded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The Budget field's name, such as "max_cost_units".
 	LimitName string `protobuf:"bytes,1,opt,name=limit_name,json=limitName,proto3" json:"limit_name,omitempty"`
-	Limit     int64  `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The limit's value.
+	Limit int64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
 	// The usage that the run would have reached.
 	Needed        int64 `protobuf:"varint,3,opt,name=needed,proto3" json:"needed,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -932,28 +977,39 @@ func (x *BudgetExceeded) GetNeeded() int64 {
 
 // What a parked run waits for.
 type Wait struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Type   WaitType               `protobuf:"varint,1,opt,name=type,proto3,enum=weir.v1.WaitType" json:"type,omitempty"`
-	Mode   WaitMode               `protobuf:"varint,2,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
-	Quorum int32                  `protobuf:"varint,3,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Decides which of the other fields are set.
+	Type WaitType `protobuf:"varint,1,opt,name=type,proto3,enum=weir.v1.WaitType" json:"type,omitempty"`
+	// For runs and signals: how many of them are needed.
+	Mode WaitMode `protobuf:"varint,2,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
+	// 0 unless the mode is quorum.
+	Quorum int32 `protobuf:"varint,3,opt,name=quorum,proto3" json:"quorum,omitempty"`
 	// Run ids or signal names, in the step's order. The next three partition it.
 	WaitingFor []string `protobuf:"bytes,4,rep,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
-	Matched    []string `protobuf:"bytes,5,rep,name=matched,proto3" json:"matched,omitempty"`
-	Remaining  []string `protobuf:"bytes,6,rep,name=remaining,proto3" json:"remaining,omitempty"`
-	Failed     []string `protobuf:"bytes,7,rep,name=failed,proto3" json:"failed,omitempty"`
-	GroupKey   string   `protobuf:"bytes,8,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
+	// Runs that have completed, or names that have a signal.
+	Matched []string `protobuf:"bytes,5,rep,name=matched,proto3" json:"matched,omitempty"`
+	// Neither matched nor failed.
+	Remaining []string `protobuf:"bytes,6,rep,name=remaining,proto3" json:"remaining,omitempty"`
+	// Runs that have failed or were cancelled.
+	Failed []string `protobuf:"bytes,7,rep,name=failed,proto3" json:"failed,omitempty"`
+	// Set if the step waits for a group.
+	GroupKey string `protobuf:"bytes,8,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
 	// When a delay ends.
 	WakeTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=wake_time,json=wakeTime,proto3" json:"wake_time,omitempty"`
 	// Lists and streams leave the four lists out, and keep these counts.
-	TotalCount   int32 `protobuf:"varint,10,opt,name=total_count,json=totalCount,proto3" json:"total_count,omitempty"`
+	TotalCount int32 `protobuf:"varint,10,opt,name=total_count,json=totalCount,proto3" json:"total_count,omitempty"`
+	// How many are matched.
 	MatchedCount int32 `protobuf:"varint,11,opt,name=matched_count,json=matchedCount,proto3" json:"matched_count,omitempty"`
-	FailedCount  int32 `protobuf:"varint,12,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
+	// How many have failed.
+	FailedCount int32 `protobuf:"varint,12,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
 	// When the step times out.
 	TimeoutTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=timeout_time,json=timeoutTime,proto3" json:"timeout_time,omitempty"`
 	// The lists hold idempotency keys.
-	ByKey         bool     `protobuf:"varint,14,opt,name=by_key,json=byKey,proto3" json:"by_key,omitempty"`
-	GateKind      GateKind `protobuf:"varint,15,opt,name=gate_kind,json=gateKind,proto3,enum=weir.v1.GateKind" json:"gate_kind,omitempty"`
-	Prompt        string   `protobuf:"bytes,16,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	ByKey bool `protobuf:"varint,14,opt,name=by_key,json=byKey,proto3" json:"by_key,omitempty"`
+	// For a gate: which answers it takes.
+	GateKind GateKind `protobuf:"varint,15,opt,name=gate_kind,json=gateKind,proto3,enum=weir.v1.GateKind" json:"gate_kind,omitempty"`
+	// For a gate: its text for whoever answers.
+	Prompt        string `protobuf:"bytes,16,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1102,10 +1158,13 @@ func (x *Wait) GetPrompt() string {
 
 // Why a run failed.
 type Failure struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Reason  FailureReason          `protobuf:"varint,1,opt,name=reason,proto3,enum=weir.v1.FailureReason" json:"reason,omitempty"`
-	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Step    string                 `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For programs.
+	Reason FailureReason `protobuf:"varint,1,opt,name=reason,proto3,enum=weir.v1.FailureReason" json:"reason,omitempty"`
+	// For people.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The name of the step that the run was at.
+	Step string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	// Set when a limit, or the ceiling above that limit, was broken.
 	Budget *BudgetExceeded `protobuf:"bytes,4,opt,name=budget,proto3" json:"budget,omitempty"`
 	// The dependencies that made a wait impossible.

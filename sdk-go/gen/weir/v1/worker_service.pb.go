@@ -159,8 +159,9 @@ func (x *PollTasksRequest) GetWait() *durationpb.Duration {
 
 // Holds fewer than max_tasks where more would not fit in 4 MiB.
 type PollTasksResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tasks         []*LeasedTask          `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if none came in time.
+	Tasks         []*LeasedTask `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,15 +207,19 @@ func (x *PollTasksResponse) GetTasks() []*LeasedTask {
 type LeasedTask struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Opaque, and good for this attempt only.
-	Token   string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	RunId   string `protobuf:"bytes,2,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
-	Step    string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The run that the task belongs to.
+	RunId string `protobuf:"bytes,2,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// The name of its step.
+	Step string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
+	// Which of the poll's handlers to run.
 	Handler string `protobuf:"bytes,4,opt,name=handler,proto3" json:"handler,omitempty"`
 	// For an item of a for-each, the state without the list of items.
 	StateJson string `protobuf:"bytes,5,opt,name=state_json,json=stateJson,proto3" json:"state_json,omitempty"`
 	// The item of a for-each; for a compensation, what its step merged; else empty.
-	ItemJson  string `protobuf:"bytes,6,opt,name=item_json,json=itemJson,proto3" json:"item_json,omitempty"`
-	ItemIndex int32  `protobuf:"varint,7,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	ItemJson string `protobuf:"bytes,6,opt,name=item_json,json=itemJson,proto3" json:"item_json,omitempty"`
+	// The item of a for-each, or the task's place in a parallel step, from 0.
+	ItemIndex int32 `protobuf:"varint,7,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
 	// Starts at 1.
 	Attempt int32 `protobuf:"varint,8,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Unique to the item and the visit of the step, and the same for every attempt,
@@ -346,7 +351,8 @@ func (x *LeasedTask) GetTraceparent() string {
 
 type TaskResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// That of the LeasedTask.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// Types that are valid to be assigned to Outcome:
 	//
 	//	*TaskResult_OutputJson
@@ -526,8 +532,9 @@ func (x *TaskError) GetStack() string {
 }
 
 type ReportTasksRequest struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Results []*TaskResult          `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000, of any runs.
+	Results []*TaskResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
 	// Leases follow-up tasks in the same commit as the results. Never waits.
 	Next          *PollTasksRequest `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -581,7 +588,8 @@ func (x *ReportTasksRequest) GetNext() *PollTasksRequest {
 type ReportTasksResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Results that were ignored because their lease had been lost.
-	StaleTokens   []string      `protobuf:"bytes,1,rep,name=stale_tokens,json=staleTokens,proto3" json:"stale_tokens,omitempty"`
+	StaleTokens []string `protobuf:"bytes,1,rep,name=stale_tokens,json=staleTokens,proto3" json:"stale_tokens,omitempty"`
+	// Those leased for `next`.
 	Tasks         []*LeasedTask `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -632,8 +640,9 @@ func (x *ReportTasksResponse) GetTasks() []*LeasedTask {
 }
 
 type HeartbeatRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tokens        []string               `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those of the tasks still being worked on, 1,000 at most.
+	Tokens        []string `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -27,6 +27,7 @@ const (
 type WaitMode int32
 
 const (
+	// The same as all.
 	WaitMode_WAIT_MODE_UNSPECIFIED WaitMode = 0
 	// Fails as soon as one member has failed.
 	WaitMode_WAIT_MODE_ALL WaitMode = 1
@@ -82,6 +83,7 @@ func (WaitMode) EnumDescriptor() ([]byte, []int) {
 type GateKind int32
 
 const (
+	// Refused in a definition.
 	GateKind_GATE_KIND_UNSPECIFIED GateKind = 0
 	// Takes APPROVE.
 	GateKind_GATE_KIND_APPROVAL GateKind = 1
@@ -137,10 +139,14 @@ func (GateKind) EnumDescriptor() ([]byte, []int) {
 type GateAnswer int32
 
 const (
+	// Refused.
 	GateAnswer_GATE_ANSWER_UNSPECIFIED GateAnswer = 0
-	GateAnswer_GATE_ANSWER_APPROVE     GateAnswer = 1
-	GateAnswer_GATE_ANSWER_REJECT      GateAnswer = 2
-	GateAnswer_GATE_ANSWER_INPUT       GateAnswer = 3
+	// Passes an approval or a decision.
+	GateAnswer_GATE_ANSWER_APPROVE GateAnswer = 1
+	// At a decision: goes to on_reject, or fails the run.
+	GateAnswer_GATE_ANSWER_REJECT GateAnswer = 2
+	// Passes an input gate, with the call's data.
+	GateAnswer_GATE_ANSWER_INPUT GateAnswer = 3
 )
 
 // Enum value maps for GateAnswer.
@@ -193,7 +199,8 @@ type Workflow struct {
 	// The application's own label for this shape of the workflow.
 	Version string  `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	Steps   []*Step `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
-	Budget  *Budget `protobuf:"bytes,4,opt,name=budget,proto3" json:"budget,omitempty"`
+	// The limits of each run, unless its dispatch replaces them.
+	Budget *Budget `protobuf:"bytes,4,opt,name=budget,proto3" json:"budget,omitempty"`
 	// The queue of every task that names none. Empty means "default".
 	Queue string `protobuf:"bytes,5,opt,name=queue,proto3" json:"queue,omitempty"`
 	// Tasks of a higher priority are leased first; within one, the oldest run's.
@@ -304,9 +311,10 @@ func (x *Workflow) GetCompensateOnFailure() bool {
 
 // Names a registered workflow. Without a version, its default one.
 type WorkflowRef struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Version       string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty means the default version.
+	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -833,7 +841,8 @@ type Task struct {
 	// Overrides the handler's own cost. The only way to make a task cost 0.
 	CostUnits *int64 `protobuf:"varint,2,opt,name=cost_units,json=costUnits,proto3,oneof" json:"cost_units,omitempty"`
 	// Empty means the workflow's queue.
-	Queue string       `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// What it leaves unset comes from the workflow's policy.
 	Retry *RetryPolicy `protobuf:"bytes,4,opt,name=retry,proto3" json:"retry,omitempty"`
 	// Bounds one attempt, heartbeats or not. Unset means no bound.
 	Timeout *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
@@ -950,8 +959,9 @@ type ForEach struct {
 	ItemsKey string                 `protobuf:"bytes,1,opt,name=items_key,json=itemsKey,proto3" json:"items_key,omitempty"`
 	Task     *Task                  `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
 	// Defaults to "<step name>_results".
-	ResultKey string   `protobuf:"bytes,3,opt,name=result_key,json=resultKey,proto3" json:"result_key,omitempty"`
-	Mode      WaitMode `protobuf:"varint,4,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
+	ResultKey string `protobuf:"bytes,3,opt,name=result_key,json=resultKey,proto3" json:"result_key,omitempty"`
+	// How many items must succeed. Defaults to all.
+	Mode WaitMode `protobuf:"varint,4,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
 	// For mode quorum only.
 	Quorum int32 `protobuf:"varint,5,opt,name=quorum,proto3" json:"quorum,omitempty"`
 	// Items in flight at once. 0 means no limit.
@@ -1191,8 +1201,9 @@ func (*StartWorkflows_Workflow) isStartWorkflows_Target() {}
 
 // A child's key is the prefix followed by a string or an integer from its item.
 type ChildKey struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Prefix string                 `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Keeps these keys apart from others, as "order:" would.
+	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// The item's field that holds it. Empty means the item itself.
 	Field         string `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1349,13 +1360,15 @@ func (*WaitForWorkflow_StateKey) isWaitForWorkflow_Source() {}
 // Parks the run until enough of several runs complete. Takes exactly one of
 // run_ids, state_key and group_key.
 type WaitForWorkflows struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	RunIds []string               `protobuf:"bytes,1,rep,name=run_ids,json=runIds,proto3" json:"run_ids,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The runs, listed in the definition. One that is listed twice counts once.
+	RunIds []string `protobuf:"bytes,1,rep,name=run_ids,json=runIds,proto3" json:"run_ids,omitempty"`
 	// The state key that holds one run id or a list of them.
 	StateKey string `protobuf:"bytes,2,opt,name=state_key,json=stateKey,proto3" json:"state_key,omitempty"`
 	// The group_key of a start step of this workflow.
-	GroupKey string   `protobuf:"bytes,3,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
-	Mode     WaitMode `protobuf:"varint,4,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
+	GroupKey string `protobuf:"bytes,3,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
+	// How many of the runs must complete. Defaults to all.
+	Mode WaitMode `protobuf:"varint,4,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
 	// For mode quorum only.
 	Quorum int32 `protobuf:"varint,5,opt,name=quorum,proto3" json:"quorum,omitempty"`
 	// Where the map from run id to state goes. Empty merges the states, in the list's order.
@@ -1461,7 +1474,8 @@ type WaitForSignal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Where the signal's data goes. Empty merges it into the state.
-	ResultKey     string        `protobuf:"bytes,2,opt,name=result_key,json=resultKey,proto3" json:"result_key,omitempty"`
+	ResultKey string `protobuf:"bytes,2,opt,name=result_key,json=resultKey,proto3" json:"result_key,omitempty"`
+	// Unset takes any signal of that name.
 	Filter        *SignalFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1522,11 +1536,13 @@ func (x *WaitForSignal) GetFilter() *SignalFilter {
 type WaitForSignals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Names []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
-	Mode  WaitMode               `protobuf:"varint,2,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
+	// How many of the names need a signal. Defaults to all.
+	Mode WaitMode `protobuf:"varint,2,opt,name=mode,proto3,enum=weir.v1.WaitMode" json:"mode,omitempty"`
 	// For mode quorum only.
 	Quorum int32 `protobuf:"varint,3,opt,name=quorum,proto3" json:"quorum,omitempty"`
 	// Where the map from name to data goes. Empty merges the data, in the order of the names.
-	ResultKey     string        `protobuf:"bytes,4,opt,name=result_key,json=resultKey,proto3" json:"result_key,omitempty"`
+	ResultKey string `protobuf:"bytes,4,opt,name=result_key,json=resultKey,proto3" json:"result_key,omitempty"`
+	// Applies to every name.
 	Filter        *SignalFilter `protobuf:"bytes,5,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

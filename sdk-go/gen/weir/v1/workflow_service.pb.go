@@ -77,8 +77,9 @@ func (x *RegisterWorkflowRequest) GetMakeDefault() bool {
 }
 
 type RegisterWorkflowResponse struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	DefinitionHash string                 `protobuf:"bytes,1,opt,name=definition_hash,json=definitionHash,proto3" json:"definition_hash,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The hash that its runs will show.
+	DefinitionHash string `protobuf:"bytes,1,opt,name=definition_hash,json=definitionHash,proto3" json:"definition_hash,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -428,7 +429,8 @@ func (*FirstSignal_Data) isFirstSignal_Payload() {}
 
 type DispatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The new run, or the one that held the key.
+	Run *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// False when the key was already in use.
 	Created bool `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
 	// The key's run was dispatched with another workflow name or input.
@@ -655,7 +657,8 @@ func (*SignalRequest_Data) isSignalRequest_Payload() {}
 
 type SignalResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The run after the call.
+	Run *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// The run already had this signal_id, and nothing was stored.
 	Duplicate     bool `protobuf:"varint,2,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -798,8 +801,9 @@ func (*GetRunRequest_RunId) isGetRunRequest_Run() {}
 func (*GetRunRequest_IdempotencyKey) isGetRunRequest_Run() {}
 
 type GetRunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Still live if `wait` passed first.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -934,8 +938,9 @@ func (*WatchRunRequest_IdempotencyKey) isWatchRunRequest_Run() {}
 
 // A message with neither field is a heartbeat.
 type WatchRunResponse struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Events []*RunEvent            `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next ones in order, without a gap.
+	Events []*RunEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// Sent whenever the stream has caught up. Only the last one carries the state.
 	Run           *Run `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -988,13 +993,15 @@ func (x *WatchRunResponse) GetRun() *Run {
 
 // A run must match every filter that is set.
 type ListRunsRequest struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	WorkflowName string                 `protobuf:"bytes,1,opt,name=workflow_name,json=workflowName,proto3" json:"workflow_name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only runs of this workflow, in any version.
+	WorkflowName string `protobuf:"bytes,1,opt,name=workflow_name,json=workflowName,proto3" json:"workflow_name,omitempty"`
 	// Any one of these.
 	Statuses []RunStatus `protobuf:"varint,2,rep,packed,name=statuses,proto3,enum=weir.v1.RunStatus" json:"statuses,omitempty"`
 	// All of these.
-	Labels         map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	StartedByRunId string            `protobuf:"bytes,4,opt,name=started_by_run_id,json=startedByRunId,proto3" json:"started_by_run_id,omitempty"`
+	Labels map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Only the children of this run.
+	StartedByRunId string `protobuf:"bytes,4,opt,name=started_by_run_id,json=startedByRunId,proto3" json:"started_by_run_id,omitempty"`
 	// 0 means 50. A page holds 500 at most, and may hold fewer than asked.
 	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's next_page_token.
@@ -1077,7 +1084,8 @@ func (x *ListRunsRequest) GetPageToken() string {
 
 type ListRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Runs  []*Run                 `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	// Newest first, without state.
+	Runs []*Run `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1134,8 +1142,9 @@ type CancelRunRequest struct {
 	//
 	//	*CancelRunRequest_RunId
 	//	*CancelRunRequest_IdempotencyKey
-	Run    isCancelRunRequest_Run `protobuf_oneof:"run"`
-	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Run isCancelRunRequest_Run `protobuf_oneof:"run"`
+	// Kept as the run's cancel_reason.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Cancel all its descendants too, even if this run has already ended. They follow within moments.
 	Cascade       bool `protobuf:"varint,4,opt,name=cascade,proto3" json:"cascade,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1228,8 +1237,9 @@ func (*CancelRunRequest_RunId) isCancelRunRequest_Run() {}
 func (*CancelRunRequest_IdempotencyKey) isCancelRunRequest_Run() {}
 
 type CancelRunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Cancelled, or compensating on the way there. With cascade, it may have completed before.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1363,8 +1373,9 @@ func (*RetryRunRequest_RunId) isRetryRunRequest_Run() {}
 func (*RetryRunRequest_IdempotencyKey) isRetryRunRequest_Run() {}
 
 type RetryRunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run after the call.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1498,8 +1509,9 @@ func (*SetBudgetRequest_RunId) isSetBudgetRequest_Run() {}
 func (*SetBudgetRequest_IdempotencyKey) isSetBudgetRequest_Run() {}
 
 type SetBudgetResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run after the call.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1685,8 +1697,9 @@ func (*BatchCall_Signal) isBatchCall_Call() {}
 func (*BatchCall_GetRun) isBatchCall_Call() {}
 
 type BatchResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Answers       []*BatchAnswer         `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that have become ready, in any order.
+	Answers       []*BatchAnswer `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1855,8 +1868,10 @@ func (*BatchAnswer_Error) isBatchAnswer_Answer() {}
 type CallError struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A gRPC status code.
-	Code          int32           `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
-	Message       string          `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Code int32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	// For people.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Set if a budget refused the call.
 	Budget        *BudgetExceeded `protobuf:"bytes,3,opt,name=budget,proto3" json:"budget,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2071,7 +2086,8 @@ func (*AnswerGateRequest_Data) isAnswerGateRequest_Payload() {}
 
 type AnswerGateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The run after the call.
+	Run *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// The run already had this answer_id.
 	Duplicate     bool `protobuf:"varint,2,opt,name=duplicate,proto3" json:"duplicate,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2205,8 +2221,9 @@ func (*PauseRunRequest_RunId) isPauseRunRequest_Run() {}
 func (*PauseRunRequest_IdempotencyKey) isPauseRunRequest_Run() {}
 
 type PauseRunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run after the call.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2331,8 +2348,9 @@ func (*ResumeRunRequest_RunId) isResumeRunRequest_Run() {}
 func (*ResumeRunRequest_IdempotencyKey) isResumeRunRequest_Run() {}
 
 type ResumeRunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run after the call.
+	Run           *Run `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2475,8 +2493,9 @@ func (*ListEventsRequest_RunId) isListEventsRequest_Run() {}
 func (*ListEventsRequest_IdempotencyKey) isListEventsRequest_Run() {}
 
 type ListEventsResponse struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Events []*RunEvent            `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Events []*RunEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// The run has later events.
 	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2610,8 +2629,9 @@ func (*ExportRunRequest_RunId) isExportRunRequest_Run() {}
 func (*ExportRunRequest_IdempotencyKey) isExportRunRequest_Run() {}
 
 type ExportRunResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	JsonPiece     string                 `protobuf:"bytes,1,opt,name=json_piece,json=jsonPiece,proto3" json:"json_piece,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next part of the document's text.
+	JsonPiece     string `protobuf:"bytes,1,opt,name=json_piece,json=jsonPiece,proto3" json:"json_piece,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2698,8 +2718,9 @@ func (x *GetDefinitionRequest) GetDefinitionHash() string {
 }
 
 type GetDefinitionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Definition    *Workflow              `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As it was sent, with no defaults filled in.
+	Definition    *Workflow `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

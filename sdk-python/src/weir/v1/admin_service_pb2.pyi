@@ -28,6 +28,7 @@ class _Role:
 class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     ROLE_UNSPECIFIED: _Role.ValueType  # 0
+    """Refused."""
     ROLE_READ: _Role.ValueType  # 1
     """Get, list, watch and export."""
     ROLE_DISPATCH: _Role.ValueType  # 2
@@ -41,6 +42,7 @@ class Role(_Role, metaclass=_RoleEnumTypeWrapper):
     """Only admin includes the other roles."""
 
 ROLE_UNSPECIFIED: Role.ValueType  # 0
+"""Refused."""
 ROLE_READ: Role.ValueType  # 1
 """Get, list, watch and export."""
 ROLE_DISPATCH: Role.ValueType  # 2
@@ -62,16 +64,25 @@ class ApiToken(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     REVOKE_TIME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
+    """Names the token in RevokeToken. It is not the secret."""
     name: _builtins.str
     """Events record it as their actor."""
     @_builtins.property
-    def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def namespaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Where it is valid. "*" stands for all."""
+
     @_builtins.property
-    def roles(self) -> _containers.RepeatedScalarFieldContainer[Global___Role.ValueType]: ...
+    def roles(self) -> _containers.RepeatedScalarFieldContainer[Global___Role.ValueType]:
+        """What it allows in each of those namespaces."""
+
     @_builtins.property
-    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was made."""
+
     @_builtins.property
-    def revoke_time(self) -> _timestamp_pb2.Timestamp: ...
+    def revoke_time(self) -> _timestamp_pb2.Timestamp:
+        """Unset unless it was revoked."""
+
     def __init__(
         self,
         *,
@@ -128,7 +139,9 @@ class CreateTokenResponse(_message.Message):
     secret: _builtins.str
     """Send it as the header "authorization: Bearer <secret>"."""
     @_builtins.property
-    def token(self) -> Global___ApiToken: ...
+    def token(self) -> Global___ApiToken:
+        """The new token, as ListTokens will show it."""
+
     def __init__(
         self,
         *,
@@ -164,7 +177,9 @@ class ListTokensResponse(_message.Message):
 
     TOKENS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def tokens(self) -> _containers.RepeatedCompositeFieldContainer[Global___ApiToken]: ...
+    def tokens(self) -> _containers.RepeatedCompositeFieldContainer[Global___ApiToken]:
+        """Revoked ones included, but for the oldest of those."""
+
     def __init__(
         self,
         *,
@@ -203,7 +218,9 @@ class RevokeTokenResponse(_message.Message):
 
     TOKEN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def token(self) -> Global___ApiToken: ...
+    def token(self) -> Global___ApiToken:
+        """With its revoke_time."""
+
     def __init__(
         self,
         *,
@@ -384,7 +401,9 @@ class ListLimitsResponse(_message.Message):
 
     LIMITS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def limits(self) -> _containers.RepeatedCompositeFieldContainer[Global___LimitStatus]: ...
+    def limits(self) -> _containers.RepeatedCompositeFieldContainer[Global___LimitStatus]:
+        """All those of the namespace."""
+
     def __init__(
         self,
         *,
@@ -411,9 +430,13 @@ class LimitStatus(_message.Message):
     held_tasks: _builtins.int
     """Permits that runs hold: tasks in flight, and those about to be."""
     held_cost_units: _builtins.int
+    """The summed cost of those permits."""
     waiting_runs: _builtins.int
+    """Runs in line for a permit."""
     @_builtins.property
-    def limit(self) -> Global___Limit: ...
+    def limit(self) -> Global___Limit:
+        """As it was last set."""
+
     def __init__(
         self,
         *,
@@ -488,7 +511,9 @@ class GetRetentionResponse(_message.Message):
 
     KEEP_FOR_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def keep_for(self) -> _duration_pb2.Duration: ...
+    def keep_for(self) -> _duration_pb2.Duration:
+        """Unset if runs are kept for ever."""
+
     def __init__(
         self,
         *,

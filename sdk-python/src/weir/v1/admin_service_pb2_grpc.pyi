@@ -46,11 +46,13 @@ class AdminServiceStub:
     SetLimit: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.SetLimitRequest, _admin_service_pb2.SetLimitResponse]
     """Creates or replaces a shared limit. It holds across all replicas within seconds."""
     DeleteLimit: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteLimitRequest, _admin_service_pb2.DeleteLimitResponse]
-    """Safe to repeat."""
+    """Removes a shared limit. Safe to repeat."""
     ListLimits: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ListLimitsRequest, _admin_service_pb2.ListLimitsResponse]
+    """The shared limits, each with what is held under it and how many runs wait."""
     SetRetention: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.SetRetentionRequest, _admin_service_pb2.SetRetentionResponse]
     """Sets how long runs are kept after their end."""
     GetRetention: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.GetRetentionRequest, _admin_service_pb2.GetRetentionResponse]
+    """How long runs are kept after their end."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteRunRequest, _admin_service_pb2.DeleteRunResponse]
     """Deletes an ended run and its history. FAILED_PRECONDITION, with the reason, if
     it is live or a live run still needs it.
@@ -74,11 +76,13 @@ class AdminServiceAsyncStub(AdminServiceStub):
     SetLimit: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.SetLimitRequest, _admin_service_pb2.SetLimitResponse]  # type: ignore[assignment]
     """Creates or replaces a shared limit. It holds across all replicas within seconds."""
     DeleteLimit: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteLimitRequest, _admin_service_pb2.DeleteLimitResponse]  # type: ignore[assignment]
-    """Safe to repeat."""
+    """Removes a shared limit. Safe to repeat."""
     ListLimits: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ListLimitsRequest, _admin_service_pb2.ListLimitsResponse]  # type: ignore[assignment]
+    """The shared limits, each with what is held under it and how many runs wait."""
     SetRetention: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.SetRetentionRequest, _admin_service_pb2.SetRetentionResponse]  # type: ignore[assignment]
     """Sets how long runs are kept after their end."""
     GetRetention: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.GetRetentionRequest, _admin_service_pb2.GetRetentionResponse]  # type: ignore[assignment]
+    """How long runs are kept after their end."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.DeleteRunRequest, _admin_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
     """Deletes an ended run and its history. FAILED_PRECONDITION, with the reason, if
     it is live or a live run still needs it.
@@ -129,14 +133,15 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.DeleteLimitRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.DeleteLimitResponse, _abc.Awaitable[_admin_service_pb2.DeleteLimitResponse]]:
-        """Safe to repeat."""
+        """Removes a shared limit. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def ListLimits(
         self,
         request: _admin_service_pb2.ListLimitsRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_admin_service_pb2.ListLimitsResponse, _abc.Awaitable[_admin_service_pb2.ListLimitsResponse]]: ...
+    ) -> _typing.Union[_admin_service_pb2.ListLimitsResponse, _abc.Awaitable[_admin_service_pb2.ListLimitsResponse]]:
+        """The shared limits, each with what is held under it and how many runs wait."""
 
     @_abc_1.abstractmethod
     def SetRetention(
@@ -151,7 +156,8 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _admin_service_pb2.GetRetentionRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_admin_service_pb2.GetRetentionResponse, _abc.Awaitable[_admin_service_pb2.GetRetentionResponse]]: ...
+    ) -> _typing.Union[_admin_service_pb2.GetRetentionResponse, _abc.Awaitable[_admin_service_pb2.GetRetentionResponse]]:
+        """How long runs are kept after their end."""
 
     @_abc_1.abstractmethod
     def DeleteRun(

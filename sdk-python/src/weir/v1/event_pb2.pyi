@@ -61,7 +61,9 @@ class RunEvent(_message.Message):
     actor: _builtins.str
     """Who made the call that caused the event, where callers are authenticated."""
     @_builtins.property
-    def time(self) -> _timestamp_pb2.Timestamp: ...
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When it happened, by MongoDB's clock."""
+
     @_builtins.property
     def run_dispatched(self) -> Global___RunDispatched: ...
     @_builtins.property
@@ -158,6 +160,7 @@ class RunDispatched(_message.Message):
     INPUT_JSON_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     input_json: _builtins.str
+    """The first state, a JSON object."""
     @_builtins.property
     def budget(self) -> _workflow_pb2.Budget:
         """The limits that the run began with."""
@@ -199,7 +202,9 @@ class RunFailed(_message.Message):
 
     FAILURE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def failure(self) -> _run_pb2.Failure: ...
+    def failure(self) -> _run_pb2.Failure:
+        """Why, and at which step."""
+
     def __init__(
         self,
         *,
@@ -221,6 +226,7 @@ class RunCancelled(_message.Message):
 
     REASON_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
+    """As given to CancelRun, or Weir's own words if it cancelled the run."""
     def __init__(
         self,
         *,
@@ -279,6 +285,7 @@ class StepStarted(_message.Message):
 
     STEP_INDEX_FIELD_NUMBER: _builtins.int
     step_index: _builtins.int
+    """Its place in the definition, from 0."""
     def __init__(
         self,
         *,
@@ -333,8 +340,11 @@ class TaskLeased(_message.Message):
     item_index: _builtins.int
     """The item of a for-each, or the task's place in a parallel step."""
     attempt: _builtins.int
+    """Starts at 1."""
     worker_id: _builtins.str
+    """What the worker called itself in its poll."""
     reserved_cost_units: _builtins.int
+    """Held against the run's budget until the attempt ends."""
     def __init__(
         self,
         *,
@@ -362,7 +372,9 @@ class TaskCompleted(_message.Message):
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
+    """As in TaskLeased."""
     attempt: _builtins.int
+    """As in TaskLeased."""
     output_json: _builtins.str
     """Empty if the output was no JSON object, or larger than any state may be."""
     cost_units: _builtins.int
@@ -396,10 +408,15 @@ class TaskFailed(_message.Message):
     COST_UNITS_FIELD_NUMBER: _builtins.int
     RETRY_TIME_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
+    """As in TaskLeased."""
     attempt: _builtins.int
+    """As in TaskLeased."""
     message: _builtins.str
+    """The worker's error, or what became of the lease."""
     stack: _builtins.str
+    """Empty unless the worker sent one."""
     cost_units: _builtins.int
+    """What the run was charged: 0 unless the worker reported a cost."""
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
         """Unset if this was the last attempt."""
@@ -432,9 +449,13 @@ class TaskReleased(_message.Message):
     RETRY_TIME_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
+    """As in TaskLeased."""
     cost_units: _builtins.int
+    """What the run was charged: 0 unless the worker reported a cost."""
     @_builtins.property
-    def retry_time(self) -> _timestamp_pb2.Timestamp: ...
+    def retry_time(self) -> _timestamp_pb2.Timestamp:
+        """When it may be leased again."""
+
     def __init__(
         self,
         *,
@@ -463,6 +484,7 @@ class WorkflowsStarted(_message.Message):
     count: _builtins.int
     """Without the runs that already held their keys."""
     group_key: _builtins.str
+    """The start step's, if it has one."""
     def __init__(
         self,
         *,
@@ -487,7 +509,9 @@ class DependenciesChanged(_message.Message):
     FAILED_IDS_FIELD_NUMBER: _builtins.int
     RETRIED_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def completed_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def completed_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Newly seen to have completed."""
+
     @_builtins.property
     def failed_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Failed or cancelled."""
@@ -519,8 +543,11 @@ class SignalReceived(_message.Message):
     DATA_JSON_FIELD_NUMBER: _builtins.int
     SIGNAL_ID_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    """What a wait must name to take it."""
     data_json: _builtins.str
+    """A JSON object."""
     signal_id: _builtins.str
+    """Empty if the sender gave none."""
     def __init__(
         self,
         *,
@@ -578,8 +605,11 @@ class GateAnswered(_message.Message):
     DATA_JSON_FIELD_NUMBER: _builtins.int
     ANSWER_ID_FIELD_NUMBER: _builtins.int
     answer: _workflow_pb2.GateAnswer.ValueType
+    """Approval, rejection or input."""
     data_json: _builtins.str
+    """A JSON object."""
     answer_id: _builtins.str
+    """Empty if the caller gave none."""
     def __init__(
         self,
         *,
@@ -634,6 +664,7 @@ class CompensationStarted(_message.Message):
     FAILURE_FIELD_NUMBER: _builtins.int
     CANCEL_REASON_FIELD_NUMBER: _builtins.int
     cancel_reason: _builtins.str
+    """Empty if the run has failed."""
     @_builtins.property
     def failure(self) -> _run_pb2.Failure:
         """Unset if the run was cancelled."""
@@ -660,6 +691,7 @@ class UndoStarted(_message.Message):
 
     STEP_INDEX_FIELD_NUMBER: _builtins.int
     step_index: _builtins.int
+    """The place in the definition, from 0, of the step that is being undone."""
     def __init__(
         self,
         *,
@@ -679,6 +711,7 @@ class UndoEnded(_message.Message):
 
     SUCCEEDED_FIELD_NUMBER: _builtins.int
     succeeded: _builtins.bool
+    """False if the compensation failed for good."""
     def __init__(
         self,
         *,

@@ -52,6 +52,7 @@ class WatchRunsRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     workflow_name: _builtins.str
+    """Only runs of this workflow, in any version."""
     cursor: _builtins.str
     """Resume after the message that had this cursor."""
     @_builtins.property
@@ -87,6 +88,7 @@ class WatchRunsResponse(_message.Message):
     RUNS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     cursor: _builtins.str
+    """Opaque. Send the last one to resume, on any replica."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Run]:
         """As they are now, without state. A status that lasted only moments may be left out."""
@@ -136,8 +138,11 @@ class ListWorkflowsResponse(_message.Message):
     WORKFLOWS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    """Empty on the last page."""
     @_builtins.property
-    def workflows(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegisteredWorkflow]: ...
+    def workflows(self) -> _containers.RepeatedCompositeFieldContainer[Global___RegisteredWorkflow]:
+        """One entry for each version."""
+
     def __init__(
         self,
         *,
@@ -161,9 +166,13 @@ class RegisteredWorkflow(_message.Message):
     DEFINITION_HASH_FIELD_NUMBER: _builtins.int
     IS_DEFAULT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    """The definition's name."""
     version: _builtins.str
+    """The definition's version, which may be empty."""
     definition_hash: _builtins.str
+    """What GetDefinition takes."""
     is_default: _builtins.bool
+    """A WorkflowRef without a version means this one."""
     def __init__(
         self,
         *,
@@ -227,10 +236,13 @@ class QueueStatus(_message.Message):
     OLDEST_AGE_FIELD_NUMBER: _builtins.int
     WORKER_COUNT_FIELD_NUMBER: _builtins.int
     queue: _builtins.str
+    """A queue has an entry for each of its handlers."""
     handler: _builtins.str
+    """The handler that the figures are for."""
     waiting_runs: _builtins.int
     """Runs whose tasks have waited for a worker for more than a moment, counted up to 100,000."""
     worker_count: _builtins.int
+    """Workers that have lately polled this queue for this handler."""
     @_builtins.property
     def oldest_age(self) -> _duration_pb2.Duration:
         """How long ago the first in line of them was dispatched."""
@@ -298,11 +310,17 @@ class WorkerStatus(_message.Message):
     HANDLERS_FIELD_NUMBER: _builtins.int
     LAST_SEEN_TIME_FIELD_NUMBER: _builtins.int
     worker_id: _builtins.str
+    """What the worker calls itself in its polls."""
     queue: _builtins.str
+    """The queue that it polls."""
     @_builtins.property
-    def handlers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def handlers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The handlers that it asks for."""
+
     @_builtins.property
-    def last_seen_time(self) -> _timestamp_pb2.Timestamp: ...
+    def last_seen_time(self) -> _timestamp_pb2.Timestamp:
+        """When it last asked, up to ten seconds out of date."""
+
     def __init__(
         self,
         *,

@@ -28,14 +28,23 @@ class _RunStatus:
 class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     RUN_STATUS_UNSPECIFIED: _RunStatus.ValueType  # 0
+    """No run has it."""
     RUN_STATUS_RUNNING: _RunStatus.ValueType  # 1
+    """At a step that works: its tasks may be queued, leased or between attempts."""
     RUN_STATUS_WAITING_FOR_WORKFLOWS: _RunStatus.ValueType  # 2
+    """Parked until other runs complete."""
     RUN_STATUS_WAITING_FOR_SIGNAL: _RunStatus.ValueType  # 3
+    """Parked until a signal arrives or a gate is answered."""
     RUN_STATUS_DELAYED: _RunStatus.ValueType  # 4
+    """Parked until the wait's wake_time."""
     RUN_STATUS_COMPLETED: _RunStatus.ValueType  # 5
+    """Its state is its result."""
     RUN_STATUS_FAILED: _RunStatus.ValueType  # 6
+    """Its failure says why."""
     RUN_STATUS_CANCELLED: _RunStatus.ValueType  # 7
+    """Ended by CancelRun, or along with another run."""
     RUN_STATUS_PAUSED: _RunStatus.ValueType  # 8
+    """Held by PauseRun until ResumeRun."""
     RUN_STATUS_COMPENSATING: _RunStatus.ValueType  # 9
     """Undoing its steps, on the way to cancelled or failed."""
 
@@ -43,14 +52,23 @@ class RunStatus(_RunStatus, metaclass=_RunStatusEnumTypeWrapper):
     """Completed and cancelled are final. A failed run has ended too, but RetryRun resumes it."""
 
 RUN_STATUS_UNSPECIFIED: RunStatus.ValueType  # 0
+"""No run has it."""
 RUN_STATUS_RUNNING: RunStatus.ValueType  # 1
+"""At a step that works: its tasks may be queued, leased or between attempts."""
 RUN_STATUS_WAITING_FOR_WORKFLOWS: RunStatus.ValueType  # 2
+"""Parked until other runs complete."""
 RUN_STATUS_WAITING_FOR_SIGNAL: RunStatus.ValueType  # 3
+"""Parked until a signal arrives or a gate is answered."""
 RUN_STATUS_DELAYED: RunStatus.ValueType  # 4
+"""Parked until the wait's wake_time."""
 RUN_STATUS_COMPLETED: RunStatus.ValueType  # 5
+"""Its state is its result."""
 RUN_STATUS_FAILED: RunStatus.ValueType  # 6
+"""Its failure says why."""
 RUN_STATUS_CANCELLED: RunStatus.ValueType  # 7
+"""Ended by CancelRun, or along with another run."""
 RUN_STATUS_PAUSED: RunStatus.ValueType  # 8
+"""Held by PauseRun until ResumeRun."""
 RUN_STATUS_COMPENSATING: RunStatus.ValueType  # 9
 """Undoing its steps, on the way to cancelled or failed."""
 Global___RunStatus: _TypeAlias = RunStatus  # noqa: Y015
@@ -62,18 +80,26 @@ class _WaitType:
 class _WaitTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitType.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     WAIT_TYPE_UNSPECIFIED: _WaitType.ValueType  # 0
+    """No wait has it."""
     WAIT_TYPE_WORKFLOW: _WaitType.ValueType  # 1
+    """For other runs."""
     WAIT_TYPE_SIGNAL: _WaitType.ValueType  # 2
+    """For signals."""
     WAIT_TYPE_DELAY: _WaitType.ValueType  # 3
+    """For wake_time."""
     WAIT_TYPE_GATE: _WaitType.ValueType  # 4
     """Its status is WAITING_FOR_SIGNAL."""
 
 class WaitType(_WaitType, metaclass=_WaitTypeEnumTypeWrapper): ...
 
 WAIT_TYPE_UNSPECIFIED: WaitType.ValueType  # 0
+"""No wait has it."""
 WAIT_TYPE_WORKFLOW: WaitType.ValueType  # 1
+"""For other runs."""
 WAIT_TYPE_SIGNAL: WaitType.ValueType  # 2
+"""For signals."""
 WAIT_TYPE_DELAY: WaitType.ValueType  # 3
+"""For wake_time."""
 WAIT_TYPE_GATE: WaitType.ValueType  # 4
 """Its status is WAITING_FOR_SIGNAL."""
 Global___WaitType: _TypeAlias = WaitType  # noqa: Y015
@@ -85,9 +111,13 @@ class _FailureReason:
 class _FailureReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FailureReason.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     FAILURE_REASON_UNSPECIFIED: _FailureReason.ValueType  # 0
+    """No failure has it."""
     FAILURE_REASON_TASK_FAILED: _FailureReason.ValueType  # 1
+    """A task failed for good, or too many items of a for-each did."""
     FAILURE_REASON_BUDGET_EXCEEDED: _FailureReason.ValueType  # 2
+    """A limit of the run or its tree, or a shared limit that one task alone exceeds."""
     FAILURE_REASON_DEPENDENCY_FAILED: _FailureReason.ValueType  # 3
+    """Runs that it needed have failed or were cancelled."""
     FAILURE_REASON_INVALID_STATE: _FailureReason.ValueType  # 4
     """The state does not hold what a step needs, such as a list of items."""
     FAILURE_REASON_INVALID_OUTPUT: _FailureReason.ValueType  # 5
@@ -99,15 +129,20 @@ class _FailureReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Failure
     FAILURE_REASON_TIMED_OUT: _FailureReason.ValueType  # 8
     """A step's timeout or the workflow's."""
     FAILURE_REASON_REJECTED: _FailureReason.ValueType  # 9
+    """A gate without on_reject was answered with a rejection."""
     FAILURE_REASON_TOO_MANY_ITERATIONS: _FailureReason.ValueType  # 10
     """A repeat step reached max_iterations."""
 
 class FailureReason(_FailureReason, metaclass=_FailureReasonEnumTypeWrapper): ...
 
 FAILURE_REASON_UNSPECIFIED: FailureReason.ValueType  # 0
+"""No failure has it."""
 FAILURE_REASON_TASK_FAILED: FailureReason.ValueType  # 1
+"""A task failed for good, or too many items of a for-each did."""
 FAILURE_REASON_BUDGET_EXCEEDED: FailureReason.ValueType  # 2
+"""A limit of the run or its tree, or a shared limit that one task alone exceeds."""
 FAILURE_REASON_DEPENDENCY_FAILED: FailureReason.ValueType  # 3
+"""Runs that it needed have failed or were cancelled."""
 FAILURE_REASON_INVALID_STATE: FailureReason.ValueType  # 4
 """The state does not hold what a step needs, such as a list of items."""
 FAILURE_REASON_INVALID_OUTPUT: FailureReason.ValueType  # 5
@@ -119,6 +154,7 @@ FAILURE_REASON_DEADLOCK: FailureReason.ValueType  # 7
 FAILURE_REASON_TIMED_OUT: FailureReason.ValueType  # 8
 """A step's timeout or the workflow's."""
 FAILURE_REASON_REJECTED: FailureReason.ValueType  # 9
+"""A gate without on_reject was answered with a rejection."""
 FAILURE_REASON_TOO_MANY_ITERATIONS: FailureReason.ValueType  # 10
 """A repeat step reached max_iterations."""
 Global___FailureReason: _TypeAlias = FailureReason  # noqa: Y015
@@ -174,18 +210,25 @@ class Run(_message.Message):
     DEADLINE_TIME_FIELD_NUMBER: _builtins.int
     COMPENSATION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
+    """Opaque, and chosen by the service."""
     workflow_name: _builtins.str
+    """The name in its definition."""
     status: Global___RunStatus.ValueType
+    """Whether it works, waits or has ended."""
     current_step: _builtins.str
     """The step that the run is at, or was at when it ended."""
     current_step_index: _builtins.int
+    """That step's place in the definition, from 0."""
     total_steps: _builtins.int
+    """How many steps the definition has."""
     state_json: _builtins.str
     """A JSON object. Text, so that numbers keep every digit in every language."""
     definition_version: _builtins.str
+    """The version in its definition, which may be empty."""
     definition_hash: _builtins.str
     """SHA-256, in hex, of the definition's canonical form."""
     idempotency_key: _builtins.str
+    """Empty if it has none."""
     started_by_run_id: _builtins.str
     """The run whose start step created this one, if any."""
     sequence: _builtins.int
@@ -195,7 +238,9 @@ class Run(_message.Message):
     root_run_id: _builtins.str
     """The first run of the chain of starts that led to this one. Its own id if it was dispatched."""
     @_builtins.property
-    def budget(self) -> Global___BudgetStatus: ...
+    def budget(self) -> Global___BudgetStatus:
+        """Its limits and its usage."""
+
     @_builtins.property
     def wait(self) -> Global___Wait:
         """Set while the run waits."""
@@ -205,18 +250,24 @@ class Run(_message.Message):
         """Set when the run has failed."""
 
     @_builtins.property
-    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """From its dispatch, or inherited from its parent."""
+
     @_builtins.property
-    def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was dispatched or started."""
+
     @_builtins.property
-    def end_time(self) -> _timestamp_pb2.Timestamp: ...
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """Set while it is completed, failed or cancelled."""
+
     @_builtins.property
     def pending_signals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the signals that no wait has taken, also after the run has ended."""
 
     @_builtins.property
     def tasks(self) -> Global___TaskProgress:
-        """Set while the run is at a task or a for-each."""
+        """Set while the run is at a task, a for-each or a parallel step."""
 
     @_builtins.property
     def deadline_time(self) -> _timestamp_pb2.Timestamp:
@@ -270,7 +321,9 @@ class Compensation(_message.Message):
     REMAINING_COUNT_FIELD_NUMBER: _builtins.int
     FAILED_STEPS_FIELD_NUMBER: _builtins.int
     undone_count: _builtins.int
+    """Visits of steps that have been undone."""
     remaining_count: _builtins.int
+    """Visits still to undo, the current one included."""
     @_builtins.property
     def failed_steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps whose compensation used up its attempts, the first 100. The rest were undone all the same."""
@@ -312,14 +365,19 @@ class TaskProgress(_message.Message):
     handler: _builtins.str
     """In a parallel step, those of the first task that has not succeeded."""
     queue: _builtins.str
+    """The queue on which that handler must be served."""
     total_count: _builtins.int
     """1 for a task; the number of items for a for-each. The next five add up to it."""
     queued_count: _builtins.int
+    """Not yet tried."""
     leased_count: _builtins.int
+    """With a worker now."""
     retrying_count: _builtins.int
     """Tried before, and due for another attempt at retry_time or later."""
     succeeded_count: _builtins.int
+    """Finished with an output."""
     failed_count: _builtins.int
+    """Failed for good."""
     last_error: _builtins.str
     """Why the latest failed attempt failed."""
     held_back_by: _builtins.str
@@ -327,7 +385,9 @@ class TaskProgress(_message.Message):
     or the name of a shared limit.
     """
     @_builtins.property
-    def retry_time(self) -> _timestamp_pb2.Timestamp: ...
+    def retry_time(self) -> _timestamp_pb2.Timestamp:
+        """When the first of the retrying tasks is due."""
+
     def __init__(
         self,
         *,
@@ -360,9 +420,13 @@ class BudgetStatus(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def limits(self) -> _workflow_pb2.Budget: ...
+    def limits(self) -> _workflow_pb2.Budget:
+        """Those now in force."""
+
     @_builtins.property
-    def usage(self) -> Global___BudgetUsage: ...
+    def usage(self) -> Global___BudgetUsage:
+        """What counts against them."""
+
     def __init__(
         self,
         *,
@@ -388,10 +452,13 @@ class BudgetUsage(_message.Message):
     RESERVED_COST_UNITS_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
     transitions: _builtins.int
+    """Completed steps, every visit."""
     cost_units: _builtins.int
     """Charged so far, without what leases have reserved."""
     started_workflows: _builtins.int
+    """Runs that this run has started, without their descendants."""
     state_bytes: _builtins.int
+    """The state's present size, as compact JSON in UTF-8."""
     reserved_cost_units: _builtins.int
     """Held by the tasks in flight."""
     @_builtins.property
@@ -430,7 +497,9 @@ class TreeUsage(_message.Message):
     cost_units: _builtins.int
     """Descendants count towards it only under a max_tree_cost_units."""
     reserved_cost_units: _builtins.int
+    """Held for tasks that are in flight, or about to be."""
     runs: _builtins.int
+    """What counts against max_tree_runs, the run itself included."""
     def __init__(
         self,
         *,
@@ -458,6 +527,7 @@ class BudgetExceeded(_message.Message):
     limit_name: _builtins.str
     """The Budget field's name, such as "max_cost_units"."""
     limit: _builtins.int
+    """The limit's value."""
     needed: _builtins.int
     """The usage that the run would have reached."""
     def __init__(
@@ -498,27 +568,41 @@ class Wait(_message.Message):
     GATE_KIND_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
     type: Global___WaitType.ValueType
+    """Decides which of the other fields are set."""
     mode: _workflow_pb2.WaitMode.ValueType
+    """For runs and signals: how many of them are needed."""
     quorum: _builtins.int
+    """0 unless the mode is quorum."""
     group_key: _builtins.str
+    """Set if the step waits for a group."""
     total_count: _builtins.int
     """Lists and streams leave the four lists out, and keep these counts."""
     matched_count: _builtins.int
+    """How many are matched."""
     failed_count: _builtins.int
+    """How many have failed."""
     by_key: _builtins.bool
     """The lists hold idempotency keys."""
     gate_kind: _workflow_pb2.GateKind.ValueType
+    """For a gate: which answers it takes."""
     prompt: _builtins.str
+    """For a gate: its text for whoever answers."""
     @_builtins.property
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Run ids or signal names, in the step's order. The next three partition it."""
 
     @_builtins.property
-    def matched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def matched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Runs that have completed, or names that have a signal."""
+
     @_builtins.property
-    def remaining(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def remaining(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Neither matched nor failed."""
+
     @_builtins.property
-    def failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def failed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Runs that have failed or were cancelled."""
+
     @_builtins.property
     def wake_time(self) -> _timestamp_pb2.Timestamp:
         """When a delay ends."""
@@ -568,8 +652,11 @@ class Failure(_message.Message):
     DEPENDENCY_IDS_FIELD_NUMBER: _builtins.int
     CYCLE_FIELD_NUMBER: _builtins.int
     reason: Global___FailureReason.ValueType
+    """For programs."""
     message: _builtins.str
+    """For people."""
     step: _builtins.str
+    """The name of the step that the run was at."""
     @_builtins.property
     def budget(self) -> Global___BudgetExceeded:
         """Set when a limit, or the ceiling above that limit, was broken."""

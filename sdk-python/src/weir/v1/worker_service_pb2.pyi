@@ -92,7 +92,9 @@ class PollTasksResponse(_message.Message):
 
     TASKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeasedTask]: ...
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeasedTask]:
+        """Empty if none came in time."""
+
     def __init__(
         self,
         *,
@@ -127,13 +129,17 @@ class LeasedTask(_message.Message):
     token: _builtins.str
     """Opaque, and good for this attempt only."""
     run_id: _builtins.str
+    """The run that the task belongs to."""
     step: _builtins.str
+    """The name of its step."""
     handler: _builtins.str
+    """Which of the poll's handlers to run."""
     state_json: _builtins.str
     """For an item of a for-each, the state without the list of items."""
     item_json: _builtins.str
     """The item of a for-each; for a compensation, what its step merged; else empty."""
     item_index: _builtins.int
+    """The item of a for-each, or the task's place in a parallel step, from 0."""
     attempt: _builtins.int
     """Starts at 1."""
     task_id: _builtins.str
@@ -184,6 +190,7 @@ class TaskResult(_message.Message):
     RELEASE_AFTER_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     token: _builtins.str
+    """That of the LeasedTask."""
     output_json: _builtins.str
     """A JSON object. Its key "_next_step" names the step to go to, and is not stored."""
     cost_units: _builtins.int
@@ -255,7 +262,9 @@ class ReportTasksRequest(_message.Message):
     RESULTS_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskResult]: ...
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskResult]:
+        """At most 1,000, of any runs."""
+
     @_builtins.property
     def next(self) -> Global___PollTasksRequest:
         """Leases follow-up tasks in the same commit as the results. Never waits."""
@@ -285,7 +294,9 @@ class ReportTasksResponse(_message.Message):
         """Results that were ignored because their lease had been lost."""
 
     @_builtins.property
-    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeasedTask]: ...
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeasedTask]:
+        """Those leased for `next`."""
+
     def __init__(
         self,
         *,
@@ -306,7 +317,9 @@ class HeartbeatRequest(_message.Message):
 
     TOKENS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of the tasks still being worked on, 1,000 at most."""
+
     def __init__(
         self,
         *,

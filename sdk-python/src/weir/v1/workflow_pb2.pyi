@@ -28,6 +28,7 @@ class _WaitMode:
 class _WaitModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitMode.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     WAIT_MODE_UNSPECIFIED: _WaitMode.ValueType  # 0
+    """The same as all."""
     WAIT_MODE_ALL: _WaitMode.ValueType  # 1
     """Fails as soon as one member has failed."""
     WAIT_MODE_ANY: _WaitMode.ValueType  # 2
@@ -39,6 +40,7 @@ class WaitMode(_WaitMode, metaclass=_WaitModeEnumTypeWrapper):
     """How many members of a set must succeed. Unspecified means all."""
 
 WAIT_MODE_UNSPECIFIED: WaitMode.ValueType  # 0
+"""The same as all."""
 WAIT_MODE_ALL: WaitMode.ValueType  # 1
 """Fails as soon as one member has failed."""
 WAIT_MODE_ANY: WaitMode.ValueType  # 2
@@ -54,6 +56,7 @@ class _GateKind:
 class _GateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GateKind.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     GATE_KIND_UNSPECIFIED: _GateKind.ValueType  # 0
+    """Refused in a definition."""
     GATE_KIND_APPROVAL: _GateKind.ValueType  # 1
     """Takes APPROVE."""
     GATE_KIND_INPUT: _GateKind.ValueType  # 2
@@ -64,6 +67,7 @@ class _GateKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GateKind.Val
 class GateKind(_GateKind, metaclass=_GateKindEnumTypeWrapper): ...
 
 GATE_KIND_UNSPECIFIED: GateKind.ValueType  # 0
+"""Refused in a definition."""
 GATE_KIND_APPROVAL: GateKind.ValueType  # 1
 """Takes APPROVE."""
 GATE_KIND_INPUT: GateKind.ValueType  # 2
@@ -79,16 +83,24 @@ class _GateAnswer:
 class _GateAnswerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_GateAnswer.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     GATE_ANSWER_UNSPECIFIED: _GateAnswer.ValueType  # 0
+    """Refused."""
     GATE_ANSWER_APPROVE: _GateAnswer.ValueType  # 1
+    """Passes an approval or a decision."""
     GATE_ANSWER_REJECT: _GateAnswer.ValueType  # 2
+    """At a decision: goes to on_reject, or fails the run."""
     GATE_ANSWER_INPUT: _GateAnswer.ValueType  # 3
+    """Passes an input gate, with the call's data."""
 
 class GateAnswer(_GateAnswer, metaclass=_GateAnswerEnumTypeWrapper): ...
 
 GATE_ANSWER_UNSPECIFIED: GateAnswer.ValueType  # 0
+"""Refused."""
 GATE_ANSWER_APPROVE: GateAnswer.ValueType  # 1
+"""Passes an approval or a decision."""
 GATE_ANSWER_REJECT: GateAnswer.ValueType  # 2
+"""At a decision: goes to on_reject, or fails the run."""
 GATE_ANSWER_INPUT: GateAnswer.ValueType  # 3
+"""Passes an input gate, with the call's data."""
 Global___GateAnswer: _TypeAlias = GateAnswer  # noqa: Y015
 
 @_typing.final
@@ -118,7 +130,9 @@ class Workflow(_message.Message):
     @_builtins.property
     def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]: ...
     @_builtins.property
-    def budget(self) -> Global___Budget: ...
+    def budget(self) -> Global___Budget:
+        """The limits of each run, unless its dispatch replaces them."""
+
     @_builtins.property
     def retry(self) -> Global___RetryPolicy:
         """Fills in, field by field, what a task's own policy leaves unset."""
@@ -160,6 +174,7 @@ class WorkflowRef(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.str
+    """Empty means the default version."""
     def __init__(
         self,
         *,
@@ -411,7 +426,9 @@ class Task(_message.Message):
     group's limit then applies to each value apart.
     """
     @_builtins.property
-    def retry(self) -> Global___RetryPolicy: ...
+    def retry(self) -> Global___RetryPolicy:
+        """What it leaves unset comes from the workflow's policy."""
+
     @_builtins.property
     def timeout(self) -> _duration_pb2.Duration:
         """Bounds one attempt, heartbeats or not. Unset means no bound."""
@@ -467,6 +484,7 @@ class ForEach(_message.Message):
     result_key: _builtins.str
     """Defaults to "<step name>_results"."""
     mode: Global___WaitMode.ValueType
+    """How many items must succeed. Defaults to all."""
     quorum: _builtins.int
     """For mode quorum only."""
     max_concurrency: _builtins.int
@@ -565,6 +583,7 @@ class ChildKey(_message.Message):
     PREFIX_FIELD_NUMBER: _builtins.int
     FIELD_FIELD_NUMBER: _builtins.int
     prefix: _builtins.str
+    """Keeps these keys apart from others, as "order:" would."""
     field: _builtins.str
     """The item's field that holds it. Empty means the item itself."""
     def __init__(
@@ -639,6 +658,7 @@ class WaitForWorkflows(_message.Message):
     group_key: _builtins.str
     """The group_key of a start step of this workflow."""
     mode: Global___WaitMode.ValueType
+    """How many of the runs must complete. Defaults to all."""
     quorum: _builtins.int
     """For mode quorum only."""
     result_key: _builtins.str
@@ -652,7 +672,9 @@ class WaitForWorkflows(_message.Message):
     that this run started, and their descendants.
     """
     @_builtins.property
-    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The runs, listed in the definition. One that is listed twice counts once."""
+
     def __init__(
         self,
         *,
@@ -686,7 +708,9 @@ class WaitForSignal(_message.Message):
     result_key: _builtins.str
     """Where the signal's data goes. Empty merges it into the state."""
     @_builtins.property
-    def filter(self) -> Global___SignalFilter: ...
+    def filter(self) -> Global___SignalFilter:
+        """Unset takes any signal of that name."""
+
     def __init__(
         self,
         *,
@@ -714,6 +738,7 @@ class WaitForSignals(_message.Message):
     RESULT_KEY_FIELD_NUMBER: _builtins.int
     FILTER_FIELD_NUMBER: _builtins.int
     mode: Global___WaitMode.ValueType
+    """How many of the names need a signal. Defaults to all."""
     quorum: _builtins.int
     """For mode quorum only."""
     result_key: _builtins.str
@@ -721,7 +746,9 @@ class WaitForSignals(_message.Message):
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
-    def filter(self) -> Global___SignalFilter: ...
+    def filter(self) -> Global___SignalFilter:
+        """Applies to every name."""
+
     def __init__(
         self,
         *,

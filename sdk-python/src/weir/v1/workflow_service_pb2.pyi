@@ -55,6 +55,7 @@ class RegisterWorkflowResponse(_message.Message):
 
     DEFINITION_HASH_FIELD_NUMBER: _builtins.int
     definition_hash: _builtins.str
+    """The hash that its runs will show."""
     def __init__(
         self,
         *,
@@ -215,7 +216,9 @@ class DispatchResponse(_message.Message):
     duplicate_signal: _builtins.bool
     """The run already had the signal's id."""
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The new run, or the one that held the key."""
+
     def __init__(
         self,
         *,
@@ -290,7 +293,9 @@ class SignalResponse(_message.Message):
     duplicate: _builtins.bool
     """The run already had this signal_id, and nothing was stored."""
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The run after the call."""
+
     def __init__(
         self,
         *,
@@ -341,7 +346,9 @@ class GetRunResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """Still live if `wait` passed first."""
+
     def __init__(
         self,
         *,
@@ -392,7 +399,9 @@ class WatchRunResponse(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.RunEvent]: ...
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.RunEvent]:
+        """The next ones in order, without a gap."""
+
     @_builtins.property
     def run(self) -> _run_pb2.Run:
         """Sent whenever the stream has caught up. Only the last one carries the state."""
@@ -444,7 +453,9 @@ class ListRunsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     workflow_name: _builtins.str
+    """Only runs of this workflow, in any version."""
     started_by_run_id: _builtins.str
+    """Only the children of this run."""
     page_size: _builtins.int
     """0 means 50. A page holds 500 at most, and may hold fewer than asked."""
     page_token: _builtins.str
@@ -484,7 +495,9 @@ class ListRunsResponse(_message.Message):
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
-    def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Run]: ...
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[_run_pb2.Run]:
+        """Newest first, without state."""
+
     def __init__(
         self,
         *,
@@ -510,6 +523,7 @@ class CancelRunRequest(_message.Message):
     run_id: _builtins.str
     idempotency_key: _builtins.str
     reason: _builtins.str
+    """Kept as the run's cancel_reason."""
     cascade: _builtins.bool
     """Cancel all its descendants too, even if this run has already ended. They follow within moments."""
     def __init__(
@@ -536,7 +550,9 @@ class CancelRunResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """Cancelled, or compensating on the way there. With cascade, it may have completed before."""
+
     def __init__(
         self,
         *,
@@ -584,7 +600,9 @@ class RetryRunResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The run after the call."""
+
     def __init__(
         self,
         *,
@@ -634,7 +652,9 @@ class SetBudgetResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The run after the call."""
+
     def __init__(
         self,
         *,
@@ -706,7 +726,9 @@ class BatchResponse(_message.Message):
 
     ANSWERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___BatchAnswer]: ...
+    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___BatchAnswer]:
+        """Those that have become ready, in any order."""
+
     def __init__(
         self,
         *,
@@ -770,8 +792,11 @@ class CallError(_message.Message):
     code: _builtins.int
     """A gRPC status code."""
     message: _builtins.str
+    """For people."""
     @_builtins.property
-    def budget(self) -> _run_pb2.BudgetExceeded: ...
+    def budget(self) -> _run_pb2.BudgetExceeded:
+        """Set if a budget refused the call."""
+
     def __init__(
         self,
         *,
@@ -843,7 +868,9 @@ class AnswerGateResponse(_message.Message):
     duplicate: _builtins.bool
     """The run already had this answer_id."""
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The run after the call."""
+
     def __init__(
         self,
         *,
@@ -888,7 +915,9 @@ class PauseRunResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The run after the call."""
+
     def __init__(
         self,
         *,
@@ -932,7 +961,9 @@ class ResumeRunResponse(_message.Message):
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def run(self) -> _run_pb2.Run: ...
+    def run(self) -> _run_pb2.Run:
+        """The run after the call."""
+
     def __init__(
         self,
         *,
@@ -987,7 +1018,9 @@ class ListEventsResponse(_message.Message):
     more: _builtins.bool
     """The run has later events."""
     @_builtins.property
-    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.RunEvent]: ...
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.RunEvent]:
+        """Oldest first."""
+
     def __init__(
         self,
         *,
@@ -1032,6 +1065,7 @@ class ExportRunResponse(_message.Message):
 
     JSON_PIECE_FIELD_NUMBER: _builtins.int
     json_piece: _builtins.str
+    """The next part of the document's text."""
     def __init__(
         self,
         *,
@@ -1070,7 +1104,9 @@ class GetDefinitionResponse(_message.Message):
 
     DEFINITION_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def definition(self) -> _workflow_pb2.Workflow: ...
+    def definition(self) -> _workflow_pb2.Workflow:
+        """As it was sent, with no defaults filled in."""
+
     def __init__(
         self,
         *,

@@ -20,6 +20,8 @@ export const file_weir_v1_admin_service: GenFile = /*@__PURE__*/
  */
 export type ApiToken = Message<"weir.v1.ApiToken"> & {
   /**
+   * Names the token in RevokeToken. It is not the secret.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
@@ -32,21 +34,29 @@ export type ApiToken = Message<"weir.v1.ApiToken"> & {
   name: string;
 
   /**
+   * Where it is valid. "*" stands for all.
+   *
    * @generated from field: repeated string namespaces = 3;
    */
   namespaces: string[];
 
   /**
+   * What it allows in each of those namespaces.
+   *
    * @generated from field: repeated weir.v1.Role roles = 4;
    */
   roles: Role[];
 
   /**
+   * When it was made.
+   *
    * @generated from field: google.protobuf.Timestamp create_time = 5;
    */
   createTime?: Timestamp | undefined;
 
   /**
+   * Unset unless it was revoked.
+   *
    * @generated from field: google.protobuf.Timestamp revoke_time = 6;
    */
   revokeTime?: Timestamp | undefined;
@@ -93,6 +103,8 @@ export const CreateTokenRequestSchema: GenMessage<CreateTokenRequest> = /*@__PUR
  */
 export type CreateTokenResponse = Message<"weir.v1.CreateTokenResponse"> & {
   /**
+   * The new token, as ListTokens will show it.
+   *
    * @generated from field: weir.v1.ApiToken token = 1;
    */
   token?: ApiToken | undefined;
@@ -130,6 +142,8 @@ export const ListTokensRequestSchema: GenMessage<ListTokensRequest> = /*@__PURE_
  */
 export type ListTokensResponse = Message<"weir.v1.ListTokensResponse"> & {
   /**
+   * Revoked ones included, but for the oldest of those.
+   *
    * @generated from field: repeated weir.v1.ApiToken tokens = 1;
    */
   tokens: ApiToken[];
@@ -164,6 +178,8 @@ export const RevokeTokenRequestSchema: GenMessage<RevokeTokenRequest> = /*@__PUR
  */
 export type RevokeTokenResponse = Message<"weir.v1.RevokeTokenResponse"> & {
   /**
+   * With its revoke_time.
+   *
    * @generated from field: weir.v1.ApiToken token = 1;
    */
   token?: ApiToken | undefined;
@@ -334,6 +350,8 @@ export const ListLimitsRequestSchema: GenMessage<ListLimitsRequest> = /*@__PURE_
  */
 export type ListLimitsResponse = Message<"weir.v1.ListLimitsResponse"> & {
   /**
+   * All those of the namespace.
+   *
    * @generated from field: repeated weir.v1.LimitStatus limits = 1;
    */
   limits: LimitStatus[];
@@ -353,6 +371,8 @@ export const ListLimitsResponseSchema: GenMessage<ListLimitsResponse> = /*@__PUR
  */
 export type LimitStatus = Message<"weir.v1.LimitStatus"> & {
   /**
+   * As it was last set.
+   *
    * @generated from field: weir.v1.Limit limit = 1;
    */
   limit?: Limit | undefined;
@@ -365,11 +385,15 @@ export type LimitStatus = Message<"weir.v1.LimitStatus"> & {
   heldTasks: number;
 
   /**
+   * The summed cost of those permits.
+   *
    * @generated from field: int64 held_cost_units = 3;
    */
   heldCostUnits: bigint;
 
   /**
+   * Runs in line for a permit.
+   *
    * @generated from field: int32 waiting_runs = 4;
    */
   waitingRuns: number;
@@ -432,6 +456,8 @@ export const GetRetentionRequestSchema: GenMessage<GetRetentionRequest> = /*@__P
  */
 export type GetRetentionResponse = Message<"weir.v1.GetRetentionResponse"> & {
   /**
+   * Unset if runs are kept for ever.
+   *
    * @generated from field: google.protobuf.Duration keep_for = 1;
    */
   keepFor?: Duration | undefined;
@@ -493,6 +519,8 @@ export const DeleteRunResponseSchema: GenMessage<DeleteRunResponse> = /*@__PURE_
  */
 export enum Role {
   /**
+   * Refused.
+   *
    * @generated from enum value: ROLE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -581,7 +609,7 @@ export const AdminService: GenService<{
     output: typeof SetLimitResponseSchema;
   },
   /**
-   * Safe to repeat.
+   * Removes a shared limit. Safe to repeat.
    *
    * @generated from rpc weir.v1.AdminService.DeleteLimit
    */
@@ -591,6 +619,8 @@ export const AdminService: GenService<{
     output: typeof DeleteLimitResponseSchema;
   },
   /**
+   * The shared limits, each with what is held under it and how many runs wait.
+   *
    * @generated from rpc weir.v1.AdminService.ListLimits
    */
   listLimits: {
@@ -609,6 +639,8 @@ export const AdminService: GenService<{
     output: typeof SetRetentionResponseSchema;
   },
   /**
+   * How long runs are kept after their end.
+   *
    * @generated from rpc weir.v1.AdminService.GetRetention
    */
   getRetention: {

@@ -32,6 +32,8 @@ export type RunEvent = Message<"weir.v1.RunEvent"> & {
   sequence: bigint;
 
   /**
+   * When it happened, by MongoDB's clock.
+   *
    * @generated from field: google.protobuf.Timestamp time = 2;
    */
   time?: Timestamp | undefined;
@@ -208,6 +210,8 @@ export const RunEventSchema: GenMessage<RunEvent> = /*@__PURE__*/
  */
 export type RunDispatched = Message<"weir.v1.RunDispatched"> & {
   /**
+   * The first state, a JSON object.
+   *
    * @generated from field: string input_json = 1;
    */
   inputJson: string;
@@ -247,6 +251,8 @@ export const RunCompletedSchema: GenMessage<RunCompleted> = /*@__PURE__*/
  */
 export type RunFailed = Message<"weir.v1.RunFailed"> & {
   /**
+   * Why, and at which step.
+   *
    * @generated from field: weir.v1.Failure failure = 1;
    */
   failure?: Failure | undefined;
@@ -266,6 +272,8 @@ export const RunFailedSchema: GenMessage<RunFailed> = /*@__PURE__*/
  */
 export type RunCancelled = Message<"weir.v1.RunCancelled"> & {
   /**
+   * As given to CancelRun, or Weir's own words if it cancelled the run.
+   *
    * @generated from field: string reason = 1;
    */
   reason: string;
@@ -317,6 +325,8 @@ export const BudgetChangedSchema: GenMessage<BudgetChanged> = /*@__PURE__*/
  */
 export type StepStarted = Message<"weir.v1.StepStarted"> & {
   /**
+   * Its place in the definition, from 0.
+   *
    * @generated from field: int32 step_index = 1;
    */
   stepIndex: number;
@@ -370,16 +380,22 @@ export type TaskLeased = Message<"weir.v1.TaskLeased"> & {
   itemIndex: number;
 
   /**
+   * Starts at 1.
+   *
    * @generated from field: int32 attempt = 2;
    */
   attempt: number;
 
   /**
+   * What the worker called itself in its poll.
+   *
    * @generated from field: string worker_id = 3;
    */
   workerId: string;
 
   /**
+   * Held against the run's budget until the attempt ends.
+   *
    * @generated from field: int64 reserved_cost_units = 4;
    */
   reservedCostUnits: bigint;
@@ -399,11 +415,15 @@ export const TaskLeasedSchema: GenMessage<TaskLeased> = /*@__PURE__*/
  */
 export type TaskCompleted = Message<"weir.v1.TaskCompleted"> & {
   /**
+   * As in TaskLeased.
+   *
    * @generated from field: int32 item_index = 1;
    */
   itemIndex: number;
 
   /**
+   * As in TaskLeased.
+   *
    * @generated from field: int32 attempt = 2;
    */
   attempt: number;
@@ -437,26 +457,36 @@ export const TaskCompletedSchema: GenMessage<TaskCompleted> = /*@__PURE__*/
  */
 export type TaskFailed = Message<"weir.v1.TaskFailed"> & {
   /**
+   * As in TaskLeased.
+   *
    * @generated from field: int32 item_index = 1;
    */
   itemIndex: number;
 
   /**
+   * As in TaskLeased.
+   *
    * @generated from field: int32 attempt = 2;
    */
   attempt: number;
 
   /**
+   * The worker's error, or what became of the lease.
+   *
    * @generated from field: string message = 3;
    */
   message: string;
 
   /**
+   * Empty unless the worker sent one.
+   *
    * @generated from field: string stack = 4;
    */
   stack: string;
 
   /**
+   * What the run was charged: 0 unless the worker reported a cost.
+   *
    * @generated from field: int64 cost_units = 5;
    */
   costUnits: bigint;
@@ -483,16 +513,22 @@ export const TaskFailedSchema: GenMessage<TaskFailed> = /*@__PURE__*/
  */
 export type TaskReleased = Message<"weir.v1.TaskReleased"> & {
   /**
+   * As in TaskLeased.
+   *
    * @generated from field: int32 item_index = 1;
    */
   itemIndex: number;
 
   /**
+   * When it may be leased again.
+   *
    * @generated from field: google.protobuf.Timestamp retry_time = 2;
    */
   retryTime?: Timestamp | undefined;
 
   /**
+   * What the run was charged: 0 unless the worker reported a cost.
+   *
    * @generated from field: int64 cost_units = 3;
    */
   costUnits: bigint;
@@ -520,6 +556,8 @@ export type WorkflowsStarted = Message<"weir.v1.WorkflowsStarted"> & {
   count: number;
 
   /**
+   * The start step's, if it has one.
+   *
    * @generated from field: string group_key = 2;
    */
   groupKey: string;
@@ -539,6 +577,8 @@ export const WorkflowsStartedSchema: GenMessage<WorkflowsStarted> = /*@__PURE__*
  */
 export type DependenciesChanged = Message<"weir.v1.DependenciesChanged"> & {
   /**
+   * Newly seen to have completed.
+   *
    * @generated from field: repeated string completed_ids = 1;
    */
   completedIds: string[];
@@ -570,16 +610,22 @@ export const DependenciesChangedSchema: GenMessage<DependenciesChanged> = /*@__P
  */
 export type SignalReceived = Message<"weir.v1.SignalReceived"> & {
   /**
+   * What a wait must name to take it.
+   *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
+   * A JSON object.
+   *
    * @generated from field: string data_json = 2;
    */
   dataJson: string;
 
   /**
+   * Empty if the sender gave none.
+   *
    * @generated from field: string signal_id = 3;
    */
   signalId: string;
@@ -627,16 +673,22 @@ export const StepTimedOutSchema: GenMessage<StepTimedOut> = /*@__PURE__*/
  */
 export type GateAnswered = Message<"weir.v1.GateAnswered"> & {
   /**
+   * Approval, rejection or input.
+   *
    * @generated from field: weir.v1.GateAnswer answer = 1;
    */
   answer: GateAnswer;
 
   /**
+   * A JSON object.
+   *
    * @generated from field: string data_json = 2;
    */
   dataJson: string;
 
   /**
+   * Empty if the caller gave none.
+   *
    * @generated from field: string answer_id = 3;
    */
   answerId: string;
@@ -689,6 +741,8 @@ export type CompensationStarted = Message<"weir.v1.CompensationStarted"> & {
   failure?: Failure | undefined;
 
   /**
+   * Empty if the run has failed.
+   *
    * @generated from field: string cancel_reason = 2;
    */
   cancelReason: string;
@@ -708,6 +762,8 @@ export const CompensationStartedSchema: GenMessage<CompensationStarted> = /*@__P
  */
 export type UndoStarted = Message<"weir.v1.UndoStarted"> & {
   /**
+   * The place in the definition, from 0, of the step that is being undone.
+   *
    * @generated from field: int32 step_index = 1;
    */
   stepIndex: number;
@@ -725,6 +781,8 @@ export const UndoStartedSchema: GenMessage<UndoStarted> = /*@__PURE__*/
  */
 export type UndoEnded = Message<"weir.v1.UndoEnded"> & {
   /**
+   * False if the compensation failed for good.
+   *
    * @generated from field: bool succeeded = 1;
    */
   succeeded: boolean;

@@ -24,6 +24,8 @@ export const file_weir_v1_monitor_service: GenFile = /*@__PURE__*/
  */
 export type WatchRunsRequest = Message<"weir.v1.WatchRunsRequest"> & {
   /**
+   * Only runs of this workflow, in any version.
+   *
    * @generated from field: string workflow_name = 1;
    */
   workflowName: string;
@@ -71,6 +73,8 @@ export type WatchRunsResponse = Message<"weir.v1.WatchRunsResponse"> & {
   runs: Run[];
 
   /**
+   * Opaque. Send the last one to resume, on any replica.
+   *
    * @generated from field: string cursor = 2;
    */
   cursor: string;
@@ -114,11 +118,15 @@ export const ListWorkflowsRequestSchema: GenMessage<ListWorkflowsRequest> = /*@_
  */
 export type ListWorkflowsResponse = Message<"weir.v1.ListWorkflowsResponse"> & {
   /**
+   * One entry for each version.
+   *
    * @generated from field: repeated weir.v1.RegisteredWorkflow workflows = 1;
    */
   workflows: RegisteredWorkflow[];
 
   /**
+   * Empty on the last page.
+   *
    * @generated from field: string next_page_token = 2;
    */
   nextPageToken: string;
@@ -136,21 +144,29 @@ export const ListWorkflowsResponseSchema: GenMessage<ListWorkflowsResponse> = /*
  */
 export type RegisteredWorkflow = Message<"weir.v1.RegisteredWorkflow"> & {
   /**
+   * The definition's name.
+   *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
+   * The definition's version, which may be empty.
+   *
    * @generated from field: string version = 2;
    */
   version: string;
 
   /**
+   * What GetDefinition takes.
+   *
    * @generated from field: string definition_hash = 3;
    */
   definitionHash: string;
 
   /**
+   * A WorkflowRef without a version means this one.
+   *
    * @generated from field: bool is_default = 4;
    */
   isDefault: boolean;
@@ -200,11 +216,15 @@ export const ListQueuesResponseSchema: GenMessage<ListQueuesResponse> = /*@__PUR
  */
 export type QueueStatus = Message<"weir.v1.QueueStatus"> & {
   /**
+   * A queue has an entry for each of its handlers.
+   *
    * @generated from field: string queue = 1;
    */
   queue: string;
 
   /**
+   * The handler that the figures are for.
+   *
    * @generated from field: string handler = 2;
    */
   handler: string;
@@ -224,6 +244,8 @@ export type QueueStatus = Message<"weir.v1.QueueStatus"> & {
   oldestAge?: Duration | undefined;
 
   /**
+   * Workers that have lately polled this queue for this handler.
+   *
    * @generated from field: int32 worker_count = 5;
    */
   workerCount: number;
@@ -273,21 +295,29 @@ export const ListWorkersResponseSchema: GenMessage<ListWorkersResponse> = /*@__P
  */
 export type WorkerStatus = Message<"weir.v1.WorkerStatus"> & {
   /**
+   * What the worker calls itself in its polls.
+   *
    * @generated from field: string worker_id = 1;
    */
   workerId: string;
 
   /**
+   * The queue that it polls.
+   *
    * @generated from field: string queue = 2;
    */
   queue: string;
 
   /**
+   * The handlers that it asks for.
+   *
    * @generated from field: repeated string handlers = 3;
    */
   handlers: string[];
 
   /**
+   * When it last asked, up to ten seconds out of date.
+   *
    * @generated from field: google.protobuf.Timestamp last_seen_time = 4;
    */
   lastSeenTime?: Timestamp | undefined;

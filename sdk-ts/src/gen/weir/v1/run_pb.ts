@@ -23,16 +23,22 @@ export const file_weir_v1_run: GenFile = /*@__PURE__*/
  */
 export type Run = Message<"weir.v1.Run"> & {
   /**
+   * Opaque, and chosen by the service.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
 
   /**
+   * The name in its definition.
+   *
    * @generated from field: string workflow_name = 2;
    */
   workflowName: string;
 
   /**
+   * Whether it works, waits or has ended.
+   *
    * @generated from field: weir.v1.RunStatus status = 3;
    */
   status: RunStatus;
@@ -45,11 +51,15 @@ export type Run = Message<"weir.v1.Run"> & {
   currentStep: string;
 
   /**
+   * That step's place in the definition, from 0.
+   *
    * @generated from field: int32 current_step_index = 5;
    */
   currentStepIndex: number;
 
   /**
+   * How many steps the definition has.
+   *
    * @generated from field: int32 total_steps = 6;
    */
   totalSteps: number;
@@ -62,6 +72,8 @@ export type Run = Message<"weir.v1.Run"> & {
   stateJson: string;
 
   /**
+   * The version in its definition, which may be empty.
+   *
    * @generated from field: string definition_version = 8;
    */
   definitionVersion: string;
@@ -74,11 +86,15 @@ export type Run = Message<"weir.v1.Run"> & {
   definitionHash: string;
 
   /**
+   * Empty if it has none.
+   *
    * @generated from field: string idempotency_key = 10;
    */
   idempotencyKey: string;
 
   /**
+   * Its limits and its usage.
+   *
    * @generated from field: weir.v1.BudgetStatus budget = 11;
    */
   budget?: BudgetStatus | undefined;
@@ -105,6 +121,8 @@ export type Run = Message<"weir.v1.Run"> & {
   startedByRunId: string;
 
   /**
+   * From its dispatch, or inherited from its parent.
+   *
    * @generated from field: map<string, string> labels = 15;
    */
   labels: { [key: string]: string };
@@ -117,11 +135,15 @@ export type Run = Message<"weir.v1.Run"> & {
   sequence: bigint;
 
   /**
+   * When it was dispatched or started.
+   *
    * @generated from field: google.protobuf.Timestamp create_time = 17;
    */
   createTime?: Timestamp | undefined;
 
   /**
+   * Set while it is completed, failed or cancelled.
+   *
    * @generated from field: google.protobuf.Timestamp end_time = 18;
    */
   endTime?: Timestamp | undefined;
@@ -134,7 +156,7 @@ export type Run = Message<"weir.v1.Run"> & {
   pendingSignals: string[];
 
   /**
-   * Set while the run is at a task or a for-each.
+   * Set while the run is at a task, a for-each or a parallel step.
    *
    * @generated from field: weir.v1.TaskProgress tasks = 20;
    */
@@ -181,11 +203,15 @@ export const RunSchema: GenMessage<Run> = /*@__PURE__*/
  */
 export type Compensation = Message<"weir.v1.Compensation"> & {
   /**
+   * Visits of steps that have been undone.
+   *
    * @generated from field: int32 undone_count = 1;
    */
   undoneCount: number;
 
   /**
+   * Visits still to undo, the current one included.
+   *
    * @generated from field: int32 remaining_count = 2;
    */
   remainingCount: number;
@@ -220,6 +246,8 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
   handler: string;
 
   /**
+   * The queue on which that handler must be served.
+   *
    * @generated from field: string queue = 2;
    */
   queue: string;
@@ -232,11 +260,15 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
   totalCount: number;
 
   /**
+   * Not yet tried.
+   *
    * @generated from field: int32 queued_count = 4;
    */
   queuedCount: number;
 
   /**
+   * With a worker now.
+   *
    * @generated from field: int32 leased_count = 5;
    */
   leasedCount: number;
@@ -249,16 +281,22 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
   retryingCount: number;
 
   /**
+   * Finished with an output.
+   *
    * @generated from field: int32 succeeded_count = 7;
    */
   succeededCount: number;
 
   /**
+   * Failed for good.
+   *
    * @generated from field: int32 failed_count = 8;
    */
   failedCount: number;
 
   /**
+   * When the first of the retrying tasks is due.
+   *
    * @generated from field: google.protobuf.Timestamp retry_time = 9;
    */
   retryTime?: Timestamp | undefined;
@@ -293,11 +331,15 @@ export const TaskProgressSchema: GenMessage<TaskProgress> = /*@__PURE__*/
  */
 export type BudgetStatus = Message<"weir.v1.BudgetStatus"> & {
   /**
+   * Those now in force.
+   *
    * @generated from field: weir.v1.Budget limits = 1;
    */
   limits?: Budget | undefined;
 
   /**
+   * What counts against them.
+   *
    * @generated from field: weir.v1.BudgetUsage usage = 2;
    */
   usage?: BudgetUsage | undefined;
@@ -315,6 +357,8 @@ export const BudgetStatusSchema: GenMessage<BudgetStatus> = /*@__PURE__*/
  */
 export type BudgetUsage = Message<"weir.v1.BudgetUsage"> & {
   /**
+   * Completed steps, every visit.
+   *
    * @generated from field: int32 transitions = 1;
    */
   transitions: number;
@@ -327,11 +371,15 @@ export type BudgetUsage = Message<"weir.v1.BudgetUsage"> & {
   costUnits: bigint;
 
   /**
+   * Runs that this run has started, without their descendants.
+   *
    * @generated from field: int32 started_workflows = 3;
    */
   startedWorkflows: number;
 
   /**
+   * The state's present size, as compact JSON in UTF-8.
+   *
    * @generated from field: int32 state_bytes = 4;
    */
   stateBytes: number;
@@ -373,11 +421,15 @@ export type TreeUsage = Message<"weir.v1.TreeUsage"> & {
   costUnits: bigint;
 
   /**
+   * Held for tasks that are in flight, or about to be.
+   *
    * @generated from field: int64 reserved_cost_units = 2;
    */
   reservedCostUnits: bigint;
 
   /**
+   * What counts against max_tree_runs, the run itself included.
+   *
    * @generated from field: int32 runs = 3;
    */
   runs: number;
@@ -404,6 +456,8 @@ export type BudgetExceeded = Message<"weir.v1.BudgetExceeded"> & {
   limitName: string;
 
   /**
+   * The limit's value.
+   *
    * @generated from field: int64 limit = 2;
    */
   limit: bigint;
@@ -430,16 +484,22 @@ export const BudgetExceededSchema: GenMessage<BudgetExceeded> = /*@__PURE__*/
  */
 export type Wait = Message<"weir.v1.Wait"> & {
   /**
+   * Decides which of the other fields are set.
+   *
    * @generated from field: weir.v1.WaitType type = 1;
    */
   type: WaitType;
 
   /**
+   * For runs and signals: how many of them are needed.
+   *
    * @generated from field: weir.v1.WaitMode mode = 2;
    */
   mode: WaitMode;
 
   /**
+   * 0 unless the mode is quorum.
+   *
    * @generated from field: int32 quorum = 3;
    */
   quorum: number;
@@ -452,21 +512,29 @@ export type Wait = Message<"weir.v1.Wait"> & {
   waitingFor: string[];
 
   /**
+   * Runs that have completed, or names that have a signal.
+   *
    * @generated from field: repeated string matched = 5;
    */
   matched: string[];
 
   /**
+   * Neither matched nor failed.
+   *
    * @generated from field: repeated string remaining = 6;
    */
   remaining: string[];
 
   /**
+   * Runs that have failed or were cancelled.
+   *
    * @generated from field: repeated string failed = 7;
    */
   failed: string[];
 
   /**
+   * Set if the step waits for a group.
+   *
    * @generated from field: string group_key = 8;
    */
   groupKey: string;
@@ -486,11 +554,15 @@ export type Wait = Message<"weir.v1.Wait"> & {
   totalCount: number;
 
   /**
+   * How many are matched.
+   *
    * @generated from field: int32 matched_count = 11;
    */
   matchedCount: number;
 
   /**
+   * How many have failed.
+   *
    * @generated from field: int32 failed_count = 12;
    */
   failedCount: number;
@@ -510,11 +582,15 @@ export type Wait = Message<"weir.v1.Wait"> & {
   byKey: boolean;
 
   /**
+   * For a gate: which answers it takes.
+   *
    * @generated from field: weir.v1.GateKind gate_kind = 15;
    */
   gateKind: GateKind;
 
   /**
+   * For a gate: its text for whoever answers.
+   *
    * @generated from field: string prompt = 16;
    */
   prompt: string;
@@ -534,16 +610,22 @@ export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
  */
 export type Failure = Message<"weir.v1.Failure"> & {
   /**
+   * For programs.
+   *
    * @generated from field: weir.v1.FailureReason reason = 1;
    */
   reason: FailureReason;
 
   /**
+   * For people.
+   *
    * @generated from field: string message = 2;
    */
   message: string;
 
   /**
+   * The name of the step that the run was at.
+   *
    * @generated from field: string step = 3;
    */
   step: string;
@@ -584,46 +666,64 @@ export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
  */
 export enum RunStatus {
   /**
+   * No run has it.
+   *
    * @generated from enum value: RUN_STATUS_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
+   * At a step that works: its tasks may be queued, leased or between attempts.
+   *
    * @generated from enum value: RUN_STATUS_RUNNING = 1;
    */
   RUNNING = 1,
 
   /**
+   * Parked until other runs complete.
+   *
    * @generated from enum value: RUN_STATUS_WAITING_FOR_WORKFLOWS = 2;
    */
   WAITING_FOR_WORKFLOWS = 2,
 
   /**
+   * Parked until a signal arrives or a gate is answered.
+   *
    * @generated from enum value: RUN_STATUS_WAITING_FOR_SIGNAL = 3;
    */
   WAITING_FOR_SIGNAL = 3,
 
   /**
+   * Parked until the wait's wake_time.
+   *
    * @generated from enum value: RUN_STATUS_DELAYED = 4;
    */
   DELAYED = 4,
 
   /**
+   * Its state is its result.
+   *
    * @generated from enum value: RUN_STATUS_COMPLETED = 5;
    */
   COMPLETED = 5,
 
   /**
+   * Its failure says why.
+   *
    * @generated from enum value: RUN_STATUS_FAILED = 6;
    */
   FAILED = 6,
 
   /**
+   * Ended by CancelRun, or along with another run.
+   *
    * @generated from enum value: RUN_STATUS_CANCELLED = 7;
    */
   CANCELLED = 7,
 
   /**
+   * Held by PauseRun until ResumeRun.
+   *
    * @generated from enum value: RUN_STATUS_PAUSED = 8;
    */
   PAUSED = 8,
@@ -647,21 +747,29 @@ export const RunStatusSchema: GenEnum<RunStatus> = /*@__PURE__*/
  */
 export enum WaitType {
   /**
+   * No wait has it.
+   *
    * @generated from enum value: WAIT_TYPE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
+   * For other runs.
+   *
    * @generated from enum value: WAIT_TYPE_WORKFLOW = 1;
    */
   WORKFLOW = 1,
 
   /**
+   * For signals.
+   *
    * @generated from enum value: WAIT_TYPE_SIGNAL = 2;
    */
   SIGNAL = 2,
 
   /**
+   * For wake_time.
+   *
    * @generated from enum value: WAIT_TYPE_DELAY = 3;
    */
   DELAY = 3,
@@ -685,21 +793,29 @@ export const WaitTypeSchema: GenEnum<WaitType> = /*@__PURE__*/
  */
 export enum FailureReason {
   /**
+   * No failure has it.
+   *
    * @generated from enum value: FAILURE_REASON_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
+   * A task failed for good, or too many items of a for-each did.
+   *
    * @generated from enum value: FAILURE_REASON_TASK_FAILED = 1;
    */
   TASK_FAILED = 1,
 
   /**
+   * A limit of the run or its tree, or a shared limit that one task alone exceeds.
+   *
    * @generated from enum value: FAILURE_REASON_BUDGET_EXCEEDED = 2;
    */
   BUDGET_EXCEEDED = 2,
 
   /**
+   * Runs that it needed have failed or were cancelled.
+   *
    * @generated from enum value: FAILURE_REASON_DEPENDENCY_FAILED = 3;
    */
   DEPENDENCY_FAILED = 3,
@@ -740,6 +856,8 @@ export enum FailureReason {
   TIMED_OUT = 8,
 
   /**
+   * A gate without on_reject was answered with a rejection.
+   *
    * @generated from enum value: FAILURE_REASON_REJECTED = 9;
    */
   REJECTED = 9,

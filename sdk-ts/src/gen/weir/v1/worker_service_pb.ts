@@ -95,6 +95,8 @@ export const PollTasksRequestSchema: GenMessage<PollTasksRequest> = /*@__PURE__*
  */
 export type PollTasksResponse = Message<"weir.v1.PollTasksResponse"> & {
   /**
+   * Empty if none came in time.
+   *
    * @generated from field: repeated weir.v1.LeasedTask tasks = 1;
    */
   tasks: LeasedTask[];
@@ -121,16 +123,22 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
   token: string;
 
   /**
+   * The run that the task belongs to.
+   *
    * @generated from field: string run_id = 2;
    */
   runId: string;
 
   /**
+   * The name of its step.
+   *
    * @generated from field: string step = 3;
    */
   step: string;
 
   /**
+   * Which of the poll's handlers to run.
+   *
    * @generated from field: string handler = 4;
    */
   handler: string;
@@ -150,6 +158,8 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
   itemJson: string;
 
   /**
+   * The item of a for-each, or the task's place in a parallel step, from 0.
+   *
    * @generated from field: int32 item_index = 7;
    */
   itemIndex: number;
@@ -203,6 +213,8 @@ export const LeasedTaskSchema: GenMessage<LeasedTask> = /*@__PURE__*/
  */
 export type TaskResult = Message<"weir.v1.TaskResult"> & {
   /**
+   * That of the LeasedTask.
+   *
    * @generated from field: string token = 1;
    */
   token: string;
@@ -288,6 +300,8 @@ export const TaskErrorSchema: GenMessage<TaskError> = /*@__PURE__*/
  */
 export type ReportTasksRequest = Message<"weir.v1.ReportTasksRequest"> & {
   /**
+   * At most 1,000, of any runs.
+   *
    * @generated from field: repeated weir.v1.TaskResult results = 1;
    */
   results: TaskResult[];
@@ -319,6 +333,8 @@ export type ReportTasksResponse = Message<"weir.v1.ReportTasksResponse"> & {
   staleTokens: string[];
 
   /**
+   * Those leased for `next`.
+   *
    * @generated from field: repeated weir.v1.LeasedTask tasks = 2;
    */
   tasks: LeasedTask[];
@@ -336,6 +352,8 @@ export const ReportTasksResponseSchema: GenMessage<ReportTasksResponse> = /*@__P
  */
 export type HeartbeatRequest = Message<"weir.v1.HeartbeatRequest"> & {
   /**
+   * Those of the tasks still being worked on, 1,000 at most.
+   *
    * @generated from field: repeated string tokens = 1;
    */
   tokens: string[];

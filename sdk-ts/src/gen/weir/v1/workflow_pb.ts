@@ -39,6 +39,8 @@ export type Workflow = Message<"weir.v1.Workflow"> & {
   steps: Step[];
 
   /**
+   * The limits of each run, unless its dispatch replaces them.
+   *
    * @generated from field: weir.v1.Budget budget = 4;
    */
   budget?: Budget | undefined;
@@ -99,6 +101,8 @@ export type WorkflowRef = Message<"weir.v1.WorkflowRef"> & {
   name: string;
 
   /**
+   * Empty means the default version.
+   *
    * @generated from field: string version = 2;
    */
   version: string;
@@ -370,6 +374,8 @@ export type Task = Message<"weir.v1.Task"> & {
   queue: string;
 
   /**
+   * What it leaves unset comes from the workflow's policy.
+   *
    * @generated from field: weir.v1.RetryPolicy retry = 4;
    */
   retry?: RetryPolicy | undefined;
@@ -443,6 +449,8 @@ export type ForEach = Message<"weir.v1.ForEach"> & {
   resultKey: string;
 
   /**
+   * How many items must succeed. Defaults to all.
+   *
    * @generated from field: weir.v1.WaitMode mode = 4;
    */
   mode: WaitMode;
@@ -565,6 +573,8 @@ export const StartWorkflowsSchema: GenMessage<StartWorkflows> = /*@__PURE__*/
  */
 export type ChildKey = Message<"weir.v1.ChildKey"> & {
   /**
+   * Keeps these keys apart from others, as "order:" would.
+   *
    * @generated from field: string prefix = 1;
    */
   prefix: string;
@@ -640,6 +650,8 @@ export const WaitForWorkflowSchema: GenMessage<WaitForWorkflow> = /*@__PURE__*/
  */
 export type WaitForWorkflows = Message<"weir.v1.WaitForWorkflows"> & {
   /**
+   * The runs, listed in the definition. One that is listed twice counts once.
+   *
    * @generated from field: repeated string run_ids = 1;
    */
   runIds: string[];
@@ -659,6 +671,8 @@ export type WaitForWorkflows = Message<"weir.v1.WaitForWorkflows"> & {
   groupKey: string;
 
   /**
+   * How many of the runs must complete. Defaults to all.
+   *
    * @generated from field: weir.v1.WaitMode mode = 4;
    */
   mode: WaitMode;
@@ -720,6 +734,8 @@ export type WaitForSignal = Message<"weir.v1.WaitForSignal"> & {
   resultKey: string;
 
   /**
+   * Unset takes any signal of that name.
+   *
    * @generated from field: weir.v1.SignalFilter filter = 3;
    */
   filter?: SignalFilter | undefined;
@@ -744,6 +760,8 @@ export type WaitForSignals = Message<"weir.v1.WaitForSignals"> & {
   names: string[];
 
   /**
+   * How many of the names need a signal. Defaults to all.
+   *
    * @generated from field: weir.v1.WaitMode mode = 2;
    */
   mode: WaitMode;
@@ -763,6 +781,8 @@ export type WaitForSignals = Message<"weir.v1.WaitForSignals"> & {
   resultKey: string;
 
   /**
+   * Applies to every name.
+   *
    * @generated from field: weir.v1.SignalFilter filter = 5;
    */
   filter?: SignalFilter | undefined;
@@ -1046,6 +1066,8 @@ export const GateSchema: GenMessage<Gate> = /*@__PURE__*/
  */
 export enum WaitMode {
   /**
+   * The same as all.
+   *
    * @generated from enum value: WAIT_MODE_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -1083,6 +1105,8 @@ export const WaitModeSchema: GenEnum<WaitMode> = /*@__PURE__*/
  */
 export enum GateKind {
   /**
+   * Refused in a definition.
+   *
    * @generated from enum value: GATE_KIND_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
@@ -1120,21 +1144,29 @@ export const GateKindSchema: GenEnum<GateKind> = /*@__PURE__*/
  */
 export enum GateAnswer {
   /**
+   * Refused.
+   *
    * @generated from enum value: GATE_ANSWER_UNSPECIFIED = 0;
    */
   UNSPECIFIED = 0,
 
   /**
+   * Passes an approval or a decision.
+   *
    * @generated from enum value: GATE_ANSWER_APPROVE = 1;
    */
   APPROVE = 1,
 
   /**
+   * At a decision: goes to on_reject, or fails the run.
+   *
    * @generated from enum value: GATE_ANSWER_REJECT = 2;
    */
   REJECT = 2,
 
   /**
+   * Passes an input gate, with the call's data.
+   *
    * @generated from enum value: GATE_ANSWER_INPUT = 3;
    */
   INPUT = 3,

@@ -50,6 +50,8 @@ export const RegisterWorkflowRequestSchema: GenMessage<RegisterWorkflowRequest> 
  */
 export type RegisterWorkflowResponse = Message<"weir.v1.RegisterWorkflowResponse"> & {
   /**
+   * The hash that its runs will show.
+   *
    * @generated from field: string definition_hash = 1;
    */
   definitionHash: string;
@@ -213,6 +215,8 @@ export const FirstSignalSchema: GenMessage<FirstSignal> = /*@__PURE__*/
  */
 export type DispatchResponse = Message<"weir.v1.DispatchResponse"> & {
   /**
+   * The new run, or the one that held the key.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -318,6 +322,8 @@ export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
  */
 export type SignalResponse = Message<"weir.v1.SignalResponse"> & {
   /**
+   * The run after the call.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -378,6 +384,8 @@ export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
  */
 export type GetRunResponse = Message<"weir.v1.GetRunResponse"> & {
   /**
+   * Still live if `wait` passed first.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -433,6 +441,8 @@ export const WatchRunRequestSchema: GenMessage<WatchRunRequest> = /*@__PURE__*/
  */
 export type WatchRunResponse = Message<"weir.v1.WatchRunResponse"> & {
   /**
+   * The next ones in order, without a gap.
+   *
    * @generated from field: repeated weir.v1.RunEvent events = 1;
    */
   events: RunEvent[];
@@ -459,6 +469,8 @@ export const WatchRunResponseSchema: GenMessage<WatchRunResponse> = /*@__PURE__*
  */
 export type ListRunsRequest = Message<"weir.v1.ListRunsRequest"> & {
   /**
+   * Only runs of this workflow, in any version.
+   *
    * @generated from field: string workflow_name = 1;
    */
   workflowName: string;
@@ -478,6 +490,8 @@ export type ListRunsRequest = Message<"weir.v1.ListRunsRequest"> & {
   labels: { [key: string]: string };
 
   /**
+   * Only the children of this run.
+   *
    * @generated from field: string started_by_run_id = 4;
    */
   startedByRunId: string;
@@ -509,6 +523,8 @@ export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
  */
 export type ListRunsResponse = Message<"weir.v1.ListRunsResponse"> & {
   /**
+   * Newest first, without state.
+   *
    * @generated from field: repeated weir.v1.Run runs = 1;
    */
   runs: Run[];
@@ -550,6 +566,8 @@ export type CancelRunRequest = Message<"weir.v1.CancelRunRequest"> & {
   } | { case: undefined; value?: undefined };
 
   /**
+   * Kept as the run's cancel_reason.
+   *
    * @generated from field: string reason = 3;
    */
   reason: string;
@@ -574,6 +592,8 @@ export const CancelRunRequestSchema: GenMessage<CancelRunRequest> = /*@__PURE__*
  */
 export type CancelRunResponse = Message<"weir.v1.CancelRunResponse"> & {
   /**
+   * Cancelled, or compensating on the way there. With cascade, it may have completed before.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -627,6 +647,8 @@ export const RetryRunRequestSchema: GenMessage<RetryRunRequest> = /*@__PURE__*/
  */
 export type RetryRunResponse = Message<"weir.v1.RetryRunResponse"> & {
   /**
+   * The run after the call.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -680,6 +702,8 @@ export const SetBudgetRequestSchema: GenMessage<SetBudgetRequest> = /*@__PURE__*
  */
 export type SetBudgetResponse = Message<"weir.v1.SetBudgetResponse"> & {
   /**
+   * The run after the call.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -751,6 +775,8 @@ export const BatchCallSchema: GenMessage<BatchCall> = /*@__PURE__*/
  */
 export type BatchResponse = Message<"weir.v1.BatchResponse"> & {
   /**
+   * Those that have become ready, in any order.
+   *
    * @generated from field: repeated weir.v1.BatchAnswer answers = 1;
    */
   answers: BatchAnswer[];
@@ -825,11 +851,15 @@ export type CallError = Message<"weir.v1.CallError"> & {
   code: number;
 
   /**
+   * For people.
+   *
    * @generated from field: string message = 2;
    */
   message: string;
 
   /**
+   * Set if a budget refused the call.
+   *
    * @generated from field: weir.v1.BudgetExceeded budget = 3;
    */
   budget?: BudgetExceeded | undefined;
@@ -914,6 +944,8 @@ export const AnswerGateRequestSchema: GenMessage<AnswerGateRequest> = /*@__PURE_
  */
 export type AnswerGateResponse = Message<"weir.v1.AnswerGateResponse"> & {
   /**
+   * The run after the call.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -967,6 +999,8 @@ export const PauseRunRequestSchema: GenMessage<PauseRunRequest> = /*@__PURE__*/
  */
 export type PauseRunResponse = Message<"weir.v1.PauseRunResponse"> & {
   /**
+   * The run after the call.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -1013,6 +1047,8 @@ export const ResumeRunRequestSchema: GenMessage<ResumeRunRequest> = /*@__PURE__*
  */
 export type ResumeRunResponse = Message<"weir.v1.ResumeRunResponse"> & {
   /**
+   * The run after the call.
+   *
    * @generated from field: weir.v1.Run run = 1;
    */
   run?: Run | undefined;
@@ -1073,6 +1109,8 @@ export const ListEventsRequestSchema: GenMessage<ListEventsRequest> = /*@__PURE_
  */
 export type ListEventsResponse = Message<"weir.v1.ListEventsResponse"> & {
   /**
+   * Oldest first.
+   *
    * @generated from field: repeated weir.v1.RunEvent events = 1;
    */
   events: RunEvent[];
@@ -1126,6 +1164,8 @@ export const ExportRunRequestSchema: GenMessage<ExportRunRequest> = /*@__PURE__*
  */
 export type ExportRunResponse = Message<"weir.v1.ExportRunResponse"> & {
   /**
+   * The next part of the document's text.
+   *
    * @generated from field: string json_piece = 1;
    */
   jsonPiece: string;
@@ -1160,6 +1200,8 @@ export const GetDefinitionRequestSchema: GenMessage<GetDefinitionRequest> = /*@_
  */
 export type GetDefinitionResponse = Message<"weir.v1.GetDefinitionResponse"> & {
   /**
+   * As it was sent, with no defaults filled in.
+   *
    * @generated from field: weir.v1.Workflow definition = 1;
    */
   definition?: Workflow | undefined;
