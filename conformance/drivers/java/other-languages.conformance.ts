@@ -35,7 +35,7 @@ const java = findLanguages().find(({ name }) => name === "java");
 
   // First, because the Java worker would go on to take its task.
   test("has a curl worker that completes a task", async () => {
-    const page = readFileSync(join(ROOT, "docs/other-languages.md"), "utf8");
+    const page = readFileSync(join(ROOT, "docs/workers.md"), "utf8");
     const script = /```bash\n(.*?)```/s.exec(page)?.[1] ?? "";
     const options = { env: { ...java?.env, WEIR_URL: service.httpUrl }, timeout: 60_000 };
     const name = 'Zoë "Z"';

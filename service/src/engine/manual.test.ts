@@ -12,7 +12,7 @@ const page = (name: string) => readFileSync(join(__dirname, "../../../docs", nam
 const blocksOf = (name: string) =>
   [...page(name).matchAll(/^```json\n(.*?)\n```$/gms)].map(([, json]) => json!);
 
-test.each(["workflows.md", "guardrails.md", "waits.md", "workers.md", "control-flow.md", "shared-limits.md"])(
+test.each(["workflows.md", "guardrails.md", "waits.md", "workers.md"])(
   "every definition in %s is valid",
   (name) => {
     const blocks = blocksOf(name);
