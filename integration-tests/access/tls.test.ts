@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "@jest/globals";
 import { ConnectError, createClient } from "@connectrpc/connect";
 import { createConnectTransport, createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { Weir } from "@weir/sdk";
 import { WorkflowService } from "@weir/sdk/proto";
 import { mongodbUri, type Service, startService, temporaryFolder, WeirProcess } from "../support/index.js";
 import type { Port } from "./secured.js";
@@ -65,6 +66,18 @@ describe.each([
     }
     expect(await service.stop()).toBe(0);
   });
+});
+
+test("the SDK tells the HTTP port from a gRPC port that needs TLS", async () => {
+  const { httpPort, grpcAddress } = await startService(TLS);
+  async function failureAt(address: string, tls?: { ca: Buffer }) {
+    const client = new Weir({ address, tls, retryForMs: 0 });
+    const failure = await client.list().next().catch(String);
+    await client.close();
+    return failure;
+  }
+  expect(await failureAt(`127.0.0.1:${httpPort}`, { ca })).toContain("is it Weir's HTTP port");
+  expect(await failureAt(grpcAddress)).toMatch(/^WeirError(?!.*HTTP port)/s);
 });
 
 test.each([

@@ -9,6 +9,10 @@ import * as pb from "../proto.js";
 /** The number of `google.rpc.Status.details`. */
 const DETAILS_FIELD = 3;
 
+/** How grpc-js reports a server that answers in HTTP/1.1, without TLS and with it. */
+const NOT_HTTP2 = /No connection established.*(Protocol error|no application protocol)/s;
+const WRONG_PORT = "this port does not speak gRPC; is it Weir's HTTP port, in place of its gRPC port?";
+
 export function callError(code: number, message: string, budget?: pb.BudgetExceeded): WeirError {
   if (budget) return new BudgetExceededError(message, decodeBreach(budget));
   return new WeirError((status[code] ?? "unknown").toLowerCase() as ErrorCode, message);
@@ -18,6 +22,9 @@ export function fromGrpcError({ code, details, metadata }: ServiceError): WeirEr
   // This is how grpc-js reports a stream that was reset under it, as by a dying replica or a proxy.
   if (code === status.CANCELLED || (code === status.INTERNAL && details.includes("RST_STREAM"))) {
     return new WeirError("unavailable", details);
+  }
+  if (code === status.UNAVAILABLE && NOT_HTTP2.test(details)) {
+    return new WeirError("unavailable", `${WRONG_PORT} ${details}`);
   }
   const [richStatus] = metadata.get("grpc-status-details-bin");
   return callError(code, details, typeof richStatus === "object" ? findBudget(richStatus) : undefined);
