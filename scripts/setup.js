@@ -1,6 +1,6 @@
 // Makes a fresh clone ready to run: installs the packages if they are missing or stale, then builds.
 const { spawnSync } = require("node:child_process");
-const { existsSync, readFileSync } = require("node:fs");
+const { chmodSync, existsSync, readFileSync } = require("node:fs");
 const { join } = require("node:path");
 
 const root = join(__dirname, "..");
@@ -44,7 +44,10 @@ if (!installed()) {
 }
 if (!existsSync(join(root, "service", "dist"))) console.error("Building...");
 run("node node_modules/typescript/bin/tsc -b");
+run("node scripts/bundle-cli.js");
 run("node dashboard/build.js");
 // npm links a command only if its file exists, and at install time it had not been built.
 if (!existsSync(join(root, "node_modules", ".bin", "weir")))
   run("npm rebuild --silent --ignore-scripts @weir/service");
+// npm does this only as it links, and the file may have been deleted and built anew since.
+chmodSync(join(root, "service", "dist", "cli", "main.js"), 0o755);

@@ -5,7 +5,7 @@ import { Role } from "@weir/sdk/proto";
 import { MongoClient } from "mongodb";
 import { signal, workflow } from "../support/definitions.js";
 import { byId, eventually, inline, refusal } from "../support/driver.js";
-import { mongodbUri, type Service, WeirProcess } from "../support/index.js";
+import { freshDatabase, mongodbUri, type Service, WeirProcess } from "../support/index.js";
 import { all, bearing, type Port, type Secured, startSecured, weirToken } from "./secured.js";
 
 const parked = inline(workflow([signal("go"), signal("again")]), { note: "confidential" });
@@ -33,12 +33,35 @@ test.each([
   [
     ["create", "ci", "--namespaces=blue", "--roles=owner"],
     '"owner" is not one of read, dispatch, work, admin',
+    2,
   ],
-  [["create", "ci", "--namespaces=a b", "--roles=read"], '"a b" must be up to 63 letters'],
-  [["create", "c\ti", "--namespaces=blue", "--roles=read"], "control characters"],
-  [["revoke", "0"], "no token has this id"],
-])("weir token %j is refused", async (args, message) => {
-  expect(await weirToken(other, ...args)).toEqual({ code: 1, output: expect.stringContaining(message) });
+  [["create", "ci", "--namespaces=a b", "--roles=read"], '"a b" must be up to 63 letters', 2],
+  [["create", "c\ti", "--namespaces=blue", "--roles=read"], "control characters", 2],
+  [["create", "ci", "--roles=read"], "--namespaces", 2],
+  [["list", "--mongodb-uri="], "needs WEIR_MONGODB_URI", 2],
+  [["list", "--mongodb-database=a.b"], "(--mongodb-database) must be", 2],
+  [["lsit"], "unknown command", 2],
+  [["revoke", "0"], "no token has this id", 1],
+])("weir token %j is refused", async (args, message, code) => {
+  expect(await weirToken(other, ...args)).toEqual({ code, output: expect.stringContaining(message) });
+});
+
+test("only weir token create makes a database, and it says so", async () => {
+  const name = freshDatabase();
+  const token = (...args: string[]) => weirToken(other, ...args, `--mongodb-database=${name}`);
+  const refused = { code: 1, output: expect.stringContaining(`no Weir database named "${name}"`) };
+  expect([await token("list"), await token("revoke", "0")]).toEqual([refused, refused]);
+  const client = new MongoClient(mongodbUri, { runtimeAdapters: { os } });
+  const collections = client.db(name).collections();
+  expect(await collections.finally(() => client.close())).toEqual([]);
+
+  const create = () => token("create", "first", "--namespaces=*", "--roles=admin");
+  expect(await create()).toEqual({
+    code: 0,
+    output: expect.stringContaining(`Made a new Weir database named "${name}"`),
+  });
+  expect((await create()).output).toMatch(/^weir_\S+$/);
+  expect((await token("list")).output.split("\n")).toHaveLength(2);
 });
 
 test("an admin can neither grant, see nor revoke beyond its namespaces", async () => {

@@ -4,8 +4,16 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "@jest/globals";
+import { Weir } from "@weir/sdk";
 import { eventually } from "../support/driver.js";
-import { ROOT, type Service, startService, temporaryFolder, WeirProcess } from "../support/index.js";
+import {
+  afterFile,
+  ROOT,
+  type Service,
+  startService,
+  temporaryFolder,
+  WeirProcess,
+} from "../support/index.js";
 
 const MAIN = join(ROOT, "service/dist/cli/main.js");
 const RELEASE = join(ROOT, "examples/workflows/release.yaml");
@@ -106,11 +114,85 @@ test("validate reads a file from Windows, and names one that is not UTF-8", asyn
 test.each([
   [["status", "--key", "nobody"], 1, "nobody"],
   [["status"], 2, "name a run by its id, or with --key"],
+  [["help", "limit", "sett"], 2, 'there is no command "weir limit sett"'],
+  [["limit", "delete", "--queue", "gpu", "--value", "a"], 2, "is only for a group"],
   [["list", "--colour"], 2, "unknown option"],
   [["budget", "--key", "a", "max_cost=1"], 2, "max_cost: is not a field here"],
   [["register", file("bad.yaml", "name: a\nsteps:\n- task: {}")], 2, "bad.yaml:3: steps[0].task.handler: "],
 ])("refusal %# has its exit code and its cause", async (args, code, message) => {
   expect(await weir(...args)).toEqual({ code, stdout: "", stderr: expect.stringContaining(message) });
+});
+
+test("deleting a limit fails unless that very limit is there", async () => {
+  const scope = ["--group", "mail", "--value", "acme"];
+  await weir("limit", "set", ...scope, "max_tasks=1");
+  expect(await weir("limit", "delete", "--group", "mail")).toEqual({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining("there is no limit on group mail;"),
+  });
+  expect(await weir("limit", "delete", ...scope)).toMatchObject({ code: 0, stderr: "" });
+  expect(await weir("limit", "delete", ...scope, "--json")).toMatchObject({ code: 1, stdout: "" });
+});
+
+test.each([[[]], [["status"]], [["limit"]], [["limit", "set"]], [["token", "create"]]])(
+  "help %j is that command's own",
+  async (path) => {
+    const help = await weir("help", ...path);
+    expect(help.stdout).toContain(["Usage: weir", ...path, "[options]"].join(" "));
+    expect(help).toEqual({ ...(await weir(...path, "--help")), code: 0 });
+  },
+);
+
+test.each([
+  ["approval", "approval", ["approve"], "weir approve <run>"],
+  ["decision", "approval or rejection", ["approve", "reject"], "weir approve <run>, or weir reject <run>"],
+  ["input", "input", ["input"], "weir input <run> --data '{...}'"],
+])("a gate for %s says what it needs, and its command can be pasted", async (kind, needs, verbs, hint) => {
+  const steps = [{ name: "it's $HOME", gate: { kind } }, { wait_for_signal: { name: "go" } }];
+  await weir("dispatch", file("gate.json", JSON.stringify({ name: kind, steps })), "--key", kind);
+  const label = `waiting_for_signal (needs ${needs})`;
+  expect(await weir("list", "--workflow", kind)).toMatchObject({
+    stdout: expect.stringContaining(label),
+    stderr: `To give ${needs}: ${hint}\n`,
+  });
+  const { stdout } = await weir("status", "--key", kind);
+  expect(stdout).toContain(label);
+  const commands = [...stdout.matchAll(/ weir ((\w+) .*)/g)];
+  expect(commands.map(([, , verb]) => verb)).toEqual(verbs);
+
+  const pasted = `"$0" "$1" ${commands[0]![1]!.replace("...", "")}`;
+  expect((await execute("bash", ["-c", pasted, process.execPath, MAIN], "default")).code).toBe(0);
+  expect((await weir("status", "--key", kind)).stdout).toMatch(/^Status +waiting_for_signal\nStep /m);
+});
+
+test.each([
+  [
+    ["name: a", "timeout: 30", "steps:", "- 7", "- task: {handler: h, queu: q}", "- gate: {kind: maybe}"],
+    ["2: timeout", "4: steps[0]", "5: steps[1].task.queu", "6: steps[2].gate.kind"],
+  ],
+  [
+    ["name: a", "steps:", "- task: {queue: q}", "- task: {handler: h}", "- task: {queue: r}"],
+    ["3: steps[0].task.handler", "5: steps[2].task.handler"],
+  ],
+])("validate names every independent mistake of file %#", async (lines, places) => {
+  const path = file("mistakes.yaml", lines.join("\n"));
+  const { code, stderr } = await weir("validate", path);
+  expect(code).toBe(2);
+  expect(stderr.trimEnd().split("\n")).toEqual(
+    places.map((place) => expect.stringContaining(`error: ${path}:${place}: `)),
+  );
+});
+
+test("the command and the SDK say so when given the HTTP port", async () => {
+  const address = `127.0.0.1:${service.httpPort}`;
+  expect(await weir("list", "--address", address)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`${address} does not speak gRPC, so it may be Weir's HTTP port`),
+  });
+  const client = new Weir({ address, retryForMs: 0 });
+  afterFile(() => client.close());
+  await expect(client.list().next()).rejects.toThrow("is it Weir's HTTP port");
 });
 
 test("says so when nothing listens", async () => {

@@ -66,6 +66,8 @@ async function expectToServe(folder: string, command = "node_modules/.bin/weir")
       });
       exited.then(() => reject(new Error("weir dev ended before it listened")), reject);
     });
+    const list = ["list", "--json", "--address", `127.0.0.1:${port}`];
+    expect(await runProgram(join(folder, command), list, {}, folder)).toBe("");
     for (const file of ["app.mjs", "app.cjs"]) {
       expect(await runProgram(process.execPath, [file], { WEIR_ADDRESS: `127.0.0.1:${port}` }, app)).toBe(
         PRINTED,

@@ -1,8 +1,10 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
+import { Refusal } from "../engine/errors.js";
 import { addAdminCommands } from "./commands/admin.js";
 import { addDefinitionCommands } from "./commands/definitions.js";
 import { addDev } from "./commands/dev.js";
+import { addHelp } from "./commands/help.js";
 import { addInspectCommands } from "./commands/inspect.js";
 import { addServe } from "./commands/serve.js";
 import { addShard } from "./commands/shard.js";
@@ -33,7 +35,8 @@ function report(error: unknown): void {
     return;
   }
   writeError(`error: ${error instanceof Error ? error.message : String(error)}\n`);
-  process.exitCode = error instanceof UsageError ? EXIT.badUsage : EXIT.callFailed;
+  const badUsage = error instanceof UsageError || (error instanceof Refusal && error.kind === "invalid");
+  process.exitCode = badUsage ? EXIT.badUsage : EXIT.callFailed;
 }
 
 // A reader such as `head` has seen all that it wants.
@@ -49,13 +52,14 @@ const program = new Command("weir")
 addServe(program.commandsGroup("Run the service:"));
 addDev(program);
 addShard(program);
-addToken(program);
 // Only the commands added from here on inherit this. Those above exit with 1 on any mistake.
 program.exitOverride();
+addToken(program);
 addDefinitionCommands(program.commandsGroup("Definitions:"));
 addInspectCommands(program.commandsGroup("See runs:"));
 addSteerCommands(program.commandsGroup("Steer runs:"));
 addAdminCommands(program.commandsGroup("Operate:"));
+addHelp(program.commandsGroup("Help:"));
 
 // A command is over when its action is, whatever timers it has left. Pending output is flushed first.
 void program

@@ -1,4 +1,4 @@
-import { create, fromJson } from "@bufbuild/protobuf";
+import { create, equals, fromJson } from "@bufbuild/protobuf";
 import { type Duration, DurationSchema } from "@bufbuild/protobuf/wkt";
 import * as pb from "@weir/sdk/proto";
 import { UsageError } from "../exit.js";
@@ -27,8 +27,14 @@ export async function setLimit(session: Session): Promise<void> {
 
 export async function deleteLimit(session: Session): Promise<void> {
   const scope = scopeOf(session);
+  // DeleteLimit is safe to repeat, so its answer does not say whether there was a limit.
+  const { limits } = await session.weir.call(admin.listLimits, {});
+  // Called either way, so that a malformed scope is refused as such.
   await session.weir.call(admin.deleteLimit, { scope });
-  session.show(`There is no limit on ${scopeText(scope)} now.`, { deleted: true });
+  if (!limits.some(({ limit }) => limit?.scope && equals(pb.LimitScopeSchema, limit.scope, scope))) {
+    throw new Error(`there is no limit on ${scopeText(scope)}; "weir limit list" shows the limits`);
+  }
+  session.show(`Deleted the limit of ${scopeText(scope)}.`, { deleted: true });
 }
 
 export async function listLimits(session: Session): Promise<void> {

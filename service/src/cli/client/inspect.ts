@@ -2,6 +2,7 @@ import { explainRun } from "@weir/sdk/explain";
 import * as pb from "@weir/sdk/proto";
 import { at, readEnum, splitPair } from "../files/values.js";
 import { runJson, statusLines, statusText, timeText } from "../terminal/format.js";
+import { commandsFor, gateOf } from "../terminal/gate.js";
 import { note, print, printable } from "../terminal/text.js";
 import { printEvent } from "./follow.js";
 import { exitAs, type Session } from "./session.js";
@@ -59,6 +60,9 @@ export async function list(session: Session): Promise<void> {
     },
     (run) => runJson(run),
   );
+  for (const gate of new Set(session.flags.json ? [] : runs.map(gateOf))) {
+    if (gate) note(`To give ${gate.needs}: ${commandsFor(gate, "<run>").join(", or ")}`);
+  }
   if (more) note("There are more runs; raise --limit to see them.");
 }
 

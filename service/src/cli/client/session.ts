@@ -95,6 +95,9 @@ function plainMessage({ code, message }: WeirError): string {
   if (code === "unauthenticated") return `${message} (give a token with WEIR_TOKEN or --token)`;
   if (code !== "unavailable" && code !== "deadline_exceeded") return message;
   const [address] = message.split(": ");
+  if (message.includes("does not speak gRPC")) {
+    return `${address} does not speak gRPC, so it may be Weir's HTTP port. Name the gRPC port with --address.`;
+  }
   return message.includes("ECONNREFUSED")
     ? `nothing listens at ${address}. Start Weir with "weir dev", or name its gRPC port with --address.`
     : `Weir did not answer. Check that --address is its gRPC port, and whether it needs --tls. ${message}`;

@@ -1,10 +1,6 @@
 import { type Command, Option } from "commander";
 import { addClientCommand } from "./client-command.js";
 
-type Actions = typeof import("../client/admin.js");
-
-const actions = (): Actions => module.require("../client/admin.js") as Actions;
-
 const scope = (): Option[] => [
   new Option("--queue <name>", "the tasks of this queue"),
   new Option("--group <name>", "the tasks with this limit_group"),
@@ -22,7 +18,7 @@ export function addAdminCommands(program: Command): void {
       name,
       description: lists[name],
       examples: ["", "--json"],
-      load: () => actions()[name],
+      action: ({ admin }) => admin[name],
     });
   }
 
@@ -31,7 +27,7 @@ export function addAdminCommands(program: Command): void {
     name: "list",
     description: "list the shared limits and their use",
     examples: [""],
-    load: () => actions().listLimits,
+    action: ({ admin }) => admin.listLimits,
   });
   addClientCommand(limit, {
     name: "set",
@@ -39,14 +35,14 @@ export function addAdminCommands(program: Command): void {
     argument: ["<limit=number...>", "max_tasks, max_cost_units or max_tasks_per_second"],
     options: scope(),
     examples: ["--queue gpu max_tasks=4", "--group mail --value acme max_tasks_per_second=0.5"],
-    load: () => actions().setLimit,
+    action: ({ admin }) => admin.setLimit,
   });
   addClientCommand(limit, {
     name: "delete",
     description: "remove a shared limit",
     options: scope(),
     examples: ["--queue gpu"],
-    load: () => actions().deleteLimit,
+    action: ({ admin }) => admin.deleteLimit,
   });
 
   addClientCommand(program, {
@@ -54,13 +50,13 @@ export function addAdminCommands(program: Command): void {
     description: "show or set how long ended runs are kept",
     argument: ["[keep-for]", 'a duration, or "forever"'],
     examples: ["", "30d", "forever"],
-    load: () => actions().retention,
+    action: ({ admin }) => admin.retention,
   });
   addClientCommand(program, {
     name: "delete",
     description: "delete an ended run and its history",
     onRun: true,
     examples: ["--key release:42"],
-    load: () => actions().deleteRun,
+    action: ({ admin }) => admin.deleteRun,
   });
 }

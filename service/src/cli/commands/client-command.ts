@@ -3,6 +3,8 @@ import type { Flags } from "../client/flags.js";
 import type { Action } from "../client/session.js";
 import { UsageError } from "../exit.js";
 
+export type Client = typeof import("../client/index.js");
+
 export interface ClientCommand {
   name: string;
   description: string;
@@ -13,8 +15,7 @@ export interface ClientCommand {
   options?: Option[];
   /** Without "weir" and the command's name. */
   examples: string[];
-  /** Loaded on use, so that no command waits for the libraries of another, nor for the ES module loader. */
-  load: () => Action;
+  action: (client: Client) => Action | Promise<Action>;
 }
 
 export const jsonOption = (): Option => new Option("--json", "print JSON, an object a line");
@@ -78,7 +79,8 @@ export function addClientCommand(parent: Command, spec: ClientCommand): void {
   addExamples(command, spec.examples).action(async () => {
     const [args, flags] = [[...command.args], command.opts<Flags>()];
     const runId = spec.onRun && takeRunId(args, flags, syntax);
-    const { perform } = module.require("../client/session.js") as typeof import("../client/session.js");
-    await perform(spec.load(), args, flags, runId);
+    // Loaded on use, so that no other command waits for it, and without the slow ES module loader.
+    const client = module.require("../client/index.js") as Client;
+    await client.perform(await spec.action(client), args, flags, runId);
   });
 }

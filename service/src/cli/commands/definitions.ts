@@ -4,10 +4,6 @@ import { addClientCommand, addExamples, jsonOption, repeatable } from "./client-
 
 const FILES = 'YAML or JSON; "-" is standard input';
 
-type Actions = typeof import("../client/definitions.js");
-
-const actions = (): Actions => module.require("../client/definitions.js") as Actions;
-
 export function addDefinitionCommands(program: Command): void {
   addExamples(program.command("validate"), ["workflows/*.yaml"])
     .description("check definition files without a service, and print their hashes")
@@ -25,7 +21,7 @@ export function addDefinitionCommands(program: Command): void {
       new Option("--no-default", "leave the default as it is, even if this version is new"),
     ],
     examples: ["release.yaml", "release-next.yaml --no-default"],
-    load: () => actions().register,
+    action: async ({ definitions }) => (await definitions()).register,
   });
   addClientCommand(program, {
     name: "dispatch",
@@ -45,6 +41,6 @@ export function addDefinitionCommands(program: Command): void {
       `release.yaml --input '{"build": 42}' --wait`,
       "--workflow release --key release:42 --input @input.json --budget max_cost_units=500",
     ],
-    load: () => actions().dispatch,
+    action: async ({ definitions }) => (await definitions()).dispatch,
   });
 }

@@ -1,9 +1,6 @@
 import { type Command, Option } from "commander";
 import { addClientCommand, count, repeatable } from "./client-command.js";
 
-type Actions = typeof import("../client/inspect.js");
-
-const actions = (): Actions => module.require("../client/inspect.js") as Actions;
 const after = (): Option => count("--after <sequence>", "skip the events up to this one", 0);
 
 export function addInspectCommands(program: Command): void {
@@ -12,7 +9,7 @@ export function addInspectCommands(program: Command): void {
     description: "say what a run is doing or waiting for, and what it has spent",
     onRun: true,
     examples: ["--key release:42", '"$run" --json | jq .state'],
-    load: () => actions().status,
+    action: ({ inspect }) => inspect.status,
   });
   addClientCommand(program, {
     name: "list",
@@ -25,7 +22,7 @@ export function addInspectCommands(program: Command): void {
       count("--limit <count>", "the most runs to show", 50),
     ],
     examples: ["--status failed,paused --label team=web", "--workflow release --limit 1000 --json"],
-    load: () => actions().list,
+    action: ({ inspect }) => inspect.list,
   });
   addClientCommand(program, {
     name: "watch",
@@ -33,7 +30,7 @@ export function addInspectCommands(program: Command): void {
     onRun: true,
     options: [after()],
     examples: ["--key release:42"],
-    load: () => (module.require("../client/follow.js") as typeof import("../client/follow.js")).watch,
+    action: ({ watch }) => watch,
   });
   addClientCommand(program, {
     name: "history",
@@ -41,7 +38,7 @@ export function addInspectCommands(program: Command): void {
     onRun: true,
     options: [after()],
     examples: ["--key release:42", '"$run" --after 100 --json'],
-    load: () => actions().history,
+    action: ({ inspect }) => inspect.history,
   });
   addClientCommand(program, {
     name: "tree",
@@ -49,13 +46,13 @@ export function addInspectCommands(program: Command): void {
     onRun: true,
     options: [count("--limit <count>", "the most runs to show", 200)],
     examples: ["--key survey:1"],
-    load: () => actions().tree,
+    action: ({ inspect }) => inspect.tree,
   });
   addClientCommand(program, {
     name: "export",
     description: "print a run's definition, status, state and events as one JSON document",
     onRun: true,
     examples: ["--key release:42 > run.json"],
-    load: () => actions().exportRun,
+    action: ({ inspect }) => inspect.exportRun,
   });
 }

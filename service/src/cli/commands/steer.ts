@@ -1,7 +1,5 @@
 import { type Command, Option } from "commander";
-import { addClientCommand, type ClientCommand } from "./client-command.js";
-
-type Actions = typeof import("../client/steer.js");
+import { addClientCommand, type Client, type ClientCommand } from "./client-command.js";
 
 const data = (): Option => new Option("--data <json>", "a JSON object, @file, or @- for standard input");
 const id = (): Option =>
@@ -9,12 +7,12 @@ const id = (): Option =>
 const step = (): Option => new Option("--step <name>", "refuse unless the run is at this gate");
 
 export function addSteerCommands(program: Command): void {
-  const add = (name: keyof Actions, spec: Omit<ClientCommand, "name" | "load">): void =>
+  const add = (name: keyof Client["steer"], spec: Omit<ClientCommand, "name" | "action">): void =>
     addClientCommand(program, {
       ...spec,
       name,
       onRun: true,
-      load: () => (module.require("../client/steer.js") as Actions)[name],
+      action: ({ steer }) => steer[name],
     });
 
   add("signal", {

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
-import { addSettings, parseSettings } from "../settings.js";
-
-type Given = Record<string, string>;
+import type { Given } from "../service/tokens.js";
+import { addSettings } from "../settings.js";
 
 const load = (): Promise<typeof import("../service/tokens.js")> => import("../service/tokens.js");
 
@@ -17,13 +16,13 @@ export function addToken(program: Command): void {
     .requiredOption("--roles <list>", "with commas: read, dispatch, work or admin")
     .action(async (name: string, given: Given & { namespaces: string; roles: string }) => {
       const [namespaces, roles] = [given.namespaces.split(","), given.roles.split(",")];
-      await (await load()).createToken(parseSettings(given), name, namespaces, roles);
+      await (await load()).createToken(given, name, namespaces, roles);
     });
   command("list")
     .description("print a line for each token: id, name, namespaces, roles, and when it was made and revoked")
-    .action(async (given: Given) => (await load()).listTokens(parseSettings(given)));
+    .action(async (given: Given) => (await load()).listTokens(given));
   command("revoke")
     .description("have every replica refuse a token")
     .argument("<id>", "as weir token list prints it")
-    .action(async (id: string, given: Given) => (await load()).revokeToken(parseSettings(given), id));
+    .action(async (id: string, given: Given) => (await load()).revokeToken(given, id));
 }

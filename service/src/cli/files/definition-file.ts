@@ -13,15 +13,23 @@ import { printable } from "../terminal/text.js";
 import { at, findField, readValue, SPECIAL_SPACE, SPECIAL_SPACE_PROBLEM } from "./values.js";
 
 /** As the service begins the path of a field at fault. */
-const ROOT = "definition";
+export const ROOT = "definition";
 const MAX_DEPTH = 100;
 const MAX_ALIASES = 10_000;
+
+/** Mistakes that do not depend on each other. The message is the first. */
+export class Mistakes extends UsageError {
+  constructor(readonly all: string[]) {
+    super(all[0]);
+  }
+}
 
 /** A workflow in YAML or JSON. The descriptors, and not YAML's guesses, say what type each value has. */
 export class DefinitionFile {
   readonly definition: Workflow;
   private readonly lineCounter = new yaml.LineCounter();
   private readonly offsets = new Map<string, number>();
+  private readonly mistakes: string[] = [];
   private readonly document: yaml.Document;
 
   constructor(
@@ -41,7 +49,9 @@ export class DefinitionFile {
     }
     this.checkAliases();
     this.mark(ROOT, this.document.contents);
-    this.definition = fromJson(WorkflowSchema, this.message(WorkflowSchema, this.document.contents, ROOT));
+    const json = this.message(WorkflowSchema, this.document.contents, ROOT);
+    if (this.mistakes.length > 0) throw new Mistakes(this.mistakes);
+    this.definition = fromJson(WorkflowSchema, json);
   }
 
   /** Adds the file and line to a refusal from the service's checks, if it is about the definition. */
@@ -72,22 +82,36 @@ export class DefinitionFile {
     const taken = new Map<unknown, string>();
     for (const [name, { key, value }] of this.pairs(node, path)) {
       if (path === ROOT && name === "$schema") continue;
-      const field = at(this.mark(`${path}.${name}`, key), () => findField(schema, name));
-      const fieldPath = `${path}.${field.name}`;
-      this.mark(fieldPath, key);
-      const given = this.resolve(value);
-      if (given === null || (yaml.isScalar(given) && given.value === null)) {
-        // A limit whose number was forgotten must not pass for no limit.
-        if (!given?.source) this.refuse(fieldPath, "has no value");
-        continue;
-      }
-      const rival = taken.get(field.oneof ?? field);
-      if (rival) this.refuse(fieldPath, `cannot be given together with ${rival}`);
-      taken.set(field.oneof ?? field, name);
-      json[field.name] =
-        field.fieldKind === "list" ? this.list(field, given, fieldPath) : this.value(field, given, fieldPath);
+      this.noting(() => {
+        const field = at(this.mark(`${path}.${name}`, key), () => findField(schema, name));
+        const fieldPath = `${path}.${field.name}`;
+        this.mark(fieldPath, key);
+        const given = this.resolve(value);
+        if (given === null || (yaml.isScalar(given) && given.value === null)) {
+          // A limit whose number was forgotten must not pass for no limit.
+          if (!given?.source) this.refuse(fieldPath, "has no value");
+          return;
+        }
+        const rival = taken.get(field.oneof ?? field);
+        if (rival) this.refuse(fieldPath, `cannot be given together with ${rival}`);
+        taken.set(field.oneof ?? field, name);
+        json[field.name] =
+          field.fieldKind === "list"
+            ? this.list(field, given, fieldPath)
+            : this.value(field, given, fieldPath);
+      });
     }
     return json;
+  }
+
+  /** Goes on after a mistake in one field or item, since the others can be read without it. */
+  private noting(read: () => void): void {
+    try {
+      read();
+    } catch (error) {
+      if (!(error instanceof UsageError)) throw error;
+      this.mistakes.push(error.message);
+    }
   }
 
   /** With those that "<<" merges in, which never replace the mapping's own. */
@@ -112,10 +136,12 @@ export class DefinitionFile {
 
   private list(field: DescField, node: unknown, path: string): JsonValue[] {
     if (!yaml.isSeq(node)) this.refuse(path, "must be a list");
-    return node.items.map((item, index) => {
+    const values: JsonValue[] = [];
+    for (const [index, item] of node.items.entries()) {
       this.mark(`${path}[${index}]`, item);
-      return this.value(field, this.resolve(item), `${path}[${index}]`);
-    });
+      this.noting(() => values.push(this.value(field, this.resolve(item), `${path}[${index}]`)));
+    }
+    return values;
   }
 
   private value(field: DescField, node: unknown, path: string): JsonValue {

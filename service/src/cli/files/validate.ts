@@ -1,17 +1,32 @@
+import { pathToString } from "@bufbuild/protobuf/reflect";
+import { createValidator } from "@bufbuild/protovalidate";
+import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import { Plans } from "../../api/plans.js";
 import { Refusal } from "../../engine/errors.js";
 import type { Plan } from "../../engine/plan.js";
 import { EXIT, UsageError } from "../exit.js";
 import { note, print } from "../terminal/text.js";
-import { DefinitionFile } from "./definition-file.js";
+import { DefinitionFile, Mistakes, ROOT } from "./definition-file.js";
 import { readText } from "./text.js";
+
+const MISTAKES_SHOWN = 50;
+
+/** The service stops at the first field that breaks a rule of the contract. This lists them all. */
+function brokenRules(definition: Workflow): string[] {
+  const { violations = [] } = createValidator().validate(WorkflowSchema, definition);
+  return violations.map(
+    ({ field, message }) => `${[ROOT, pathToString(field)].filter(Boolean).join(".")}: ${message}`,
+  );
+}
 
 /** Applies the checks that the service applies to a definition that it is sent. */
 export function planOf(file: DefinitionFile): Plan {
   try {
     return new Plans().of(file.definition);
   } catch (cause) {
-    throw cause instanceof Refusal ? new UsageError(file.locate(cause.message), { cause }) : cause;
+    if (!(cause instanceof Refusal)) throw cause;
+    const broken = brokenRules(file.definition);
+    throw new Mistakes((broken.length > 0 ? broken : [cause.message]).map((refusal) => file.locate(refusal)));
   }
 }
 
@@ -27,7 +42,9 @@ export function validateFiles(paths: string[], json = false): void {
       );
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
-      note(`error: ${error.message}`);
+      const all = error instanceof Mistakes ? error.all : [error.message];
+      for (const mistake of all.slice(0, MISTAKES_SHOWN)) note(`error: ${mistake}`);
+      if (all.length > MISTAKES_SHOWN) note(`error: ${file}: and ${all.length - MISTAKES_SHOWN} more`);
       process.exitCode = EXIT.badUsage;
     }
   }

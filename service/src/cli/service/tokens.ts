@@ -6,22 +6,48 @@ import { validate } from "../../api/validate.js";
 import { invalid, quote } from "../../engine/errors.js";
 import { nodeHost } from "../../runtime/host.js";
 import { Runtime } from "../../runtime/runtime.js";
-import { openMongoStore } from "../../store/mongo/connect.js";
+import { connect, type MongoOptions, openMongoStore } from "../../store/mongo/connect.js";
 import { chooseDatabase } from "../database.js";
-import type { Settings } from "../settings.js";
+import { UsageError } from "../exit.js";
+import { parseSettings } from "../settings.js";
+import { note } from "../terminal/text.js";
 import { createLog } from "./log.js";
+
+const CHECK_NAME = "Check WEIR_MONGODB_DATABASE (--mongodb-database), or else the name in the URI.";
+
+export type Given = Record<string, string>;
+
+function readOptions(given: Given): MongoOptions {
+  try {
+    const { mongodbUri, mongodbDatabase } = parseSettings(given);
+    if (!mongodbUri) throw new Error("weir token needs WEIR_MONGODB_URI (--mongodb-uri).");
+    return { mongodbUri, database: chooseDatabase(mongodbUri, mongodbDatabase) };
+  } catch (cause) {
+    throw new UsageError((cause as Error).message, { cause });
+  }
+}
+
+/** Writes nothing, whereas opening a store creates what is missing. */
+async function holdsWeir(options: MongoOptions): Promise<boolean> {
+  const database = await connect(options);
+  const found = await database.find("meta", { _id: "format" }).finally(() => database.db.client.close());
+  return found.length > 0;
+}
 
 /** The runtime is never started, so it takes on no runs. */
 async function withTokens<T>(
-  { mongodbUri, mongodbDatabase }: Settings,
+  given: Given,
+  ifNew: "create" | "refuse",
   use: (tokens: ApiTokens) => Promise<T>,
 ): Promise<T> {
-  if (!mongodbUri) throw new Error("weir token needs WEIR_MONGODB_URI (--mongodb-uri).");
+  const options = readOptions(given);
+  const name = quote(options.database);
+  const isNew = !(await holdsWeir(options));
+  if (isNew && ifNew === "refuse")
+    throw new Error(`MongoDB has no Weir database named ${name}. ${CHECK_NAME}`);
   const log = createLog("silent");
-  const store = await openMongoStore(
-    { mongodbUri, database: chooseDatabase(mongodbUri, mongodbDatabase) },
-    log,
-  );
+  const store = await openMongoStore(options, log);
+  if (isNew) note(`Made a new Weir database named ${name}. Did you mean one that exists? ${CHECK_NAME}`);
   const runtime = new Runtime({ store, host: nodeHost, log, sweep: false });
   try {
     await Promise.all([runtime.context.clock.sync(), runtime.settings.refresh()]);
@@ -40,26 +66,26 @@ function print({ id, name, namespaces, roles, createdMs, revokedMs }: ApiToken):
 }
 
 export async function createToken(
-  settings: Settings,
+  given: Given,
   name: string,
   namespaces: string[],
   roleNames: string[],
 ): Promise<void> {
-  const roles = roleNames.map((given) => {
-    const role = ROLE_NAMES.get(given);
-    if (!role) throw invalid("roles", `${quote(given)} is not one of ${[...ROLE_NAMES.keys()].join(", ")}`);
+  const roles = roleNames.map((word) => {
+    const role = ROLE_NAMES.get(word);
+    if (!role) throw invalid("roles", `${quote(word)} is not one of ${[...ROLE_NAMES.keys()].join(", ")}`);
     return role;
   });
   const request = create(CreateTokenRequestSchema, { name, namespaces, roles });
   validate(CreateTokenRequestSchema, request);
-  const { secret } = await withTokens(settings, (tokens) => tokens.create(request));
+  const { secret } = await withTokens(given, "create", (tokens) => tokens.create(request));
   process.stdout.write(`${secret}\n`);
 }
 
-export async function listTokens(settings: Settings): Promise<void> {
-  (await withTokens(settings, (tokens) => tokens.list())).forEach(print);
+export async function listTokens(given: Given): Promise<void> {
+  (await withTokens(given, "refuse", (tokens) => tokens.list())).forEach(print);
 }
 
-export async function revokeToken(settings: Settings, id: string): Promise<void> {
-  print(await withTokens(settings, (tokens) => tokens.revoke(id)));
+export async function revokeToken(given: Given, id: string): Promise<void> {
+  print(await withTokens(given, "refuse", (tokens) => tokens.revoke(id)));
 }

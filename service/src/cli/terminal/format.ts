@@ -2,6 +2,7 @@ import { type DescMessage, type JsonObject, type MessageShape, toJson } from "@b
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { explainRun } from "@weir/sdk/explain";
 import * as pb from "@weir/sdk/proto";
+import { answerCommands, gateOf } from "./gate.js";
 import { shorten, table } from "./text.js";
 
 const NAMES_SHOWN = 10;
@@ -24,8 +25,10 @@ export function durationText(duration: Duration | undefined): string {
   return text || "0s";
 }
 
-export function statusText({ status }: pb.Run): string {
-  return pb.RunStatusSchema.value[status]?.localName.toLowerCase() ?? String(status);
+export function statusText(run: pb.Run): string {
+  const name = pb.RunStatusSchema.value[run.status]?.localName.toLowerCase() ?? String(run.status);
+  const gate = gateOf(run);
+  return gate ? `${name} (needs ${gate.needs})` : name;
 }
 
 /** As an export spells it: the contract's names, and 64-bit integers as strings. */
@@ -54,6 +57,7 @@ export function statusLines(run: pb.Run): string[] {
     ["Labels", names(Object.entries(run.labels).map((pair) => pair.join("=")))],
     ["Started by", run.startedByRunId],
     ["Status", statusText(run)],
+    ...headed("Answer with", answerCommands(run)),
     ["Step", run.currentStep && `${run.currentStep} (${run.currentStepIndex + 1} of ${run.totalSteps})`],
     ["Dispatched", timeText(run.createTime)],
     ["Deadline", timeText(run.deadlineTime)],
@@ -62,10 +66,14 @@ export function statusLines(run: pb.Run): string[] {
     ["Matched", names(wait?.matched)],
     ["Failed", names(wait?.failed ?? run.failure?.dependencyIds)],
     ["Unread signals", names(run.pendingSignals)],
-    ...budgetLines(run.budget).map((line, index): [string, string] => [index === 0 ? "Budget" : "", line]),
+    ...headed("Budget", budgetLines(run.budget)),
     ["State", shorten(run.stateJson, STATE_CHARACTERS)],
   ];
   return [explainRun(run), "", ...table(rows.filter(([, value]) => value))];
+}
+
+function headed(heading: string, lines: string[]): [string, string][] {
+  return lines.map((line, index) => [index === 0 ? heading : "", line]);
 }
 
 function budgetLines(budget: pb.BudgetStatus | undefined): string[] {
