@@ -73,6 +73,20 @@ async function progress(scene: Scene, namespace: string, seconds: number): Promi
   return counts.slice(1).map((count, index) => count - (counts[index] as number));
 }
 
+/** Whether each run is either answered or refused, and some are answered. */
+async function readAtOnce(wire: Wire, ids: string[]): Promise<boolean> {
+  const calls = ids.slice(0, 1000).map((value) => ({
+    call: { case: "getRun" as const, value: { run: { case: "runId" as const, value } } },
+  }));
+  const { messages } = await wire.call(prepare(METHODS.batch, { calls }));
+  const answers = messages.flatMap((message) => fromBinary(pb.BatchResponseSchema, message).answers);
+  const read = answers.filter(({ answer }) => answer.case === "getRun").length;
+  const refused = answers.filter(
+    ({ answer }) => answer.case === "error" && answer.value.code === RESOURCE_EXHAUSTED,
+  );
+  return read > 0 && read + refused.length === calls.length;
+}
+
 export async function flood(
   scene: Scene,
   namespace: string,
@@ -97,6 +111,7 @@ export async function flood(
   const endMs = performance.now();
   const lost = await unfinished(scene, namespace, load);
   const recoveryMs = performance.now() - endMs;
+  const readBack = shape.inputBytes < MIB || (await readAtOnce(wire, load.acknowledged));
   const after = newLoad();
   if (scene.alive) await after.send();
   const workerErrors = worker.stop();
@@ -121,6 +136,7 @@ export async function flood(
       "refusals are quick": percentile(load.refusalsMs, 0.99) <= REFUSE_WITHIN_MS,
       "results are taken throughout": completions.every(Boolean) && workerErrors.length === 0,
       "every acknowledged run completes": lost === 0,
+      ...(shape.inputBytes >= MIB && { "one batch may ask for all their states": readBack }),
       "dispatches are taken again": after.acknowledged.length === shape.batchSize,
     },
   };

@@ -29,13 +29,17 @@ export function encode<Schema extends DescMessage>(
 }
 
 /** Splits items into the fewest ordered groups that each fit a request. A large item goes alone. */
-export function inBatches<T>(items: readonly T[], bytesOf: (item: T) => number): T[][] {
+export function inBatches<T>(
+  items: readonly T[],
+  bytesOf: (item: T) => number,
+  size = MAX_BATCH_SIZE,
+): T[][] {
   const batches: T[][] = [];
   let batch: T[] | undefined;
   let batchBytes = 0;
   for (const item of items) {
     const bytes = bytesOf(item);
-    if (!batch || batch.length === MAX_BATCH_SIZE || batchBytes + bytes > MAX_BATCH_BYTES) {
+    if (!batch || batch.length === size || batchBytes + bytes > MAX_BATCH_BYTES) {
       batches.push((batch = []));
       batchBytes = 0;
     }

@@ -22,6 +22,9 @@ interface Report {
   bytes: number;
 }
 
+/** With several reports under way, the worker, the replica and the database can each be busy with one. */
+const RESULTS_PER_REPORT = 128;
+
 /** How long the last reports may take once the grace period and the last poll are over. */
 const LAST_REPORTS_MS = 5000;
 
@@ -116,7 +119,8 @@ export class Worker {
   /** Reports go out before the poll, because runs are waiting for them. */
   private flush(): void {
     this.flushQueued = false;
-    for (const batch of inBatches(this.reports, (report) => report.bytes)) void this.report(batch);
+    for (const batch of inBatches(this.reports, (report) => report.bytes, RESULTS_PER_REPORT))
+      void this.report(batch);
     this.reports = [];
     if (this.polling) return;
     const freeSlots = this.settings.concurrency - this.usedSlots;

@@ -25,6 +25,7 @@ import {
 import type { Services } from "./handlers/services.js";
 import { watchRun } from "./handlers/watch.js";
 import { heartbeat, pollTasks, reportTasks } from "./handlers/worker-calls.js";
+import { Intake, type OnRefusal } from "./intake.js";
 import { Plans } from "./plans.js";
 import type { Api, Call, Route } from "./route.js";
 
@@ -78,7 +79,7 @@ const HANDLERS: Handlers<typeof WorkflowService> &
   heartbeat,
 };
 
-export function createApi(runtime: Runtime): Api {
+export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
   const services: Services = { runtime, admission: new Admission(runtime), plans: new Plans() };
   const { log, clock } = runtime.context;
 
@@ -119,6 +120,7 @@ export function createApi(runtime: Runtime): Api {
       ...MonitorService.methods,
       ...AdminService.methods,
     ].map(routeOf),
+    intake: new Intake(services.admission, onRefusal),
     ready: () => clock.connected && !runtime.followers.draining,
     drain: runtime.drain.bind(runtime),
     close: () => runtime.close(),

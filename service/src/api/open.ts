@@ -46,7 +46,7 @@ export async function openApi(options: ApiOptions): Promise<Api> {
     await store.close();
     throw error;
   }
-  const api = createApi(runtime);
+  const api = createApi(runtime, metrics?.calls.count);
   const guard = auth
     ? new Guard(runtime.context, new Authenticator(runtime, jwt && new Jwts(jwt, log)))
     : undefined;
@@ -56,7 +56,7 @@ export async function openApi(options: ApiOptions): Promise<Api> {
     routes: api.routes
       .map((route) => traces?.linkTasks(route) ?? route)
       .map((route) => guard?.protect(route) ?? route)
-      .map((route) => metrics?.measure(route) ?? route),
+      .map((route) => metrics?.calls.measure(route) ?? route),
     authenticates: auth,
     metrics:
       metrics &&

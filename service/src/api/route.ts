@@ -1,6 +1,7 @@
 import type { DescMethod, Message } from "@bufbuild/protobuf";
 import type { Cancellation } from "../runtime/cancellation.js";
 import type { Caller } from "./access/caller.js";
+import type { Intake } from "./intake.js";
 
 /** The largest request that either port reads. */
 export const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
@@ -25,6 +26,8 @@ export type Route =
 /** The service, as its two ports see it. */
 export interface Api {
   readonly routes: readonly Route[];
+  /** Sees each request before its route does. */
+  readonly intake?: Intake;
   /** Every route needs a token. */
   readonly authenticates?: boolean;
   /** Prometheus's text, unless metrics are off. Takes the header "authorization", and throws ConnectError. */

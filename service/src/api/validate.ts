@@ -9,7 +9,8 @@ import { readObject, readStruct } from "../engine/json/read.js";
 import { byId, byKey, type RunRef } from "../runtime/jobs.js";
 import type { Call } from "./route.js";
 
-const NAMESPACE_HEADER = "weir-namespace";
+export const NAMESPACE_HEADER = "weir-namespace";
+export const DEFAULT_NAMESPACE = "default";
 const NAMESPACE = /^[A-Za-z0-9][\w.-]{0,62}$/;
 /** A call that asks to be held for longer is answered then, as the contract allows. */
 const LONGEST_WAIT_MS = 3_600_000;
@@ -45,7 +46,7 @@ export function refuseUnknownFields(schema: DescMessage, message: Message, path:
 }
 
 export function namespaceOf(call: Call): string {
-  const namespace = call.header(NAMESPACE_HEADER) ?? "default";
+  const namespace = call.header(NAMESPACE_HEADER) ?? DEFAULT_NAMESPACE;
   if (NAMESPACE.test(namespace)) return namespace;
   const rule = 'up to 63 letters, digits, ".", "_" and "-", beginning with a letter or digit';
   throw invalid(NAMESPACE_HEADER, `${quote(namespace)} must be ${rule}`);

@@ -5,7 +5,7 @@ import { lineageUnder, pinOf, type StartPlan } from "../engine/steps/children.js
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
 import { runBytes } from "./head.js";
-import { byKey, ignoreNotFound, isNotFound, refOf } from "./jobs.js";
+import { byKey, ignoreNotFound, refOf } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
 
@@ -34,13 +34,9 @@ export class Children {
     const { serial, reason, cascade, ids = parent.children.valuesArray().flat() } = order;
     const command = { kind: "cancel", reason, cascade, parentId: parent.id } as const;
     await inPages(ids, async (id) => {
-      try {
-        const ref = { namespace: parent.origin.namespace, address: addressOf(id) };
-        return runBytes((await this.runs.submit(ref, command)).head.run);
-      } catch (error) {
-        if (isNotFound(error)) return 0;
-        throw error;
-      }
+      const ref = { namespace: parent.origin.namespace, address: addressOf(id) };
+      const done = await this.runs.submit(ref, command).catch(ignoreNotFound);
+      return done ? runBytes(done.head.run) : 0;
     });
     await this.runs.submit(refOf(parent), { kind: "cancelsSent", serial });
   }

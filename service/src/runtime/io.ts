@@ -1,13 +1,17 @@
 import type * as s from "../store/store.js";
-import { Batcher } from "./batcher.js";
+import { UNREAD } from "../store/store.js";
+import { Batcher, type Send } from "./batcher.js";
 import type { Clock } from "./clock.js";
 import type { Host } from "./host.js";
+
+const SNAPSHOTS_AT_ONCE = 8;
 
 /** The store's calls for one item each, batched behind the scenes. */
 export interface Io {
   readonly insertRun: Batcher<s.RunRecord, s.Insertion>;
   readonly insertCommit: Batcher<s.CommitRecord, s.Insertion>;
   readonly readRun: Batcher<string, s.StoredRun | undefined>;
+  readonly readSnapshot: Batcher<string, s.Snapshot | undefined>;
   readonly readCommit: Batcher<s.CommitKey, s.CommitRecord | undefined>;
   readonly writeHeader: Batcher<s.Header>;
   readonly eraseRun: Batcher<string>;
@@ -23,12 +27,27 @@ export interface Io {
 
 export function createIo(host: Host, clock: Clock, store: s.Store, replicaId: string): Io {
   function batched<Item, Result>(
-    send: (items: Item[]) => Promise<readonly Result[]> | Promise<void>,
+    send: Send<Item, Result>,
     bytesOf?: (item: Item) => number,
   ): Batcher<Item, Result> {
     return new Batcher(host, (items) => clock.observe(send(items) as Promise<readonly Result[]>), bytesOf);
   }
+  // A run is loaded in three stages. Each waits for the later ones, so that large runs do not pile up half read.
+  const readCommit = batched<s.CommitKey, s.CommitRecord | undefined>((keys) => store.readCommits(keys));
+  const readSnapshot = new Batcher<string, s.Snapshot | undefined>(host, async (runIds) => {
+    await readCommit.caughtUp();
+    return Promise.all(
+      runIds.map(async (id, at) => (at < SNAPSHOTS_AT_ONCE ? store.readSnapshot(id) : UNREAD)),
+    );
+  });
+  const readRun = new Batcher<string, s.StoredRun | undefined>(host, async (addresses) => {
+    await Promise.all([readCommit.caughtUp(), readSnapshot.caughtUp()]);
+    return clock.observe(store.readRuns(addresses));
+  });
   return {
+    readRun,
+    readSnapshot,
+    readCommit,
     insertRun: batched(
       (runs) => store.insertRuns(runs),
       ({ first }) => 2 * Buffer.byteLength(first.body),
@@ -37,8 +56,6 @@ export function createIo(host: Host, clock: Clock, store: s.Store, replicaId: st
       (commits) => store.insertCommits(commits),
       ({ body }) => Buffer.byteLength(body),
     ),
-    readRun: batched((addresses) => store.readRuns(addresses)),
-    readCommit: batched((keys) => store.readCommits(keys)),
     writeHeader: batched((headers) => store.writeHeaders(headers)),
     eraseRun: batched((runIds) => store.eraseRuns(runIds)),
     eraseJournal: batched((tombstones) => store.eraseJournals(tombstones)),

@@ -161,7 +161,7 @@ export class Journal {
     if (dispatched?.type !== "runDispatched") throw new Error("its history does not begin with its dispatch");
     const plan = await this.definitions.byHash(first.namespace, dispatched.definitionHash);
     if (!plan) throw new Error("its definition is missing");
-    const stored = hasSnapshot ? await this.context.store.readSnapshot(first.runId) : undefined;
+    const stored = hasSnapshot ? await this.context.io.readSnapshot.add(first.runId) : undefined;
     const [commit] = stored ? await this.read(first.runId, stored.position, 1) : [first];
     if (!commit) throw new Error("its snapshot is ahead of its journal");
     const run = stored ? fromSnapshot(stored.text, plan) : blankRun(first.runId, plan, dispatched.origin);

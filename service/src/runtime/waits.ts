@@ -7,7 +7,7 @@ import { type Context, logFailure } from "./context.js";
 import { findDeadlock } from "./deadlocks.js";
 import { runBytes } from "./head.js";
 import { sleep } from "./host.js";
-import { byId, byKey, isNotFound, refOf, type RunRef } from "./jobs.js";
+import { byId, byKey, ignoreNotFound, refOf, type RunRef } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
 import { inPages, nextPageSize } from "./pages.js";
 import type { Runs } from "./runs.js";
@@ -121,17 +121,12 @@ export class Waits {
   }
 
   private tell(edges: readonly Edge[], dependency: Run): Promise<void> {
-    const sighting = sightingOf(dependency);
+    const news = { kind: "news", sighting: sightingOf(dependency), key: dependency.origin.key } as const;
     return inPages(edges, async ({ waiterId }) => {
-      try {
-        const waiter = byId(dependency.origin.namespace, waiterId);
-        return runBytes(
-          (await this.runs.submit(waiter, { kind: "news", sighting, key: dependency.origin.key })).head.run,
-        );
-      } catch (error) {
-        if (isNotFound(error)) return 0;
-        throw error;
-      }
+      const done = await this.runs
+        .submit(byId(dependency.origin.namespace, waiterId), news)
+        .catch(ignoreNotFound);
+      return done ? runBytes(done.head.run) : 0;
     });
   }
 

@@ -6,6 +6,11 @@ export class StoreError extends Error {
   override readonly name = "StoreError";
 }
 
+/** In place of a result: there was no room for it in this answer, so ask again. Some other result did fit. */
+export const UNREAD = Symbol("unread");
+
+export type OrUnread<T> = T | undefined | typeof UNREAD;
+
 export interface CommitKey {
   readonly runId: string;
   /** 0, 1, 2, ... Position 0 is stored with the run. */
@@ -145,8 +150,8 @@ export interface Store {
   insertRuns(runs: readonly RunRecord[]): Promise<Insertion[]>;
   /** "taken": the position is filled. */
   insertCommits(commits: readonly CommitRecord[]): Promise<Insertion[]>;
-  readRuns(addresses: readonly string[]): Promise<(StoredRun | undefined)[]>;
-  readCommits(keys: readonly CommitKey[]): Promise<(CommitRecord | undefined)[]>;
+  readRuns(addresses: readonly string[]): Promise<OrUnread<StoredRun>[]>;
+  readCommits(keys: readonly CommitKey[]): Promise<OrUnread<CommitRecord>[]>;
 
   /** Ignores a header for a run that is not stored, or that is behind the stored one. */
   writeHeaders(headers: readonly Header[]): Promise<void>;

@@ -1,4 +1,4 @@
-import type { Message } from "@bufbuild/protobuf";
+import type { DescMethod, Message } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { codeToString } from "@connectrpc/connect/protocol-connect";
 import { Counter, Gauge, Histogram, type Registry } from "prom-client";
@@ -11,8 +11,14 @@ function isHeld(request: Message): boolean {
   return (request as { wait?: unknown }).wait !== undefined;
 }
 
-/** Returns what wraps a route, so that its calls are counted and timed. */
-export function callMetrics(registry: Registry): (route: Route) => Route {
+export interface CallMetrics {
+  /** Wraps a route, so that its calls are counted and timed. */
+  readonly measure: (route: Route) => Route;
+  /** Counts a call that has ended. */
+  readonly count: (method: DescMethod, error: unknown) => void;
+}
+
+export function callMetrics(registry: Registry): CallMetrics {
   const registers = [registry];
   const calls = new Counter({
     name: "weir_calls_total",
@@ -34,11 +40,11 @@ export function callMetrics(registry: Registry): (route: Route) => Route {
     registers,
   });
 
-  return (route) => {
-    const method = route.method.name;
-    const count = (error?: unknown): void =>
-      calls.inc({ method, code: error ? codeToString(ConnectError.from(error, Code.Internal).code) : "ok" });
+  const count = ({ name: method }: DescMethod, error: unknown): void =>
+    calls.inc({ method, code: error ? codeToString(ConnectError.from(error, Code.Internal).code) : "ok" });
 
+  const measure = (route: Route): Route => {
+    const method = route.method.name;
     if (route.kind === "unary") {
       const handle = async (request: Message, call: Call): Promise<Message> => {
         const startMs = performance.now();
@@ -48,7 +54,7 @@ export function callMetrics(registry: Registry): (route: Route) => Route {
         } catch (error) {
           throw (failure = error);
         } finally {
-          count(failure);
+          count(route.method, failure);
           durations.observe({ method, held: String(isHeld(request)) }, (performance.now() - startMs) / 1000);
         }
       };
@@ -62,10 +68,11 @@ export function callMetrics(registry: Registry): (route: Route) => Route {
       } catch (error) {
         throw (failure = error);
       } finally {
-        count(failure);
+        count(route.method, failure);
         streams.dec({ method });
       }
     };
     return { ...route, handle };
   };
+  return { measure, count };
 }

@@ -14,7 +14,7 @@ const QUEUES_WITHIN_MS = 3000;
 export class Metrics {
   private readonly registry = new Registry();
   readonly observer = new RunMetrics(this.registry);
-  readonly measure = callMetrics(this.registry);
+  readonly calls = callMetrics(this.registry);
   private readonly setQueues = queueMetrics(this.registry);
   private readonly ready = this.gauge("weir_ready", "1 while /readyz answers 200, else 0.");
   private readonly memory = this.gauge("process_resident_memory_bytes", "Resident memory.");

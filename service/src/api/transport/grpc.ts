@@ -1,5 +1,5 @@
 import { promisify } from "node:util";
-import { toBinary, type Message } from "@bufbuild/protobuf";
+import { type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import {
   Server,
   ServerCredentials,
@@ -10,6 +10,7 @@ import {
 import { MAX_REQUEST_BYTES, type Api, type Route } from "../route.js";
 import { dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
+import { intakeInterceptor } from "./grpc-intake.js";
 import { toGrpcStatus } from "./grpc-status.js";
 import { PortCall } from "./port-call.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
@@ -17,6 +18,7 @@ import { decodeRequest } from "./requests.js";
 
 /** Serves the routes over gRPC, with reflection and the standard health service. */
 export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> {
+  const methods = new Map(api.routes.map(({ method }) => [pathOf(method), method]));
   // Channelz stays on: without it, forceShutdown closes no connections.
   const server = new Server({
     // Past this, grpc-js answers RESOURCE_EXHAUSTED itself. The margin leaves most refusals to decodeRequest.
@@ -24,6 +26,7 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     // Finds clients that vanished, whose polls would otherwise go on leasing tasks.
     "grpc.keepalive_time_ms": 30_000,
     "grpc.keepalive_timeout_ms": 20_000,
+    interceptors: api.intake ? [intakeInterceptor(api.intake, methods)] : [],
   });
   for (const route of api.routes) register(server, route, options.stallMs);
   const services = [...new Set(api.routes.map((route) => route.method.parent))];
@@ -53,9 +56,13 @@ function credentialsOf({ tls }: PortOptions): ServerCredentials {
   return ServerCredentials.createSsl(tls.clientCa ?? null, [identity], tls.clientCa !== undefined);
 }
 
+function pathOf({ parent, name }: DescMethod): string {
+  return `/${parent.typeName}/${name}`;
+}
+
 function register(server: Server, route: Route, stallMs: number | undefined): void {
-  const { parent, name, output } = route.method;
-  const path = `/${parent.typeName}/${name}`;
+  const { output } = route.method;
+  const path = pathOf(route.method);
   const serialize = (message: Message): Buffer => {
     const bytes = toBinary(output, message);
     return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -55,7 +55,7 @@ export async function listenHttp(
       reply(response, 403, { code: "permission_denied", message });
     } else if (handler) {
       // Fails only when there is nobody left to answer, or the request is not HTTP that Connect can read.
-      serve(handler, request, response).catch(() => response.destroy());
+      serve(handler, api, request, response).catch(() => response.destroy());
     } else if (path === "/readyz") {
       const ready = api.ready();
       reply(response, ready ? 200 : 503, { ready });
@@ -82,16 +82,16 @@ export async function listenHttp(
 
 async function serve(
   handler: UniversalHandler,
+  { intake }: Api,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
   const universal = universalRequestFromNodeRequest(request, response, undefined, undefined);
-  const contentType = request.headers["content-type"] ?? "";
   // Otherwise Connect refuses a long body by its header, before checkedBody can.
   universal.header.delete("content-length");
   const answer = await handler({
     ...universal,
-    body: checkedBody(request, contentType, handler.method.input),
+    body: checkedBody(request, handler.method, intake),
   });
   if (answer.status === 415) {
     // Connect sends no body with this, and it is what curl gets when the header is forgotten.

@@ -7,6 +7,7 @@ import { openPorts } from "../../api/transport/ports.js";
 import { readTls } from "../../api/transport/tls.js";
 import { chooseDatabase } from "../database.js";
 import type { Settings } from "../settings.js";
+import { tuneHeap } from "./heap.js";
 
 const SHUTDOWN_LIMIT_MS = 25_000;
 
@@ -29,6 +30,7 @@ export async function runService(
   log: Logger,
   untilStop: () => Promise<string>,
 ): Promise<void> {
+  tuneHeap();
   // It would print its own version of a failure to listen.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const database = chooseDatabase(mongodbUri, settings.mongodbDatabase);

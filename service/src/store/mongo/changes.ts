@@ -53,7 +53,8 @@ export class Changes {
         $match: {
           operationType: "insert",
           "ns.coll": { $in: ["journal", "notices"] },
-          "fullDocument.writer": { $ne: writer },
+          // MongoDB applies these to the oplog itself. For $ne it would first make an event of every insert.
+          $or: [{ "fullDocument.writer": { $lt: writer } }, { "fullDocument.writer": { $gt: writer } }],
         },
       },
       { $project: { "fullDocument._id": 1, "fullDocument.news": 1, "fullDocument.notices": 1, wallTime: 1 } },

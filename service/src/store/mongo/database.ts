@@ -2,11 +2,12 @@ import {
   type Collection,
   type Db,
   type Document,
+  type FindCursor,
   type FindOptions,
   MongoError,
   type Timestamp,
 } from "mongodb";
-import { type Insertion, StoreError } from "../store.js";
+import { type Insertion, type OrUnread, StoreError, UNREAD } from "../store.js";
 import type { CollectionName } from "./schema.js";
 
 const DUPLICATE_KEY = 11000;
@@ -30,6 +31,19 @@ export function asStoreError(error: unknown): never {
   throw error instanceof MongoError ? new StoreError(error.message, { cause: error }) : error;
 }
 
+function readAll<T>(cursor: FindCursor<T>): Promise<T[]> {
+  return cursor.toArray();
+}
+
+function withIds(ids: readonly string[]): Document {
+  return { _id: { $in: [...new Set(ids)] } };
+}
+
+function inOrder<T extends { _id: string }>(ids: readonly string[], found: readonly T[]): (T | undefined)[] {
+  const byId = new Map(found.map((document) => [document._id, document]));
+  return ids.map((id) => byId.get(id));
+}
+
 /**
  * Majority reads and writes, in causal order. Writes are plain commands: the driver's bulk layer costs more
  * than the write, and hides whether a write concern was met. One that was not rejects here.
@@ -49,12 +63,12 @@ export class Database {
   }
 
   find<T extends Document>(name: CollectionName, filter: Document, options?: FindOptions): Promise<T[]> {
-    return this.read<T>(this.db.collection(name), filter, options);
+    return this.read(this.db.collection(name), filter, options, readAll<T>);
   }
 
   /** Reads what a sharded cluster's config server keeps. */
   findConfig<T extends Document>(name: string, filter: Document, options?: FindOptions): Promise<T[]> {
-    return this.read<T>(this.db.client.db("config").collection(name), filter, options);
+    return this.read(this.db.client.db("config").collection(name), filter, options, readAll<T>);
   }
 
   /** For figures to show, which may trail the latest writes. */
@@ -62,14 +76,27 @@ export class Database {
     return this.db.collection(name).aggregate<T>(pipeline, { hint }).toArray().catch(asStoreError);
   }
 
-  /** One result for each id, in order. */
+  /** One result for each id, in order. For small documents. */
   async findByIds<T extends { _id: string }>(
     name: CollectionName,
     ids: readonly string[],
   ): Promise<(T | undefined)[]> {
-    const found = await this.find<T>(name, { _id: { $in: [...new Set(ids)] } });
-    const byId = new Map(found.map((document) => [document._id, document]));
-    return ids.map((id) => byId.get(id));
+    return inOrder(ids, await this.find<T>(name, withIds(ids)));
+  }
+
+  /** The same for documents of any size: it reads no more than MongoDB's first reply, of 16 MiB. */
+  findSomeByIds<T extends { _id: string }, Result>(
+    name: CollectionName,
+    ids: readonly string[],
+    convert: (document: T) => Result,
+  ): Promise<OrUnread<Result>[]> {
+    return this.read(this.db.collection(name), withIds(ids), {}, async (cursor: FindCursor<T>) => {
+      await cursor.hasNext();
+      const absent = cursor.id?.isZero() === false ? UNREAD : undefined;
+      const found = cursor.readBufferedDocuments();
+      await cursor.close();
+      return inOrder(ids, found).map((document) => (document ? convert(document) : absent));
+    });
   }
 
   async insert(name: CollectionName, documents: readonly Document[]): Promise<Insertion[]> {
@@ -98,17 +125,18 @@ export class Database {
     return this.db.command(command, { ignoreUndefined: true }).catch(asStoreError);
   }
 
-  private async read<T extends Document>(
+  private async read<T extends Document, Result>(
     collection: Collection,
     filter: Document,
-    options?: FindOptions,
-  ): Promise<T[]> {
+    options: FindOptions | undefined,
+    consume: (cursor: FindCursor<T>) => Promise<Result>,
+  ): Promise<Result> {
     const session = this.db.client.startSession({ causalConsistency: true });
     try {
       if (this.seen) session.advanceOperationTime(this.seen);
-      const found = await collection
-        .find<T>(filter, { ...options, session, readConcern: "majority", batchSize: 10_000 })
-        .toArray();
+      const found = await consume(
+        collection.find<T>(filter, { ...options, session, readConcern: "majority", batchSize: 10_000 }),
+      );
       this.observe(session.operationTime);
       return found;
     } catch (error) {

@@ -42,17 +42,12 @@ export class MongoStore extends MongoCatalog implements s.Store {
     return this.database.insert("journal", commits.map(documents.toCommitDocument));
   }
 
-  async readRuns(addresses: readonly string[]): Promise<(s.StoredRun | undefined)[]> {
-    const found = await this.database.findByIds<documents.RunDocument>("runs", addresses);
-    return found.map((document) => document && documents.fromRunDocument(document));
+  readRuns(addresses: readonly string[]): Promise<s.OrUnread<s.StoredRun>[]> {
+    return this.database.findSomeByIds("runs", addresses, documents.fromRunDocument);
   }
 
-  async readCommits(keys: readonly s.CommitKey[]): Promise<(s.CommitRecord | undefined)[]> {
-    const found = await this.database.findByIds<documents.CommitDocument>(
-      "journal",
-      keys.map(documents.commitId),
-    );
-    return found.map((document) => document && documents.fromCommitDocument(document));
+  readCommits(keys: readonly s.CommitKey[]): Promise<s.OrUnread<s.CommitRecord>[]> {
+    return this.database.findSomeByIds("journal", keys.map(documents.commitId), documents.fromCommitDocument);
   }
 
   async writeHeaders(headers: readonly s.Header[]): Promise<void> {
@@ -65,6 +60,7 @@ export class MongoStore extends MongoCatalog implements s.Store {
           $set: { position, status, due: dueMs, ended: endedMs, lane, snapshot: hasSnapshot || undefined },
           $unset: { claim: 1, due: dueMs === undefined || undefined, lane: lane === undefined || undefined },
         },
+        hint: "_id_",
       };
     });
     await this.database.update("runs", updates);

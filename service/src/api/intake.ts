@@ -1,0 +1,69 @@
+import type { DescMethod } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { WorkerService, WorkflowService } from "@weir/sdk/proto";
+import type { Admission } from "./admission.js";
+import { Gate } from "./gate.js";
+
+const SLOW_AFTER_MS = 1000;
+const SLOW_REQUESTS = 16;
+
+const STARTS_RUNS = new Set<DescMethod>([WorkflowService.method.dispatch, WorkflowService.method.batch]);
+
+export type OnRefusal = (method: DescMethod, error: ConnectError) => void;
+
+function exhausted({ refusal }: Gate): ConnectError {
+  return new ConnectError(refusal.message, Code.ResourceExhausted);
+}
+
+/**
+ * Refuses requests before they are decoded, which under a flood is most of what they cost, and bounds the bodies that
+ * are still arriving. Nobody is authenticated yet, so nothing that a request does here can shut out a quick one.
+ */
+export class Intake {
+  private readonly slowFromWorkers = new Gate("slow uploads", SLOW_REQUESTS);
+  private readonly slowFromOthers = new Gate("slow uploads", SLOW_REQUESTS);
+  private readonly busy: ConnectError;
+
+  constructor(
+    private readonly admission: Admission,
+    private readonly onRefusal?: OnRefusal,
+  ) {
+    this.busy = exhausted(admission.dispatches);
+  }
+
+  /**
+   * Call it when a request's headers have come, and the function that it returns when the body has come or the caller
+   * has gone. Either may call `refuse`, as may a timer in between, but only once.
+   */
+  receive(
+    method: DescMethod,
+    namespace: string,
+    refuse: (error: ConnectError) => void,
+  ): (arrived: boolean) => void {
+    const sheds = (): boolean => STARTS_RUNS.has(method) && this.admission.yields(namespace);
+    let open = true;
+    let leave: (() => void) | undefined;
+    const refuseWith = (error: ConnectError): void => {
+      open = false;
+      this.onRefusal?.(method, error);
+      refuse(error);
+    };
+    if (sheds()) {
+      refuseWith(this.busy);
+      return () => undefined;
+    }
+
+    const timer = setTimeout(() => {
+      const gate = method.parent === WorkerService ? this.slowFromWorkers : this.slowFromOthers;
+      if (gate.hasRoom(namespace, 1, 0)) leave = gate.enter(1, 0, namespace);
+      else refuseWith(exhausted(gate));
+    }, SLOW_AFTER_MS);
+    return (arrived) => {
+      if (!open) return;
+      open = false;
+      clearTimeout(timer);
+      leave?.();
+      if (arrived && sheds()) refuseWith(this.busy);
+    };
+  }
+}

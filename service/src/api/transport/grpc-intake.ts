@@ -1,0 +1,52 @@
+import type { ServerHttp2Stream } from "node:http2";
+import type { DescMethod } from "@bufbuild/protobuf";
+import type { ConnectError } from "@connectrpc/connect";
+import {
+  ServerInterceptingCall,
+  type ServerInterceptingCallInterface,
+  type ServerInterceptor,
+} from "@grpc/grpc-js";
+import type { Intake } from "../intake.js";
+import { DEFAULT_NAMESPACE, NAMESPACE_HEADER } from "../validate.js";
+import { toGrpcStatus } from "./grpc-status.js";
+
+/** Answers a request whose body may still be on its way. */
+function refuse(call: ServerInterceptingCallInterface, error: ConnectError): void {
+  // A stream that is not read to its end is never freed.
+  call.startRead();
+  call.sendStatus(toGrpcStatus(error));
+  // grpc-js has no public way to tell a client to stop sending, and its own client would send all the rest.
+  const { stream } = call as unknown as { stream: ServerHttp2Stream };
+  setImmediate(() => stream.close());
+}
+
+/** Passes the requests of these methods, by path, through the intake. A handler sees only whole requests. */
+export function intakeInterceptor(
+  intake: Intake,
+  methods: ReadonlyMap<string, DescMethod>,
+): ServerInterceptor {
+  return ({ path }, call) => {
+    const method = methods.get(path);
+    if (!method) return new ServerInterceptingCall(call);
+    let refused = false;
+    let end: ((arrived: boolean) => void) | undefined;
+    return new ServerInterceptingCall(call, {
+      start: (listen) =>
+        listen({
+          onReceiveMetadata(metadata, next): void {
+            const [namespace = DEFAULT_NAMESPACE] = metadata.get(NAMESPACE_HEADER);
+            end = intake.receive(method, String(namespace), (error) => {
+              refused = true;
+              refuse(call, error);
+            });
+            if (!refused) next(metadata);
+          },
+          onReceiveHalfClose(next): void {
+            end?.(true);
+            if (!refused) next();
+          },
+          onCancel: () => end?.(false),
+        }),
+    });
+  };
+}
