@@ -58,7 +58,7 @@ export function parseOptions(args: string[]): Options {
   if (command && command !== "scale") throw new Error(`Unknown command "${command}". See --help.`);
   return {
     command: values.help ? "help" : command ? "scale" : "compare",
-    systems: pick("systems", SYSTEMS, values.systems),
+    systems: pick("systems", SYSTEMS, values.systems ?? names(SYSTEMS.filter(({ extra }) => !extra))),
     workloads: pick("workloads", WORKLOADS, values.workloads),
     rounds: Math.ceil(positive("rounds", values.rounds)),
     seconds: positive("seconds", values.seconds),

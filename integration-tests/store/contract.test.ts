@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { beforeAll, describe, expect, test } from "@jest/globals";
 import { RunStatus } from "@weir/sdk/proto";
 import { addressOf } from "../../service/src/engine/ids.js";
-import type { ListQuery, Notice, Store } from "../../service/src/store/store.js";
+import { type ListQuery, type Notice, type Store, UNREAD } from "../../service/src/store/store.js";
 import { FakeStore } from "../../simulation/src/store/fake-store.js";
 import type { Link } from "../../simulation/src/store/link.js";
 import { Tables } from "../../simulation/src/store/tables.js";
@@ -68,6 +68,30 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect(await store.insertCommits([commit(id, 1), commit(id, 2)])).toEqual(["taken", "inserted"]);
   });
 
+  test("large runs and commits come a part at a time, and none is reported missing", async () => {
+    const body = "x".repeat(3 * 1024 * 1024);
+    const runs = Array.from({ length: 8 }, () => run());
+    for (const each of runs) {
+      await store.insertRuns([{ ...each, first: { ...each.first, body } }]);
+      await store.insertCommits([commit(each.id, 1, { body })]);
+    }
+    const ids = [...runs.map(({ id }) => id), newId()];
+    const reads = [
+      (some: string[]) => other.readRuns(some.map(addressOf)),
+      (some: string[]) => other.readCommits(some.map((runId) => ({ runId, position: 1 }))),
+    ];
+    for (const readSome of reads) {
+      const sizes: number[] = [];
+      for (let left = ids; left.length > 0;) {
+        const results = await readSome(left);
+        expect(left.filter((_id, at) => results[at] === undefined).every((id) => id === ids[8])).toBe(true);
+        sizes.push(results.filter((result) => typeof result === "object").length);
+        left = left.filter((_id, at) => results[at] === UNREAD);
+      }
+      expect(sizes).toEqual(name === "MongoDB" ? [5, 3] : [8]);
+    }
+  });
+
   test("a header only moves forward, keeps its snapshot, and creates nothing", async () => {
     const { id, ...record } = run();
     const [missing, twin] = [newId(), addressOf(id) + "00000000"];
@@ -103,7 +127,8 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect(await store.claimDue(14, 20, 1)).toEqual([ids[1]]);
     const raced = await Promise.all([store.claimDue(14, 20, 9), other.claimDue(14, 20, 9)]);
     expect(raced.flat().sort()).toEqual([ids[0], ids[2], ids[3]].sort());
-    expect(await store.claimDue(19, FAR, 9)).toEqual([ids[4]]);
+    expect(await store.claimDue(19, FAR, 9, 16)).toEqual([]);
+    expect(await store.claimDue(19, FAR, 9, 15)).toEqual([ids[4]]);
     expect((await store.claimDue(20, FAR, 9)).sort()).toEqual(ids.slice(0, 4).sort());
   });
 
@@ -112,6 +137,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const key = { runId, position: 2 };
     await store.insertCommits([commit(runId, 1), commit(runId, 2, { markMs: 10 })]);
     expect(await store.claimMarks(9, 20, 9)).toEqual([]);
+    expect(await store.claimMarks(12, 20, 9, 11)).toEqual([]);
     expect((await Promise.all([store.claimMarks(10, 20, 9), other.claimMarks(10, 20, 9)])).flat()).toEqual([
       key,
     ]);
@@ -157,14 +183,16 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     await store.insertRuns([record]);
     await store.insertCommits([commit(runId, 1)]);
     await store.writeSnapshot({ runId, position: 1, namespace: "ns", text: "" });
-    await store.addWait({
-      waiterId: runId,
-      home: "",
-      homeUntilMs: 0,
-      namespace: "ns",
-      epoch: 9e9,
-      addresses: [address],
-    });
+    await store.addWaits([
+      {
+        waiterId: runId,
+        home: "",
+        homeUntilMs: 0,
+        namespace: "ns",
+        epoch: 9e9,
+        addresses: [address],
+      },
+    ]);
     await store.eraseRuns([runId]);
     expect([await read(runId), await other.readSnapshot(runId), await other.readEdges([address])]).toEqual([
       undefined,
@@ -241,11 +269,11 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const many = Array.from({ length: 120 }, newId);
     const [first, last, later] = [many[0]!, many[119]!, newId()];
     const edge = { waiterId, home: "me", homeUntilMs: 7 };
-    await store.addWait({ ...edge, namespace: "ns", epoch: 9, addresses: many });
-    await other.addWait({ ...edge, home: "late", namespace: "ns", epoch: 9, addresses: many });
-    await store.addWait({ ...edge, namespace: "ns", epoch: 10, addresses: [later] });
+    await store.addWaits([{ ...edge, namespace: "ns", epoch: 9, addresses: many }]);
+    await other.addWaits([{ ...edge, home: "late", namespace: "ns", epoch: 9, addresses: many }]);
+    await store.addWaits([{ ...edge, namespace: "ns", epoch: 10, addresses: [later] }]);
     expect(await other.readEdges([first, newId(), last, first])).toEqual([[edge], [], [edge], [edge]]);
-    await store.addWait({ ...edge, waiterId: neighbour, namespace: "ns", epoch: 1, addresses: [first] });
+    await store.addWaits([{ ...edge, waiterId: neighbour, namespace: "ns", epoch: 1, addresses: [first] }]);
     await store.dropWaits([{ waiterId, belowEpoch: 10 }]);
     expect(await other.readEdges([first, last, later])).toEqual([
       [{ ...edge, waiterId: neighbour }],

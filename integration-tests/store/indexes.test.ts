@@ -73,7 +73,7 @@ type WithoutQuery =
   | "monitor"
   | "insertRuns"
   | "insertCommits"
-  | "addWait"
+  | "addWaits"
   | "writeDefinition"
   | "postNotices"
   | "subscribe"

@@ -16,7 +16,7 @@ export const PLANTS: Record<string, Plant> = {
   "resend-assumes-win": { file: "runtime/journal.js", find: /winner\.writer === [^;]+/, put: "true" },
   "edges-after-read": {
     file: "runtime/waits.js",
-    find: /await (store\.addWait\([^]+?\);)([^]+?)(const sightings)/,
+    find: /await (io\.addWait\.add\([^]+?\);)([^]+?)(const sightings)/,
     put: "var addLater = () => $1 $2 await addLater?.(); $3",
   },
   "no-freshness-check": { file: "runtime/runs.js", find: /let current = false/, put: "let current = !!head" },

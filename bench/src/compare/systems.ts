@@ -19,6 +19,8 @@ export interface System {
   worker: Command;
   /** Not Weir: it needs the packages of this folder, and has no targets and no profiles. */
   peer?: true;
+  /** It runs only when it is named. */
+  extra?: true;
   tool?: Tool;
   maxRounds?: number;
   skips?: string[];
@@ -28,10 +30,22 @@ function programs(folder: string): Pick<System, "client" | "worker"> {
   return { client: node(join(BENCH, folder, "client.js")), worker: node(join(BENCH, folder, "worker.js")) };
 }
 
+function weirWith(name: string, title: string, settings: Record<string, string>): System {
+  return {
+    name,
+    title,
+    start: (stage) => startWeir(stage, 1, settings),
+    ...programs("dist/weir"),
+    extra: true,
+  };
+}
+
 export const BASELINE = "restate";
 
 export const SYSTEMS: System[] = [
   { name: "weir", title: "Weir", start: startWeir, ...programs("dist/weir") },
+  weirWith("weir-bare", "Weir, metrics off", { WEIR_METRICS: "off" }),
+  weirWith("weir-auth", "Weir, metrics and authentication on", { WEIR_AUTH: "on" }),
   ...PYTHON,
   ...GO,
   { name: "restate", title: "Restate", start: startRestate, ...programs("peers/dist/restate"), peer: true },

@@ -8,6 +8,7 @@ import { range } from "../load.js";
 import { sdkClient } from "../weir/sdk.js";
 import { type Dispatch, grpcDispatch, runInOneCall } from "../weir/stubs.js";
 import * as flows from "../weir/workflows.js";
+import { FEATURES } from "./features.js";
 import { MOST_PARKED_MIB, parked } from "./parked.js";
 import { type Scene, times } from "./scene.js";
 
@@ -132,4 +133,5 @@ export const ITEMS: Item[] = [
   { name: "connect-json", unit: "runs", size: 1000, play: connectJson },
   { name: "replicas-parent", unit: "children", size: 1000, replicas: 2, play: children },
   { name: "replicas-backlog", unit: "tasks", size: 10_000, replicas: 2, play: backlog },
+  ...FEATURES,
 ];

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { findMongod, startLocalMongodb } from "@weir/service/dist/mongod/index.js";
 import { MongoClient } from "mongodb";
@@ -11,8 +12,19 @@ export interface WeirServer extends Server {
   env: { WEIR_ADDRESS: string; WEIR_HTTP_URL: string };
 }
 
-/** The MongoDB of `weir dev`, and `weir serve` with no setting but its ports. */
-export async function startWeir(stage: Stage, replicas = 1): Promise<WeirServer> {
+const WEIR = join(ROOT, "service/dist/cli/main.js");
+
+function createToken(env: Record<string, string>): string {
+  const args = [WEIR, "token", "create", "bench", "--namespaces", "default", "--roles", "dispatch,work"];
+  return execFileSync(process.execPath, args, { env, encoding: "utf8", stdio: "pipe" }).trim();
+}
+
+/** The MongoDB of `weir dev`, and `weir serve` with no settings but its ports and these. */
+export async function startWeir(
+  stage: Stage,
+  replicas = 1,
+  settings: Record<string, string> = {},
+): Promise<WeirServer> {
   const binary = await findMongod(process.env.WEIR_MONGOD);
   const { uri, mongod, stop } = await startLocalMongodb(binary, join(stage.folder, "mongodb"));
   let running = true;
@@ -27,14 +39,16 @@ export async function startWeir(stage: Stage, replicas = 1): Promise<WeirServer>
   };
   stage.add({ role: "database", pid: mongod.pid, ended, kill });
 
-  const env = { WEIR_MONGODB_URI: uri, WEIR_GRPC_PORT: "0", WEIR_HTTP_PORT: "0" };
+  const env = { WEIR_MONGODB_URI: uri, WEIR_GRPC_PORT: "0", WEIR_HTTP_PORT: "0", ...settings };
+  const token = settings.WEIR_AUTH === "on" && { WEIR_TOKEN: createToken(env) };
   const listening = range(replicas).map(async () => {
-    const replica = stage.spawn("server", node(join(ROOT, "service/dist/cli/main.js"), "serve"), { env });
+    const replica = stage.spawn("server", node(WEIR, "serve"), { env });
     return JSON.parse(await replica.line(/"msg":"listening"/)) as { grpcPort: number; httpPort: number };
   });
   const ports = await stage.within(90_000, Promise.all(listening));
   return {
     env: {
+      ...token,
       WEIR_ADDRESS: ports.map(({ grpcPort }) => `127.0.0.1:${grpcPort}`).join(),
       WEIR_HTTP_URL: `http://127.0.0.1:${ports[0]?.httpPort}`,
     },

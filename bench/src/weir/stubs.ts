@@ -1,6 +1,6 @@
 import { strictEqual } from "node:assert";
 import { create, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
-import { Client, credentials } from "@grpc/grpc-js";
+import { Client, credentials, Metadata } from "@grpc/grpc-js";
 import * as pb from "@weir/sdk/proto";
 import type { Counter } from "./workflows.js";
 
@@ -11,6 +11,8 @@ export type Dispatch = (
 /** What a generated grpc-js stub does: one unary call, with the generated messages. */
 export function grpcDispatch(address: string): Dispatch {
   const client = new Client(address, credentials.createInsecure());
+  const metadata = new Metadata();
+  if (process.env.WEIR_TOKEN) metadata.set("authorization", `Bearer ${process.env.WEIR_TOKEN}`);
   const { name, input, output } = pb.WorkflowService.method.dispatch;
   return (request) =>
     new Promise((resolve, reject) => {
@@ -19,6 +21,7 @@ export function grpcDispatch(address: string): Dispatch {
         (message: pb.DispatchRequest) => Buffer.from(toBinary(input, message)),
         (bytes) => fromBinary(output, bytes),
         create(input, request),
+        metadata,
         (error, response) => (response ? resolve(response) : reject(error)),
       );
     });

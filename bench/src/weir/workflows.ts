@@ -5,7 +5,7 @@ export interface Counter {
   n: number;
 }
 
-const add = handler("add", ({ n }: Counter) => ({ n: n + 1 }));
+export const add = handler("add", ({ n }: Counter) => ({ n: n + 1 }));
 
 function chain(size: number): Workflow<Counter, Counter> {
   let flow: Workflow<Counter, Counter> = workflow<Counter>(`steps${size}`);

@@ -1,6 +1,8 @@
 import { expect, test } from "@jest/globals";
 import type { Runtime } from "../runtime/runtime.js";
-import { Admission, Gate } from "./admission.js";
+import { Admission } from "./admission.js";
+import { Gate } from "./gate.js";
+import { Pressure } from "./pressure.js";
 
 function fill(gate: Gate, namespace: string, bytes = 0) {
   const leaves: (() => void)[] = [];
@@ -18,7 +20,7 @@ test.each([
   const others = fill(gate, "second", bytes);
   expect(gate.hasRoom("third", 1, bytes)).toBe(true);
   for (const leave of [...leaves, ...others]) leave();
-  expect(gate.isUsedBy("greedy")).toBe(false);
+  expect(gate.heldBy("greedy")).toBeUndefined();
   expect(fill(gate, "second", bytes)).toHaveLength(75);
 });
 
@@ -47,4 +49,29 @@ test("while results queue up, each namespace may have one dispatch under way", (
   expect(() => admission.checkRoomForRun("other", 0)).not.toThrow();
   leave();
   expect(() => admission.checkRoomForRun("busy", 0)).not.toThrow();
+});
+
+test("while checkpoints lag, a namespace with no dispatch under way is still served", () => {
+  const admission = new Admission({ saturated: true } as Runtime);
+  admission.dispatches.of("busy").enter();
+  expect(["busy", "other"].map((namespace) => admission.yields(namespace))).toEqual([true, false]);
+});
+
+test("a saturated thread narrows a namespace's dispatches until its flood is over", () => {
+  const time = { active: 0, idle: 0 };
+  const admission = new Admission({ saturated: false } as Runtime, new Pressure(() => ({ ...time })));
+  const yieldsAfter = (activeMs: number, idleMs: number) => {
+    time.active += activeMs;
+    time.idle += idleMs;
+    return admission.yields("flood");
+  };
+  admission.dispatches.of("flood").enter(256);
+  admission.dispatches.of("modest").enter(255);
+  expect(yieldsAfter(900, 0)).toBe(false);
+  expect(yieldsAfter(0, 200)).toBe(false);
+  expect(yieldsAfter(1000, 10)).toBe(true);
+  expect(admission.yields("modest")).toBe(false);
+  // Idle time that refusing has won changes nothing. A pause in the flood does.
+  expect(yieldsAfter(500, 600)).toBe(true);
+  expect(yieldsAfter(100, 2000)).toBe(false);
 });

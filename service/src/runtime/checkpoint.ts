@@ -34,7 +34,7 @@ export function keepAddress(address: string): string {
 const KEEP_EPOCHS = 9e9;
 
 /** Records the runs that a later step may wait for: those that the definition names, and those that joined a group. */
-async function keepNeeded({ store }: Context, { run, snapshot }: Head): Promise<void> {
+async function keepNeeded({ io }: Context, { run, snapshot }: Head): Promise<void> {
   const { needs, steps } = run.plan;
   const joins = run.groups.size > 0 && steps.some(({ start }) => start?.keys);
   if (isFinal(run) || (needs.runs.length === 0 && !joins)) return;
@@ -42,7 +42,7 @@ async function keepNeeded({ store }: Context, { run, snapshot }: Head): Promise<
   const epoch = KEEP_EPOCHS + parseInt(sha256(ids.join()).slice(0, 7), 16);
   if (snapshot.keptEpoch === epoch) return;
   const addresses = ids.map((id) => keepAddress(addressOf(id)));
-  await store.addWait({
+  await io.addWait.add({
     namespace: run.origin.namespace,
     waiterId: run.id,
     epoch,

@@ -17,6 +17,7 @@ export interface Io {
   readonly eraseRun: Batcher<string>;
   readonly eraseJournal: Batcher<s.CommitKey>;
   readonly clearMark: Batcher<s.CommitKey>;
+  readonly addWait: Batcher<s.WaitRecord>;
   readonly readEdges: Batcher<string, s.Edge[]>;
   readonly dropWaits: Batcher<{ waiterId: string; belowEpoch: number }>;
   readonly writeHeartbeat: Batcher<s.Heartbeat>;
@@ -60,6 +61,10 @@ export function createIo(host: Host, clock: Clock, store: s.Store, replicaId: st
     eraseRun: batched((runIds) => store.eraseRuns(runIds)),
     eraseJournal: batched((tombstones) => store.eraseJournals(tombstones)),
     clearMark: batched((keys) => store.clearMarks(keys)),
+    addWait: batched(
+      (waits) => store.addWaits(waits),
+      ({ addresses }) => 50 * addresses.length,
+    ),
     readEdges: batched((ids) => store.readEdges(ids)),
     dropWaits: batched((waits) => store.dropWaits(waits)),
     writeHeartbeat: batched((heartbeats) => store.writeHeartbeats(heartbeats)),

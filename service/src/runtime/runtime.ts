@@ -19,11 +19,11 @@ import { Retention } from "./retention.js";
 import { Runs } from "./runs.js";
 import { Settings } from "./settings.js";
 import { Starter } from "./starter.js";
+import { Sweeper } from "./sweeper.js";
 import { TIMING } from "./timing.js";
 import { Waits } from "./waits.js";
 import { Workers } from "./workers.js";
 
-const SWEEP_PAGE = 500;
 /** The sweep takes on no more while this many runs are in the replica's care. */
 const MAX_DUTIES = 20_000;
 const CLOSE_WITHIN_MS = 3000;
@@ -129,7 +129,8 @@ export class Runtime {
     });
     repeat(context, TIMING.presenceMs, "workers could not be listed", () => this.presence.flush());
     if (!this.options.sweep) return;
-    repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => this.sweep());
+    const sweeper = new Sweeper(context, this.keeper, () => !this.saturated && !this.followers.draining);
+    repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => sweeper.sweep());
     repeat(context, TIMING.sweepEveryMs, "retention failed", () => this.retention.sweep());
   }
 
@@ -170,20 +171,5 @@ export class Runtime {
         this.matcher.recheck();
       },
     });
-  }
-
-  /** Takes over the runs whose time has come, or whose replica has let it pass. */
-  private async sweep(): Promise<void> {
-    const { clock, store } = this.context;
-    for (let more = true; more && !this.saturated && !this.followers.draining;) {
-      const nowMs = clock.nowMs();
-      const untilMs = nowMs + TIMING.graceMs;
-      const [due, marked] = await Promise.all([
-        store.claimDue(nowMs + TIMING.sweepAheadMs, untilMs, SWEEP_PAGE),
-        store.claimMarks(nowMs, untilMs, SWEEP_PAGE),
-      ]);
-      await this.keeper.adopt([...due.map((runId) => ({ runId })), ...marked]);
-      more = due.length === SWEEP_PAGE || marked.length === SWEEP_PAGE;
-    }
   }
 }

@@ -38,9 +38,9 @@ export class Waits {
     if (!wait) return;
     const { namespace } = run.origin;
     if (!wait.registered) {
-      const { clock, store, replicaId: home } = this.context;
+      const { clock, io, replicaId: home } = this.context;
       const homeUntilMs = (this.homeUntilMs = clock.nowMs() + TIMING.cacheMs);
-      await store.addWait({
+      await io.addWait.add({
         namespace,
         waiterId: run.id,
         epoch: wait.epoch,

@@ -163,17 +163,17 @@ export interface Store {
   writeSnapshot(snapshot: Snapshot): Promise<void>;
   readSnapshot(runId: string): Promise<Snapshot | undefined>;
 
-  /** The runs that are due by `byMs`, each handed to one caller and not due again before `untilMs`. */
-  claimDue(byMs: number, untilMs: number, limit: number): Promise<string[]>;
+  /** The runs that are due by `byMs` but not before `fromMs`, each handed to one caller and not due again before `untilMs`. */
+  claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]>;
   /** The same for marked commits. */
-  claimMarks(byMs: number, untilMs: number, limit: number): Promise<CommitKey[]>;
+  claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<CommitKey[]>;
   clearMarks(keys: readonly CommitKey[]): Promise<void>;
   /** Takes a lane's most urgent runs off all their lanes, due at `untilMs` at the latest. `next` ranks the best left. */
   claimQueued(lane: string, untilMs: number, limit: number): Promise<{ runs: QueuedRun[]; next?: Rank }>;
   /** Newest first. */
   listRuns(query: ListQuery): Promise<ListCursor[]>;
 
-  addWait(wait: WaitRecord): Promise<void>;
+  addWaits(waits: readonly WaitRecord[]): Promise<void>;
   readEdges(addresses: readonly string[]): Promise<Edge[][]>;
   dropWaits(waits: readonly { readonly waiterId: string; readonly belowEpoch: number }[]): Promise<void>;
 

@@ -108,12 +108,12 @@ export class FakeStore extends FakeCatalog implements s.Store {
     return this.link.read(() => this.tables.snapshots.get(runId));
   }
 
-  async claimDue(byMs: number, untilMs: number, limit: number): Promise<string[]> {
-    return (await this.claimByTime(this.tables.runs, byMs, untilMs, limit)).map(({ header }) => header.runId);
+  async claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]> {
+    return (await this.claimByTime(this.tables.runs, byMs, untilMs, limit, fromMs)).map(({ header }) => header.runId);
   }
 
-  async claimMarks(byMs: number, untilMs: number, limit: number): Promise<s.CommitKey[]> {
-    const won = await this.claimByTime(this.tables.marks, byMs, untilMs, limit);
+  async claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<s.CommitKey[]> {
+    const won = await this.claimByTime(this.tables.marks, byMs, untilMs, limit, fromMs);
     return won.map(({ runId, position }) => ({ runId, position }));
   }
 
@@ -172,8 +172,9 @@ export class FakeStore extends FakeCatalog implements s.Store {
     );
   }
 
-  async addWait(wait: s.WaitRecord): Promise<void> {
-    await this.link.write([wait], ({ waiterId, epoch }) => {
+  async addWaits(waits: readonly s.WaitRecord[]): Promise<void> {
+    await this.link.write(waits, (wait) => {
+      const { waiterId, epoch } = wait;
       const id = idOf({ runId: waiterId, position: epoch });
       if (!this.tables.waits.has(id)) this.tables.waits.set(id, wait);
       this.tables.witness?.upkeep(waiterId, `edges of epoch ${String(epoch)} added`);
@@ -242,8 +243,9 @@ export class FakeStore extends FakeCatalog implements s.Store {
     byMs: number,
     untilMs: number,
     limit: number,
+    fromMs = 0,
   ): Promise<Row[]> {
-    const isDue = ({ dueMs }: Row): boolean => dueMs !== undefined && dueMs <= byMs;
+    const isDue = ({ dueMs }: Row): boolean => dueMs !== undefined && fromMs <= dueMs && dueMs <= byMs;
     const found = await this.link.read(() =>
       [...table.values()].filter(isDue).sort((a, b) => (a.dueMs ?? 0) - (b.dueMs ?? 0)),
     );

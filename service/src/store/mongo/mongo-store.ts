@@ -106,12 +106,12 @@ export class MongoStore extends MongoCatalog implements s.Store {
     );
   }
 
-  async claimDue(byMs: number, untilMs: number, limit: number): Promise<string[]> {
-    return (await this.claimByTime("runs", byMs, untilMs, limit)).map(({ id }) => id);
+  async claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]> {
+    return (await this.claimByTime("runs", byMs, untilMs, limit, fromMs)).map(({ id }) => id);
   }
 
-  async claimMarks(byMs: number, untilMs: number, limit: number): Promise<s.CommitKey[]> {
-    return (await this.claimByTime("journal", byMs, untilMs, limit)).map(({ _id }) =>
+  async claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<s.CommitKey[]> {
+    return (await this.claimByTime("journal", byMs, untilMs, limit, fromMs)).map(({ _id }) =>
       documents.commitKeyOf(_id),
     );
   }
@@ -167,12 +167,14 @@ export class MongoStore extends MongoCatalog implements s.Store {
     return found.map(({ id, created }) => ({ runId: id, createdUs: created }));
   }
 
-  async addWait({ namespace, waiterId, epoch, addresses, home, homeUntilMs }: s.WaitRecord): Promise<void> {
+  async addWaits(waits: readonly s.WaitRecord[]): Promise<void> {
     const pieces: Document[] = [];
-    for (let from = 0; from < addresses.length; from += DEPENDENCIES_PER_DOCUMENT) {
-      const dependencies = addresses.slice(from, from + DEPENDENCIES_PER_DOCUMENT);
-      const _id = documents.numberedId(documents.numberedId(waiterId, epoch), from);
-      pieces.push({ _id, ns: namespace, waiter: waiterId, dependencies, home, homeUntil: homeUntilMs });
+    for (const { namespace, waiterId, epoch, addresses, home, homeUntilMs } of waits) {
+      for (let from = 0; from < addresses.length; from += DEPENDENCIES_PER_DOCUMENT) {
+        const dependencies = addresses.slice(from, from + DEPENDENCIES_PER_DOCUMENT);
+        const _id = documents.numberedId(documents.numberedId(waiterId, epoch), from);
+        pieces.push({ _id, ns: namespace, waiter: waiterId, dependencies, home, homeUntil: homeUntilMs });
+      }
     }
     await this.database.insertMissing("waits", pieces);
   }
@@ -230,8 +232,9 @@ export class MongoStore extends MongoCatalog implements s.Store {
     byMs: number,
     untilMs: number,
     limit: number,
+    fromMs = 0,
   ): Promise<Listed[]> {
-    const due = { due: { $lte: byMs } };
+    const due = { due: { $gte: fromMs, $lte: byMs } };
     const found = await this.database.find<Listed>(name, due, {
       projection: LISTED,
       sort: { due: 1 },
