@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/tls"
 	"os"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -75,6 +76,10 @@ func NewClient(options Options) (*Client, error) {
 	}
 	reconnect := backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: maxPause}
 	address := cmp.Or(options.Address, os.Getenv("WEIR_ADDRESS"), "127.0.0.1:7400")
+	// gRPC would take the whole URL for a host's name, and fail to resolve it for as long as calls are retried.
+	if lower := strings.ToLower(address); strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "https://") {
+		return nil, invalid("the address %q is a URL: give host:port of the gRPC port, and Options.TLS for TLS", address)
+	}
 	conn, err := grpc.NewClient(address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
 		grpc.WithPerRPCCredentials(common),

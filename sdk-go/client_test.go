@@ -152,6 +152,36 @@ func TestWhatCannotBeSentIsRefusedAtOnce(t *testing.T) {
 	equal(t, failed(errors.Join(Release(0)), "").GetReleaseAfter() != nil, true)
 }
 
+func TestANilWorkflowIsRefused(t *testing.T) {
+	client, _ := script(t)
+	for _, target := range []Target{nil, (*Workflow)(nil), (*Ref)(nil)} {
+		equal(t, status.Code(client.Execute(t.Context(), target, nil, nil, nil)), codes.InvalidArgument)
+	}
+	_, err := client.Register(t.Context(), nil)
+	equal(t, status.Code(err), codes.InvalidArgument)
+}
+
+func TestAURLIsNoAddress(t *testing.T) {
+	for _, address := range []string{"http://127.0.0.1:7400", "HTTPS://127.0.0.1"} {
+		_, err := NewClient(Options{Address: address})
+		equal(t, status.Code(err), codes.InvalidArgument)
+	}
+}
+
+func TestAnEndedContextTellsWhyTheCallWasRetried(t *testing.T) {
+	client, service := script(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- client.Run("id").Result(ctx, nil) }()
+	service.expect("GetRun", &pb.GetRunRequest{}).fail(status.Error(codes.Unavailable, "no primary"))
+	service.expect("GetRun", &pb.GetRunRequest{})
+	cancel()
+	err := <-ended
+	equal(t, errors.Is(err, context.Canceled), true)
+	equal(t, strings.Contains(err.Error(), "no primary"), true)
+	equal(t, client.Run("id").Result(ctx, nil), context.Canceled)
+}
+
 type weight int
 
 func (w weight) bytes() int { return int(w) }

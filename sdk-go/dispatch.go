@@ -38,6 +38,9 @@ type Dispatched struct {
 
 // Register stores a definition under its name and version, and returns its hash.
 func (c *Client) Register(ctx context.Context, workflow *Workflow) (string, error) {
+	if workflow == nil {
+		return "", invalid("the workflow is nil")
+	}
 	response, err := call(ctx, c, c.workflows.RegisterWorkflow, &pb.RegisterWorkflowRequest{Definition: workflow.definition})
 	return response.GetDefinitionHash(), err
 }
@@ -70,6 +73,9 @@ func (c *Client) Execute(ctx context.Context, target Target, input, into any, op
 }
 
 func (c *Client) dispatch(ctx context.Context, target Target, input any, options *DispatchOptions, wait *durationpb.Duration) (*pb.DispatchResponse, error) {
+	if target == nil || target == (*Workflow)(nil) || target == (*Ref)(nil) {
+		return nil, invalid("the target is nil: give a workflow or a Ref")
+	}
 	if options == nil {
 		options = &DispatchOptions{}
 	}

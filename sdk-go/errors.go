@@ -10,7 +10,7 @@ import (
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
-// Error is a failed call. A call whose context ended returns the context's error instead.
+// Error is a failed call. A call whose context ended returns the context's error instead, for errors.Is.
 type Error struct {
 	Code    codes.Code
 	Message string

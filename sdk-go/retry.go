@@ -3,6 +3,7 @@ package weir
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -41,21 +42,34 @@ func sleep(ctx context.Context, duration time.Duration) error {
 type outage struct {
 	pauses   *backoff.ExponentialBackOff
 	giveUpAt time.Time
+	reason   error
+}
+
+// explain adds why the call was being retried to the error of its context, which alone would hide a wrong address.
+func (o *outage) explain(ended error) error {
+	if ended == nil || o.reason == nil {
+		return ended
+	}
+	return fmt.Errorf("%w, after an attempt had failed: %v", ended, o.reason)
 }
 
 // endure returns nil when it is time for another attempt, or else the error to give the caller.
 func (c *Client) endure(ctx context.Context, o *outage, err error) error {
 	if ctx.Err() != nil {
-		return ctx.Err()
+		return o.explain(ctx.Err())
 	}
 	if o.pauses == nil {
-		*o = outage{newPauses(), time.Now().Add(c.options.RetryFor)}
+		*o = outage{pauses: newPauses(), giveUpAt: time.Now().Add(c.options.RetryFor)}
 	}
 	left := time.Until(o.giveUpAt)
 	if !transient(err) || left <= 0 {
 		return err
 	}
-	return sleep(ctx, min(o.pauses.NextBackOff(), left))
+	// The service may report the caller's own deadline just before the context does.
+	if status.Code(err) != codes.DeadlineExceeded {
+		o.reason = err
+	}
+	return o.explain(sleep(ctx, min(o.pauses.NextBackOff(), left)))
 }
 
 func retrying[Res any](ctx context.Context, c *Client, attempt func() (Res, error)) (Res, error) {
