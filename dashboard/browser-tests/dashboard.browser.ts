@@ -11,6 +11,7 @@ import {
 } from "../../integration-tests/support/definitions.js";
 import { byId, Driver, eventually } from "../../integration-tests/support/driver.js";
 import { type Service, startService, WeirProcess } from "../../integration-tests/support/index.js";
+import { stubs } from "../../integration-tests/support/stubs.js";
 import { confirm, open, panel, press, says } from "./browser.js";
 
 let service: Service;
@@ -72,6 +73,59 @@ describe("steering a run", () => {
     await weir.work("polish");
     await says(page, "Completed");
     expect(await page.getByRole("meter", { name: "Cost" }).getAttribute("aria-valuetext")).toBe("8 of 20");
+  });
+
+  test("rescues a run from the limit of its tree, and not from its own", async () => {
+    const steps = [task("research", { costUnits: 9 })];
+    const definition = { name: "child", steps, budget: { maxTreeCostUnits: 10 } };
+    const root = await weir.dispatch(
+      workflow([task("plan", { costUnits: 3 }), start([], { definition }), signal("go")], {
+        budget: { maxTreeCostUnits: 5 },
+      }),
+      { items: [1] },
+    );
+    await weir.work("plan");
+    const leasing = weir.lease("research");
+    const page = await open(weir, `runs/${root.id}`);
+    await panel(page, "Graph of runs").getByText("child", { exact: true }).click();
+    await says(page, "max_tree_cost_units is 5");
+    await press(page, "Raise tree budget");
+    expect(await page.getByRole("dialog").getByRole("textbox").inputValue()).toBe("12");
+    expect(await panel(page, "Budget").getByText("Needs").count()).toBe(0);
+    await confirm(page);
+    await weir.complete(await leasing);
+    await says(page, "Completed");
+    expect((await weir.get(root)).budget?.limits?.maxTreeCostUnits).toBe(12n);
+  });
+
+  test("says which signals a filtered wait takes", async () => {
+    const filter = { match: { role: "editor" }, correlationKey: "draft", onlyNew: true };
+    const run = await weir.dispatch(workflow([signal("go", { filter })]), { draft: 7 });
+    const page = await open(weir, `runs/${run.id}`);
+    const rule =
+      'has {"role":"editor"} and has the same "draft" as the state and arrives after the step began';
+    await says(page, rule);
+    await press(page, "Send signal");
+    await page.getByRole("dialog").getByText(rule).waitFor();
+  });
+
+  test("the keyboard keeps its place after a filter and after an action", async () => {
+    const run = await weir.dispatch(workflow([signal("go")]));
+    const page = await open(weir, "runs");
+    const name = page.getByLabel("Workflow");
+    await name.fill("tes");
+    await page.keyboard.press("Enter");
+    await page.getByText("No run here matches").waitFor();
+    await page.keyboard.type("t");
+    expect(await name.inputValue()).toBe("test");
+    await page.getByRole("link", { name: "Clear" }).click();
+    await eventually(async () => expect(await name.inputValue()).toBe(""));
+    await page.locator(`a[href$="${run.id}"]`).click();
+    await page.getByRole("button", { name: "Pause" }).press("Enter");
+    await says(page, "Paused");
+    expect(await page.locator(":focus").getAttribute("aria-label")).toBe("Actions");
+    for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+    await says(page, "Awaiting signal");
   });
 
   test("pauses, resumes, signals, rejects, retries and cancels", async () => {
@@ -152,6 +206,14 @@ describe("following runs", () => {
     await weir.signal(run, "go");
     await setHidden(false);
     await says(page, "Completed");
+  });
+
+  test("the shared limits fit a phone", async () => {
+    const { admin } = stubs(weir.ports, "gRPC", weir.namespace);
+    await admin.setLimit({ limit: { scope: { scope: { case: "group", value: "crm" } }, maxTasks: 1 } });
+    const page = await open(weir, "queues", { viewport: { width: 390, height: 800 } });
+    const box = await panel(page, "Shared limits").getByText("Runs waiting").boundingBox();
+    expect(box!.x + box!.width).toBeLessThanOrEqual(390);
   });
 
   test("many children are summarised and paged", async () => {

@@ -2,8 +2,9 @@ import { fromJson } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import type { ReactNode } from "react";
 import { type Api, byId } from "../api/api.js";
-import { digits } from "../format.js";
+import { digits, shortId } from "../format.js";
 import type { Field } from "../ui/form.js";
+import { LongText } from "../ui/lazy.js";
 import { isFinal } from "../ui/status.js";
 import { limitsOf } from "./limits.js";
 
@@ -18,15 +19,23 @@ export interface Action {
   send(workflows: Api["workflows"], field: Field, callId: string): Promise<unknown>;
 }
 
+export interface Surroundings {
+  /** The ancestor whose tree limit stopped the run. */
+  limitHolder?: pb.Run;
+  /** Which signals the current step takes, if not all. */
+  signalRule?: string;
+}
+
 /** What can be done to a run as it now stands. */
-export function actionsFor(run: pb.Run): Action[] {
+export function actionsFor(run: pb.Run, { limitHolder, signalRule }: Surroundings): Action[] {
   if (isFinal(run.status)) return [];
   const ref = byId(run.id);
+  const rescues = limitHolder && isOverBudget(limitHolder, run) ? [budget(run, limitHolder)] : [];
   const steering: Partial<Record<pb.RunStatus, Action[]>> = {
     [pb.RunStatus.FAILED]: [
       {
         name: "Retry",
-        look: isOverBudget(run) ? undefined : "primary",
+        look: isOverBudget(run) || rescues.length > 0 ? undefined : "primary",
         send: (workflows, _field, retryId) => workflows.retryRun({ ...ref, retryId }),
       },
     ],
@@ -36,10 +45,18 @@ export function actionsFor(run: pb.Run): Action[] {
     [pb.RunStatus.COMPENSATING]: [],
   };
   const pause: Action = { name: "Pause", send: (workflows) => workflows.pauseRun(ref) };
-  return [...answers(run), ...(steering[run.status] ?? [pause]), signal(run), budget(run), cancel(run)];
+  return [
+    ...answers(run),
+    ...(steering[run.status] ?? [pause]),
+    signal(run, signalRule),
+    ...rescues,
+    budget(run),
+    cancel(run),
+  ];
 }
 
-const isOverBudget = (run: pb.Run): boolean => limitsOf(run).some(({ needed }) => needed !== undefined);
+const isOverBudget = (holder: pb.Run, stopped?: pb.Run): boolean =>
+  limitsOf(holder, stopped).some(({ needed }) => needed !== undefined);
 
 const DATA = (
   <label>
@@ -74,7 +91,7 @@ function answers({ id, wait, currentStep: step }: pb.Run): Action[] {
   return [approve, action("Reject", pb.GateAnswer.REJECT, "danger")];
 }
 
-function signal({ id, wait }: pb.Run): Action {
+function signal({ id, wait }: pb.Run, rule?: string): Action {
   const awaited = wait?.type === pb.WaitType.SIGNAL ? wait.remaining : [];
   return {
     name: "Send signal",
@@ -90,6 +107,11 @@ function signal({ id, wait }: pb.Run): Action {
             <option key={name} value={name} />
           ))}
         </datalist>
+        {rule && (
+          <p>
+            <LongText text={rule} />
+          </p>
+        )}
         {DATA}
       </>
     ),
@@ -98,14 +120,22 @@ function signal({ id, wait }: pb.Run): Action {
   };
 }
 
-function budget(run: pb.Run): Action {
-  const limits = limitsOf(run);
+function budget(run: pb.Run, holder: pb.Run = run): Action {
+  const own = holder === run;
+  const limits = limitsOf(holder, run).filter(({ needed }) => own || needed !== undefined);
+  const over = isOverBudget(holder, run);
   return {
-    name: "Raise budget",
+    name: own ? "Raise budget" : "Raise tree budget",
     confirm: "Set budget",
-    look: isOverBudget(run) ? "primary" : undefined,
+    look: over ? "primary" : undefined,
     form: (
       <>
+        {!own && (
+          <p>
+            This limit is set on {holder.workflowName}{" "}
+            <code>{holder.idempotencyKey || shortId(holder.id)}</code>, and covers all its descendants.
+          </p>
+        )}
         {limits.map(({ key, label, limit, used, needed }) => (
           <label key={key} className="limit">
             {label}
@@ -127,7 +157,7 @@ function budget(run: pb.Run): Action {
         ))}
         {run.status === pb.RunStatus.FAILED && (
           <label className="inline">
-            <input type="checkbox" name="retry" defaultChecked={isOverBudget(run)} /> Then retry the run
+            <input type="checkbox" name="retry" defaultChecked={over} /> Then retry the run
           </label>
         )}
       </>
@@ -137,7 +167,7 @@ function budget(run: pb.Run): Action {
       const changed = limits.filter(({ key, limit }) => field(key) !== (limit?.toString() ?? ""));
       const json = Object.fromEntries(changed.map(({ key }) => [key, field(key)]));
       if (changed.length > 0)
-        await workflows.setBudget({ ...byId(run.id), budget: fromJson(pb.BudgetSchema, json) });
+        await workflows.setBudget({ ...byId(holder.id), budget: fromJson(pb.BudgetSchema, json) });
       if (field("retry")) await workflows.retryRun({ ...byId(run.id), retryId });
     },
   };

@@ -1,11 +1,13 @@
 import { useMutation } from "@tanstack/react-query";
 import type { Run } from "@weir/sdk/proto";
 import { type ReactNode, useEffect, useRef, useState } from "react";
-import { reload } from "../api/queries.js";
+import { byId, findRun } from "../api/api.js";
+import { reload, useLoad } from "../api/queries.js";
 import { usePlace } from "../place.js";
 import { type Field, Form } from "../ui/form.js";
 import { Problem } from "../ui/parts.js";
 import { type Action, actionsFor } from "./action-list.js";
+import { limitHolderOf } from "./limits.js";
 
 interface Chosen {
   action: Action;
@@ -15,15 +17,31 @@ interface Chosen {
 // crypto.randomUUID is missing from pages that are served over plain HTTP.
 const newCallId = (): string => `dashboard-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
 
-export function Actions({ run }: { run: Run }): ReactNode {
+function useLimitHolder(run: Run): Run | undefined {
+  const id = limitHolderOf(run);
+  const { data } = useLoad(
+    ["run", run.id, "limit holder", id],
+    async (api, signal) => ({ holder: id === run.id ? undefined : await findRun(api, byId(id), signal) }),
+    ({ holder }) => !holder,
+  );
+  return data?.holder;
+}
+
+export function Actions({ run, signalRule }: { run: Run; signalRule?: string }): ReactNode {
   const { api } = usePlace();
+  const limitHolder = useLimitHolder(run);
+  const group = useRef<HTMLDivElement>(null);
   const dialog = useRef<HTMLDialogElement>(null);
   // Holds the run as it was at the click, so that an answer never goes to a gate that the user has not seen.
   const [asking, setAsking] = useState<Chosen>();
   const call = useMutation({
     mutationFn: ({ action, callId, field }: Chosen & { field: Field }) =>
       action.send(api.workflows, field, callId),
-    onSuccess: () => dialog.current?.close(),
+    onSuccess() {
+      dialog.current?.close();
+      // Most actions remove their own button, and the keyboard's focus would go with it.
+      group.current?.focus();
+    },
     onSettled: () => reload("run"),
   });
   useEffect(() => {
@@ -38,9 +56,9 @@ export function Actions({ run }: { run: Run }): ReactNode {
   }
 
   return (
-    <div className="row" role="group" aria-label="Actions">
+    <div ref={group} tabIndex={-1} className="row" role="group" aria-label="Actions">
       {!call.variables?.action.form && <Problem error={call.error} />}
-      {actionsFor(run).map((action) => (
+      {actionsFor(run, { limitHolder, signalRule }).map((action) => (
         <button key={action.name} className={action.look} onClick={() => choose(action)}>
           {action.name}
         </button>

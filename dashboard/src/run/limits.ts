@@ -25,7 +25,14 @@ const LIMITS: Record<LimitKey, [label: string, usage: Usage]> = {
   maxTreeRuns: ["Tree runs", ({ tree }) => [tree?.runs]],
 };
 
-export function limitsOf({ budget, failure }: Run): LimitUse[] {
+/** The run whose limit stopped this one. Only the failure's message names an ancestor. */
+export const limitHolderOf = ({ id, failure }: Run): string =>
+  (failure?.budget && /^in the tree of run (\w+),/.exec(failure.message)?.[1]) ?? id;
+
+/** The limits of a run, and what it, or a descendant that they stopped, needs of them. */
+export function limitsOf(run: Run, stopped: Run = run): LimitUse[] {
+  const { budget } = run;
+  const failure = limitHolderOf(stopped) === run.id ? stopped.failure : undefined;
   return (Object.keys(LIMITS) as LimitKey[]).map((key) => {
     const [label, usage] = LIMITS[key];
     const [used, reserved] = usage(budget?.usage ?? {});

@@ -14,12 +14,12 @@ interface Tally {
 function tallyOf({ wait, tasks }: Run): Tally | undefined {
   if (wait) {
     const { matchedCount: done, failedCount: failed, totalCount: total } = wait;
-    const label = wait.type === WaitType.SIGNAL ? "signals needed" : "runs needed";
+    const label = wait.type === WaitType.SIGNAL ? "signals received" : "runs completed";
     return { done, failed, total, needed: neededBy(wait), label };
   }
   if (!tasks) return undefined;
   const { succeededCount: done, failedCount: failed, totalCount: total } = tasks;
-  return { done, failed, total, needed: total, label: "tasks" };
+  return { done, failed, total, needed: total, label: "tasks done" };
 }
 
 /** Successes fill the bar from the left and failures from the right, towards the quorum's mark. */

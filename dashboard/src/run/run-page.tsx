@@ -6,6 +6,7 @@ import { reload, useLoad } from "../api/queries.js";
 import { useChanges } from "../api/use-changes.js";
 import { usePlace, useTitle } from "../place.js";
 import { JsonView } from "../ui/json-view.js";
+import { LongText } from "../ui/lazy.js";
 import { Loaded, Panel } from "../ui/parts.js";
 import { isFinal, Status, toneOf } from "../ui/status.js";
 import { Actions } from "./actions.js";
@@ -14,6 +15,7 @@ import { Details } from "./details.js";
 import { History } from "./history.js";
 import { Progress } from "./progress.js";
 import { RunGraph } from "./run-graph.js";
+import { signalRuleOf } from "./step-facts.js";
 import { StepsDiagram } from "./steps-diagram.js";
 
 export function RunPage({ runId }: { runId: string }): ReactNode {
@@ -43,6 +45,9 @@ function RunView({ run }: { run: Run }): ReactNode {
     ({ workflows }, signal) => workflows.getDefinition({ definitionHash: run.definitionHash }, { signal }),
     () => true,
   );
+  const steps = definition.data?.definition?.steps ?? [];
+  const awaiting = run.wait && steps[run.currentStepIndex];
+  const signalRule = awaiting && signalRuleOf(awaiting);
   return (
     <div className="stack">
       <div className="row spread">
@@ -52,26 +57,27 @@ function RunView({ run }: { run: Run }): ReactNode {
           </h1>
           <span className="mono muted">{run.idempotencyKey || run.id}</span>
         </div>
-        <Actions run={run} />
+        <Actions run={run} signalRule={signalRule} />
       </div>
       <div className={`verdict ${toneOf(run.status)}`}>
         <p role="status">
-          <Status status={run.status} /> <span>{explainRun(run)}</span>
+          <Status status={run.status} />{" "}
+          <span>
+            {explainRun(run)} {signalRule && <LongText text={signalRule} />}
+          </span>
         </p>
         <Progress run={run} />
       </div>
       <div className="run-layout">
         <div className="stack steps-column">
           <Panel title="Steps">
-            <Loaded query={definition}>
-              {(data) => <StepsDiagram run={run} steps={data.definition?.steps ?? []} />}
-            </Loaded>
+            <Loaded query={definition}>{() => <StepsDiagram run={run} steps={steps} />}</Loaded>
           </Panel>
           <Details run={run} />
         </div>
         <div className="stack main-column">
           <RunGraph run={run} />
-          <History run={run} steps={definition.data?.definition?.steps ?? []} />
+          <History run={run} steps={steps} />
         </div>
         <div className="stack side-column">
           <BudgetPanel run={run} />

@@ -67,3 +67,15 @@ function ownJumps({ kind }: Step): Jump[] {
 
 export const jumpsOf = (step: Step): Jump[] =>
   [...ownJumps(step), { to: step.onTimeout, when: "on timeout" }].filter(({ to }) => to);
+
+/** What the filter of a wait for signals lets through. */
+export function signalRuleOf({ kind }: Step): string | undefined {
+  if (kind.case !== "waitForSignal" && kind.case !== "waitForSignals") return undefined;
+  const { match = {}, correlationKey, onlyNew } = kind.value.filter ?? {};
+  const conditions = [
+    Object.keys(match).length > 0 && `has ${JSON.stringify(match)}`,
+    Boolean(correlationKey) && `has the same ${JSON.stringify(correlationKey)} as the state`,
+    onlyNew && "arrives after the step began",
+  ].filter(Boolean);
+  return conditions.length > 0 ? `The step takes only a signal that ${conditions.join(" and ")}.` : undefined;
+}

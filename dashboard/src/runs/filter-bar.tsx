@@ -4,7 +4,7 @@ import { useLoad } from "../api/queries.js";
 import { shortId } from "../format.js";
 import { go, usePlace } from "../place.js";
 import type { Params } from "../route.js";
-import { Form } from "../ui/form.js";
+import { FollowingInput, Form } from "../ui/form.js";
 import { Status, STATUSES } from "../ui/status.js";
 import { type Filter, statusParam } from "./filter.js";
 
@@ -26,26 +26,24 @@ export function FilterBar({ filter }: { filter: Filter }): ReactNode {
         className="row"
         onSend={(field) => change({ workflow: field("workflow"), labels: field("labels") })}
       >
-        <input
-          key={`workflow ${params.workflow}`}
+        <FollowingInput
           name="workflow"
           list="workflows"
           aria-label="Workflow"
           placeholder="Workflow name"
-          defaultValue={params.workflow}
+          text={params.workflow}
         />
         <datalist id="workflows">
           {[...names].map((name) => (
             <option key={name} value={name} />
           ))}
         </datalist>
-        <input
-          key={`labels ${params.labels}`}
+        <FollowingInput
           name="labels"
           aria-label="Labels"
           placeholder="Labels: team=search env=prod"
           size={30}
-          defaultValue={params.labels}
+          text={params.labels}
         />
         <button>Filter</button>
         {startedByRunId && (
