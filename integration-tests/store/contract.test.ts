@@ -103,6 +103,24 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect(await read(missing)).toBeUndefined();
   });
 
+  test("equal headers are each written only to their own run, and only forward", async () => {
+    const runs = [run(), run(), run(), run(), run()];
+    const [a, b, ahead, succeeded, other] = runs.map(({ id }) => id) as [
+      string,
+      string,
+      string,
+      string,
+      string,
+    ];
+    await store.insertRuns(runs);
+    await store.writeHeaders([header(ahead, 5)]);
+    const ended = { status: RunStatus.COMPLETED, endedMs: 7 };
+    const equal = [a, b, ahead, addressOf(succeeded) + "00000000"].map((id) => header(id, 3, ended));
+    await store.writeHeaders([...equal, header(other, 2, ended)]);
+    const stored = await Promise.all(runs.map(({ id }) => read(id)));
+    expect(stored).toMatchObject([3, 3, 5, 0, 2].map((position) => ({ position })));
+  });
+
   test("a header at the same position replaces the due time and the lane", async () => {
     const lane = newId();
     const { id, ...record } = run({ head: { dueMs: 5, lanes: [lane] } });

@@ -66,7 +66,7 @@ export class Children {
     const keys = start.keys?.(parent);
 
     const replaced = new Map<string, string>();
-    await inPages(ids, async (id, index) => {
+    const createOne = async (id: string, index: number): Promise<number> => {
       const [input, key] = [inputOf(index), keys?.[index]];
       const origin = {
         ...shared,
@@ -78,7 +78,9 @@ export class Children {
       if (!run) return 0;
       if (run.id !== id) replaced.set(id, run.id);
       return runBytes(run);
-    });
+    };
+    // A child's input comes out of its parent's state.
+    await inPages(ids, createOne, runBytes(parent));
     await this.runs.submit(refOf(parent), { kind: "childrenCreated", sequence, replaced: [...replaced] });
   }
 }

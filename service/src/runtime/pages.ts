@@ -10,14 +10,15 @@ export function nextPageSize(size: number, bytes: number): number {
 /**
  * Visits items a page at a time, so that many small runs share their reads and writes while a few large ones
  * do not fill the memory. `visit` returns the bytes that it held. A failed visit spoils no other, and is
- * thrown at the end.
+ * thrown at the end. `bytesEach` is a guess for the first page.
  */
 export async function inPages<T>(
   items: readonly T[],
   visit: (item: T, index: number) => Promise<number>,
+  bytesEach = PAGE_BYTES / FIRST_PAGE,
 ): Promise<void> {
   let failure: PromiseRejectedResult | undefined;
-  for (let from = 0, size = FIRST_PAGE; from < items.length;) {
+  for (let from = 0, size = nextPageSize(LARGEST_PAGE, LARGEST_PAGE * bytesEach); from < items.length;) {
     const page = items.slice(from, from + size);
     let bytes = 0;
     for (const result of await Promise.allSettled(page.map((item, index) => visit(item, from + index)))) {

@@ -6,6 +6,7 @@ import type * as s from "../store.js";
 import { Changes } from "./changes.js";
 import type { Database } from "./database.js";
 import * as documents from "./documents.js";
+import { headerUpdates } from "./header-updates.js";
 import { MongoCatalog } from "./mongo-catalog.js";
 import { MongoMonitor } from "./mongo-monitor.js";
 import type { CollectionName } from "./schema.js";
@@ -51,19 +52,7 @@ export class MongoStore extends MongoCatalog implements s.Store {
   }
 
   async writeHeaders(headers: readonly s.Header[]): Promise<void> {
-    const updates = headers.map((header) => {
-      const { runId, position, status, dueMs, endedMs, hasSnapshot } = header;
-      const lane = documents.laneField(header);
-      return {
-        q: { _id: addressOf(runId), id: runId, position: { $lte: position } },
-        u: {
-          $set: { position, status, due: dueMs, ended: endedMs, lane, snapshot: hasSnapshot || undefined },
-          $unset: { claim: 1, due: dueMs === undefined || undefined, lane: lane === undefined || undefined },
-        },
-        hint: "_id_",
-      };
-    });
-    await this.database.update("runs", updates);
+    await this.database.update("runs", headerUpdates(headers, this.database.sharded));
   }
 
   async eraseRuns(runIds: readonly string[]): Promise<void> {
