@@ -85,7 +85,10 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
   readRuns: () => store.readRuns(some.map(addressOf)),
   readCommits: () => store.readCommits(some.map((runId) => ({ runId, position: 1 }))),
   writeHeaders: () =>
-    store.writeHeaders([header(one, 1), ...some.map((id) => header(id, 0, { endedMs: 1 }))]),
+    Promise.all([
+      store.writeHeaders([header(one, 1)]),
+      store.writeHeaders(some.map((id) => header(id, 0, { endedMs: 1 }))),
+    ]),
   writeSnapshot: () => store.writeSnapshot({ runId: one, position: 1, namespace: "ns", text: "" }),
   readSnapshot: () => store.readSnapshot(one),
   // Two at once, so that one of them has to read back what it won.

@@ -2,9 +2,9 @@ export const TIMING = {
   /** How long a run must be quiet before it rests. A run that moves on sooner saves two writes. */
   lingerMs: 1000,
   /** How often a run that is never quiet gets a checkpoint. */
-  checkpointMs: 3000,
+  checkpointMs: 2500,
   /** How long after a checkpoint, a claim or a mark another replica takes over. It bounds recovery. */
-  graceMs: 6000,
+  graceMs: 5000,
   /** A timer this near is kept in memory, and its run does not rest. Later ones are left to the sweep. */
   horizonMs: 2000,
   settleEveryMs: 50,
