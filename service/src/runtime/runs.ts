@@ -13,7 +13,7 @@ import { actOn, isNamedBy, type Job, refOf, type RunRef, unknownRun } from "./jo
 import type { Journal, Proposal } from "./journal.js";
 import { TIMING } from "./timing.js";
 
-const CACHE_BYTES = 32 * 1024 * 1024;
+const CACHE_BYTES = 24 * 1024 * 1024;
 const JOBS_PER_TURN = 1000;
 const BYTES_PER_TURN = 1024 * 1024;
 const LOSSES_BEFORE_COMPLAINING = 2;
