@@ -68,6 +68,7 @@ test.each([
   ["the ledger of a deleted tree does not come back", "138"],
   ["a slow replica does not create a deleted run again", "4305"],
   ["a replica that missed a ledger's answer stops asking", "6918"],
+  ["a due time that is written long after it has passed is swept", "6734"],
 ])("%s", async (_what, seed) => {
   expect((await simulate("--seed", seed)).passed).toBe(true);
 });

@@ -5,15 +5,19 @@ import { TIMING } from "./timing.js";
 const PAGE = 500;
 
 /**
- * Takes over the runs whose time has come, or whose replica has let it pass.
- *
- * MongoDB keeps the index entry of every due time that was cleared for five minutes, and a search steps over them all.
- * So a sweep mostly begins shortly before the last one's end. A due time is written well ahead, and can fall behind
- * that only if its write was held up, which counts as an outage on the replica that made it.
+ * How far back a sweep looks, and how often. MongoDB keeps the index entry of every due time that was cleared for five
+ * minutes, and a search steps over them all. Due times are written well ahead, so only a write that was held up lands
+ * behind the last sweep.
  */
+const REACHES = [
+  { backMs: Infinity, everyMs: 60_000 },
+  { backMs: 30_000, everyMs: 4000 },
+  { backMs: 1000, everyMs: 0 },
+];
+
+/** Takes over the runs whose time has come, or whose replica has let it pass. */
 export class Sweeper {
-  private sweptToMs = 0;
-  private sweptAllAtMs = -Infinity;
+  private readonly reaches = REACHES.map((reach) => ({ ...reach, sweptAtMs: 0 }));
 
   constructor(
     private readonly context: Context,
@@ -24,8 +28,8 @@ export class Sweeper {
   async sweep(): Promise<void> {
     const { clock, store } = this.context;
     const byMs = clock.nowMs();
-    const all = byMs - this.sweptAllAtMs >= TIMING.sweepAllMs || byMs - clock.healthySinceMs() < TIMING.graceMs;
-    const fromMs = all ? undefined : this.sweptToMs - TIMING.outageMs;
+    const ripe = this.reaches.filter(({ everyMs, sweptAtMs }) => byMs - sweptAtMs >= everyMs);
+    const fromMs = Math.max(0, Math.min(byMs, ...ripe.map(({ backMs, sweptAtMs }) => sweptAtMs - backMs)));
     while (this.hasRoom()) {
       const untilMs = clock.nowMs() + TIMING.graceMs;
       const [due, marked] = await Promise.all([
@@ -34,8 +38,7 @@ export class Sweeper {
       ]);
       // A short page proves nothing, as another replica may have claimed the rest of it.
       if (due.length + marked.length === 0) {
-        this.sweptToMs = byMs;
-        if (all) this.sweptAllAtMs = byMs;
+        for (const reach of ripe) reach.sweptAtMs = byMs;
         return;
       }
       await this.keeper.adopt([...due.map((runId) => ({ runId })), ...marked]);

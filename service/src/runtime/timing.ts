@@ -9,8 +9,6 @@ export const TIMING = {
   horizonMs: 2000,
   settleEveryMs: 50,
   sweepEveryMs: 500,
-  /** How often the sweep looks at all due times, and not only at recent ones. */
-  sweepAllMs: 30_000,
   /** The sweep takes runs this long before they are due, so that their timers fire on time. */
   sweepAheadMs: 1000,
   /** A lane that nobody has polled here for this long has its tasks listed for all replicas. */
