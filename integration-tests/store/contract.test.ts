@@ -179,6 +179,8 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const queued = runs.map(({ id }, index) => ({ runId: id, ...ranks[index] }));
     await store.insertRuns([...runs.toReversed(), run({ priority: 5, head: { lanes: [newId()] } })]);
     expect(await store.claimQueued(lane, 200, 0)).toMatchObject({ runs: [], next: ranks[0] });
+    for (const from of ranks)
+      expect(await store.claimQueued(lane, 200, 0, from)).toMatchObject({ next: from });
     expect(await store.claimQueued(lane, 200, 2)).toMatchObject({ runs: queued.slice(0, 2), next: ranks[2] });
     const raced = await Promise.all([store.claimQueued(lane, FAR, 5), other.claimQueued(lane, FAR, 5)]);
     expect(raced.flatMap((claim) => claim.runs).sort((a, b) => b.priority - a.priority)).toEqual(
@@ -361,4 +363,13 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
   test("the clock counts milliseconds since 1970", async () => {
     expect(Math.abs((await store.clockMs()) - Date.now())).toBeLessThan(3_600_000);
   });
+});
+
+test("MongoDB's waits keep evenly spread entries, once, however often a replica starts", async () => {
+  const database = freshDatabase();
+  await openStore(database);
+  const { db } = await openStore(database);
+  const kept = await db.collection("waits").distinct("dependencies");
+  expect(kept.map((prefix) => parseInt(prefix, 16))).toEqual([...Array(4096).keys()]);
+  expect(await db.collection("waits").countDocuments()).toBe(256);
 });

@@ -94,7 +94,10 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
   // Two at once, so that one of them has to read back what it won.
   claimDue: () => Promise.all([1, 2].map(() => store.claimDue(STORED, nowMs, PAGE))),
   claimMarks: () => Promise.all([1, 2].map(() => store.claimMarks(STORED, nowMs, PAGE))),
-  claimQueued: () => Promise.all([1, 2].map(() => store.claimQueued("lane0", nowMs, PAGE))),
+  claimQueued: () =>
+    Promise.all(
+      [undefined, { priority: 1, createdUs: 0 }].map((from) => store.claimQueued("lane0", nowMs, PAGE, from)),
+    ),
   clearMarks: () => store.clearMarks(some.map((runId) => ({ runId, position: 1 }))),
   listRuns: () =>
     Promise.all([

@@ -55,7 +55,10 @@ export class Lane {
     private readonly adopt: (runIds: string[]) => Promise<void>,
   ) {
     this.claims = new Batcher(context.host, (counts) =>
-      this.claimNow(counts.reduce((sum, count) => sum + count)),
+      this.claimNow(
+        counts.reduce((sum, count) => sum + count),
+        counts.includes(0),
+      ),
     );
   }
 
@@ -81,17 +84,18 @@ export class Lane {
     this.listedMeanwhile = better(this.listedMeanwhile, rank);
   }
 
-  /** Moves up to this many listed runs into `ready`, and learns the rank of the best that is left. */
+  /** Moves up to this many listed runs into `ready`, and learns the rank of the best that is left. With 0, it looks afresh. */
   claim(count: number): Promise<void> {
     return this.claims.add(count);
   }
 
-  private async claimNow(count: number): Promise<void> {
-    if (count > 0 && !this.listed) return;
+  private async claimNow(count: number, afresh: boolean): Promise<void> {
+    if (!afresh && !this.listed) return;
+    const from = afresh || this.listed === UNSEEN ? undefined : this.listed;
     const { clock, store } = this.context;
     this.listedMeanwhile = undefined;
     const untilMs = clock.nowMs() + TIMING.graceMs;
-    const { runs, next } = await store.claimQueued(this.key, untilMs, Math.min(count, LARGEST_CLAIM));
+    const { runs, next } = await store.claimQueued(this.key, untilMs, Math.min(count, LARGEST_CLAIM), from);
     // Until all are ready, `listed` stays as it was, which keeps less urgent tasks from going first.
     await this.adopt(runs.map(({ runId }) => runId));
     this.listed = better(next, this.listedMeanwhile);

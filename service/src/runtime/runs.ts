@@ -13,7 +13,9 @@ import { actOn, isNamedBy, type Job, refOf, type RunRef, unknownRun } from "./jo
 import type { Journal, Proposal } from "./journal.js";
 import { TIMING } from "./timing.js";
 
-const CACHE_BYTES = 24 * 1024 * 1024;
+const CACHE_BYTES = 64 * 1024 * 1024;
+/** Many small runs cost the garbage collector more than their bytes say. */
+const CACHE_RUNS = 10_000;
 const JOBS_PER_TURN = 1000;
 const BYTES_PER_TURN = 1024 * 1024;
 const LOSSES_BEFORE_COMPLAINING = 2;
@@ -52,6 +54,7 @@ export class Runs {
     private readonly hooks: TurnHooks,
   ) {
     this.cache = new LRUCache({
+      max: CACHE_RUNS,
       maxSize: CACHE_BYTES,
       sizeCalculation: ({ run }) => runBytes(run),
       ttl: TIMING.cacheMs,

@@ -168,8 +168,16 @@ export interface Store {
   /** The same for marked commits. */
   claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<CommitKey[]>;
   clearMarks(keys: readonly CommitKey[]): Promise<void>;
-  /** Takes a lane's most urgent runs off all their lanes, due at `untilMs` at the latest. `next` ranks the best left. */
-  claimQueued(lane: string, untilMs: number, limit: number): Promise<{ runs: QueuedRun[]; next?: Rank }>;
+  /**
+   * Takes a lane's most urgent runs off all their lanes, due at `untilMs` at the latest. `next` ranks the best left.
+   * It passes over any that outrank `from`, and so need not search the places of all that were claimed before.
+   */
+  claimQueued(
+    lane: string,
+    untilMs: number,
+    limit: number,
+    from?: Rank,
+  ): Promise<{ runs: QueuedRun[]; next?: Rank }>;
   /** Newest first. */
   listRuns(query: ListQuery): Promise<ListCursor[]>;
 

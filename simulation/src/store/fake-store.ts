@@ -1,4 +1,5 @@
 import { addressOf } from "@weir/service/dist/engine/ids.js";
+import { outranks } from "@weir/service/dist/runtime/lane.js";
 import type * as s from "@weir/service/dist/store/store.js";
 import { FakeCatalog } from "./fake-catalog.js";
 import { type Due, idOf, type RunRow } from "./tables.js";
@@ -109,7 +110,9 @@ export class FakeStore extends FakeCatalog implements s.Store {
   }
 
   async claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]> {
-    return (await this.claimByTime(this.tables.runs, byMs, untilMs, limit, fromMs)).map(({ header }) => header.runId);
+    return (await this.claimByTime(this.tables.runs, byMs, untilMs, limit, fromMs)).map(
+      ({ header }) => header.runId,
+    );
   }
 
   async claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<s.CommitKey[]> {
@@ -130,9 +133,12 @@ export class FakeStore extends FakeCatalog implements s.Store {
     lane: string,
     untilMs: number,
     limit: number,
+    from?: s.Rank,
   ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
     const found = await this.link.read(() =>
-      [...this.tables.runs.values()].filter((row) => row.lanes.includes(lane)),
+      [...this.tables.runs.values()].filter(
+        (row) => row.lanes.includes(lane) && !(from && outranks(row.record, from)),
+      ),
     );
     found.sort(({ record: a }, { record: b }) => b.priority - a.priority || a.createdUs - b.createdUs);
     const won = await this.claim(found.slice(0, limit), (row) => {

@@ -6,5 +6,5 @@ export function tuneHeap(): void {
   // would then allocate them in the old heap, where their garbage keeps young garbage alive too.
   setFlagsFromString("--no-allocation-site-pretenuring");
   // By default the old heap may grow to four times what is alive in it.
-  setFlagsFromString("--heap-growing-percent=30");
+  setFlagsFromString("--heap-growing-percent=50");
 }

@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import { FORMAT_VERSION } from "../format.js";
 import type { Store } from "../store.js";
 import { Database } from "./database.js";
+import { FENCE_POSTS } from "./fence-posts.js";
 import { MongoStore } from "./mongo-store.js";
 import { COLLECTIONS } from "./schema.js";
 
@@ -79,6 +80,8 @@ export async function prepare(database: Database): Promise<void> {
       database.command({ createIndexes: name, indexes: [{ name: "_id_", key: { _id: 1 } }, ...indexes] }),
     ),
   );
+  const posts = await database.find("waits", { _id: { $in: FENCE_POSTS.map(({ _id }) => _id) } });
+  if (posts.length < FENCE_POSTS.length) await database.insertMissing("waits", FENCE_POSTS);
 }
 
 export async function openMongoStore(options: MongoOptions, log: Logger): Promise<Store> {

@@ -114,10 +114,15 @@ export class MongoStore extends MongoCatalog implements s.Store {
     lane: string,
     untilMs: number,
     limit: number,
+    from?: s.Rank,
   ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
     const sort = { priority: -1, created: 1 } as const;
     const options = { projection: LISTED, sort, limit: limit + 1, hint: "lane" };
-    const found = await this.database.find<Listed>("runs", { lane }, options);
+    const onwards = from && [
+      { lane, priority: from.priority, created: { $gte: from.createdUs } },
+      { lane, priority: { $lt: from.priority } },
+    ];
+    const found = await this.database.find<Listed>("runs", onwards ? { $or: onwards } : { lane }, options);
     const won = await this.claim(
       "runs",
       found.slice(0, limit),
