@@ -34,9 +34,14 @@ export function overdue(run: Run, ledger: Ledger, nowMs: number): string | undef
     : undefined;
 }
 
+interface Stall {
+  readonly what: string;
+  readonly sinceMs: number;
+}
+
 /** Notices a run or a watcher that could move and does not. */
 export class Progress {
-  private stalled = new Map<unknown, number>();
+  private stalled = new Map<unknown, Stall>();
 
   constructor(
     private readonly world: World,
@@ -48,10 +53,12 @@ export class Progress {
   check(): void {
     const { world, ledger } = this;
     const { nowMs, databaseMs } = world;
-    const stalled = new Map<unknown, number>();
+    const stalled = new Map<unknown, Stall>();
     const stall = (key: unknown, what: string, promptMs: number, notBeforeMs = 0): void => {
-      const sinceMs = this.stalled.get(key) ?? nowMs;
-      stalled.set(key, sinceMs);
+      const known = this.stalled.get(key);
+      // A timer that has only just fallen due is not late by the time that the run's task has waited for a worker.
+      const sinceMs = known?.what === what ? known.sinceMs : nowMs;
+      stalled.set(key, { what, sinceMs });
       const forMs = nowMs - Math.max(sinceMs, notBeforeMs, world.troubledUntilMs);
       if (forMs > (world.calm ? promptMs : RECOVERY_MS)) assert.fail(`${what} for ${forMs.toFixed()} ms`);
     };
