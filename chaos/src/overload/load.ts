@@ -11,8 +11,11 @@ const UNANSWERED_REQUESTS = 20_000;
 export function dispatchOf(
   inputBytes: number,
   handler = "work",
+  tasks = 1,
 ): MessageInitShape<typeof pb.DispatchRequestSchema> {
-  const steps = [{ kind: { case: "task" as const, value: { handler } } }];
+  const steps = Array.from({ length: tasks }, () => ({
+    kind: { case: "task" as const, value: { handler } },
+  }));
   return {
     target: { case: "definition", value: { name: "load", steps } },
     initialState: { case: "inputJson", value: JSON.stringify({ text: "x".repeat(inputBytes) }) },
@@ -33,8 +36,9 @@ export class Load {
     private readonly wire: Wire,
     inputBytes: number,
     readonly batchSize: number,
+    tasks = 1,
   ) {
-    const value = dispatchOf(inputBytes);
+    const value = dispatchOf(inputBytes, "work", tasks);
     const calls = Array.from({ length: batchSize }, () => ({ call: { case: "dispatch" as const, value } }));
     this.request = batchSize === 1 ? prepare(METHODS.dispatch, value) : prepare(METHODS.batch, { calls });
   }

@@ -5,7 +5,8 @@ import { backlog, flood, type Outcome, type Shape } from "./trials.js";
 const MIB = 1024 * 1024;
 
 const SHAPES: Record<string, Shape> = {
-  small: { inputBytes: 100, batchSize: 1 },
+  // With one task each, two cores could not send and refuse ten times the capacity in calls of their own.
+  small: { inputBytes: 100, batchSize: 1, tasks: 5 },
   "small-batch": { inputBytes: 100, batchSize: 100 },
   large: { inputBytes: MIB, batchSize: 1 },
   "large-batch": { inputBytes: MIB, batchSize: 4 },

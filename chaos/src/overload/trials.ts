@@ -25,6 +25,8 @@ export interface Outcome {
 export interface Shape {
   readonly inputBytes: number;
   readonly batchSize: number;
+  /** Of each run. One by default. */
+  readonly tasks?: number;
   /** Opened during the flood and never read: as many on a small run as on one of 1 MiB. */
   readonly watchers?: number;
 }
@@ -96,7 +98,7 @@ export async function flood(
   const underWay = shape.inputBytes < MIB ? 500 : 12;
   const worker = await scene.startWorker(namespace, underWay);
   const [wire, watchWire] = [new Wire(scene.address, namespace), new Wire(scene.address, namespace)];
-  const newLoad = (): Load => new Load(wire, shape.inputBytes, shape.batchSize);
+  const newLoad = (): Load => new Load(wire, shape.inputBytes, shape.batchSize, shape.tasks);
   const load = newLoad();
   const capacity = await capacityOf(scene, namespace, load, underWay);
   const acknowledgedBefore = load.acknowledged.length;
