@@ -67,7 +67,9 @@ test("the history of a deleted run goes once its tombstone is due", async () => 
   await refusal(weir.get(run), Code.NotFound);
   expect(await db.collection("journal").countDocuments(own)).toBeGreaterThan(1);
 
-  await db.collection("journal").updateMany({ ...own, due: { $exists: true } }, { $set: { due: 1 } });
+  await db
+    .collection("journal")
+    .updateMany({ ...own, due: { $exists: true } }, { $set: { due: Date.now() } });
   await eventually(async () => expect(await db.collection("journal").countDocuments(own)).toBe(0));
   expect(await db.collection("runs").countDocuments(own)).toBe(0);
 });

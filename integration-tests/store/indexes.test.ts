@@ -135,7 +135,10 @@ test.each(Object.entries(CALLS))(
   async (_name, call) => {
     const sent: Document[] = [];
     db.client.on("commandStarted", ({ commandName, command }) => {
-      if (["find", "update", "delete", "aggregate"].includes(commandName)) sent.push(command);
+      if (["find", "delete", "aggregate"].includes(commandName)) sent.push(command);
+      // MongoDB explains one update at a time.
+      if (commandName === "update")
+        sent.push(...command.updates.map((one: Document) => ({ ...command, updates: [one] })));
     });
     await call();
     db.client.removeAllListeners("commandStarted");

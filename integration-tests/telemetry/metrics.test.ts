@@ -50,7 +50,9 @@ test("calls, runs, tasks, breaches, queues and lag are counted", async () => {
   await eventually(async () => expect((await samples(other))[`weir_queue_waiting_runs${idle}`]).toBe(1));
   const there = await samples(other);
   expect(there[`weir_queue_oldest_age_seconds${idle}`]).toBeGreaterThan(0);
-  expect(there.weir_change_stream_lag_seconds_count).toBeGreaterThan(0);
+  await eventually(async () =>
+    expect((await samples(other)).weir_change_stream_lag_seconds_count).toBeGreaterThan(0),
+  );
   await samples(service);
   expect(await samples(service)).toMatchObject({
     'weir_calls_total{method="Dispatch",code="ok"}': 2,
