@@ -17,6 +17,12 @@ test("values take the types of their fields", () => {
   expect(definition.steps[1]?.kind.value).toMatchObject({ mode: WaitMode.QUORUM, cancelRemaining: true });
 });
 
+test("an accent gives one name however it was typed, and an escape stays as it is", () => {
+  for (const name of ["caf\u00e9", "cafe\u0301"])
+    expect(read(`name: ${name}`).definition.name).toBe("caf\u00e9");
+  expect(read('name: "cafe\\u0301"').definition.name).toBe("cafe\u0301");
+});
+
 test.each(["1.10", "007", "1e3", "true", "2026-01-02"])("the version %s stays as typed", (version) => {
   expect(read(`version: ${version}`).definition.version).toBe(version);
 });

@@ -38,7 +38,8 @@ export class DefinitionFile {
   ) {
     if (text.includes("\0")) throw new UsageError(`${name}: is not UTF-8 text; save it as UTF-8`);
     const options = { lineCounter: this.lineCounter, prettyErrors: false, merge: true, stringKeys: true };
-    const lines = text.split(/\r\n?|\n/);
+    // An accent is one character or two, depending on where it was typed, and must give one hash.
+    const lines = text.normalize("NFC").split(/\r\n?|\n/);
     this.document = yaml.parseDocument(lines.join("\n"), options);
     const [fault] = [...this.document.errors, ...this.document.warnings];
     if (fault) {
