@@ -16,7 +16,7 @@ export async function* watchToEnd(
   let eventSequence = afterSequence;
   let statusSequence = -1n;
   let backoff: Backoff | undefined;
-  for (;;) {
+  for (let ended = false; ;) {
     try {
       const request = { run: selector, afterSequence: eventSequence };
       for await (const { events, run } of streamRpc(connection, pb.WorkflowService.method.watchRun, request, {
@@ -30,10 +30,13 @@ export async function* watchToEnd(
         const isNews = run !== undefined && (run.sequence > statusSequence || hasEnded(run));
         if (isNews) statusSequence = run.sequence;
         if (isNews || events.length > 0) yield { events, run: isNews ? run : undefined };
-        if (run && hasEnded(run)) return;
+        // The service closes the stream next. Leaving first would reset it, and a burst of resets ends the connection.
+        ended ||= run !== undefined && hasEnded(run);
       }
+      if (ended) return;
       throw new WeirError("unavailable", "the stream closed before the run had ended");
     } catch (error) {
+      if (ended) return;
       await (backoff ??= connection.backoff(signal)).after(error);
     }
   }

@@ -9,6 +9,9 @@ import * as pb from "../proto.js";
 /** The number of `google.rpc.Status.details`. */
 const DETAILS_FIELD = 3;
 
+/** How grpc-js reports a stream that was reset under it, or whose connection was ending as it began. */
+const STREAM_LOST = /RST_STREAM|Failed to start HTTP\/2 stream/;
+
 /** How grpc-js reports a server that answers in HTTP/1.1, without TLS and with it. */
 const NOT_HTTP2 = /No connection established.*(Protocol error|no application protocol)/s;
 const WRONG_PORT = "this port does not speak gRPC; is it Weir's HTTP port, in place of its gRPC port?";
@@ -19,8 +22,7 @@ export function callError(code: number, message: string, budget?: pb.BudgetExcee
 }
 
 export function fromGrpcError({ code, details, metadata }: ServiceError): WeirError {
-  // This is how grpc-js reports a stream that was reset under it, as by a dying replica or a proxy.
-  if (code === status.CANCELLED || (code === status.INTERNAL && details.includes("RST_STREAM"))) {
+  if (code === status.CANCELLED || (code === status.INTERNAL && STREAM_LOST.test(details))) {
     return new WeirError("unavailable", details);
   }
   if (code === status.UNAVAILABLE && NOT_HTTP2.test(details)) {
