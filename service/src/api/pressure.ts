@@ -8,7 +8,6 @@ export type ThreadTime = () => { readonly active: number; readonly idle: number 
 export class Pressure {
   private since: ReturnType<ThreadTime>;
   private high = false;
-  private shed = false;
 
   constructor(private readonly threadTime: ThreadTime = () => performance.eventLoopUtilization()) {
     this.since = threadTime();
@@ -21,9 +20,9 @@ export class Pressure {
     const windowMs = activeMs + now.idle - this.since.idle;
     if (windowMs >= WINDOW_MS) {
       // Refusing is what gives the thread idle time, so that is no sign that the flood is over.
-      this.high = activeMs > SATURATED * windowMs || (this.shed && windowMs < 2 * WINDOW_MS);
+      this.high = activeMs > SATURATED * windowMs || (this.high && windowMs < 2 * WINDOW_MS);
       this.since = now;
     }
-    return (this.shed = this.high);
+    return this.high;
   }
 }
