@@ -29,7 +29,7 @@ type RunEvent struct {
 	Sequence int64 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// When it happened, by MongoDB's clock.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	// The step that the run was at. Empty for run_dispatched.
+	// The step that the run was at; for a task's event, the task's step. Empty for run_dispatched.
 	Step string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
@@ -56,6 +56,7 @@ type RunEvent struct {
 	//	*RunEvent_CompensationStarted
 	//	*RunEvent_UndoStarted
 	//	*RunEvent_UndoEnded
+	//	*RunEvent_CostReported
 	Kind isRunEvent_Kind `protobuf_oneof:"kind"`
 	// Who made the call that caused the event, where callers are authenticated.
 	Actor         string `protobuf:"bytes,40,opt,name=actor,proto3" json:"actor,omitempty"`
@@ -328,6 +329,15 @@ func (x *RunEvent) GetUndoEnded() *UndoEnded {
 	return nil
 }
 
+func (x *RunEvent) GetCostReported() *CostReported {
+	if x != nil {
+		if x, ok := x.Kind.(*RunEvent_CostReported); ok {
+			return x.CostReported
+		}
+	}
+	return nil
+}
+
 func (x *RunEvent) GetActor() string {
 	if x != nil {
 		return x.Actor
@@ -431,6 +441,10 @@ type RunEvent_UndoEnded struct {
 	UndoEnded *UndoEnded `protobuf:"bytes,26,opt,name=undo_ended,json=undoEnded,proto3,oneof"`
 }
 
+type RunEvent_CostReported struct {
+	CostReported *CostReported `protobuf:"bytes,27,opt,name=cost_reported,json=costReported,proto3,oneof"`
+}
+
 func (*RunEvent_RunDispatched) isRunEvent_Kind() {}
 
 func (*RunEvent_RunCompleted) isRunEvent_Kind() {}
@@ -476,6 +490,8 @@ func (*RunEvent_CompensationStarted) isRunEvent_Kind() {}
 func (*RunEvent_UndoStarted) isRunEvent_Kind() {}
 
 func (*RunEvent_UndoEnded) isRunEvent_Kind() {}
+
+func (*RunEvent_CostReported) isRunEvent_Kind() {}
 
 // Always the first event.
 type RunDispatched struct {
@@ -924,8 +940,10 @@ type TaskCompleted struct {
 	Attempt int32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Empty if the output was no JSON object, or larger than any state may be.
 	OutputJson string `protobuf:"bytes,3,opt,name=output_json,json=outputJson,proto3" json:"output_json,omitempty"`
-	// What the run was charged.
-	CostUnits     int64 `protobuf:"varint,4,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// What the attempt was charged in all.
+	CostUnits int64 `protobuf:"varint,4,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// The result came after the lease was lost or revoked, and the run went on without it.
+	Late          bool `protobuf:"varint,5,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -988,6 +1006,77 @@ func (x *TaskCompleted) GetCostUnits() int64 {
 	return 0
 }
 
+func (x *TaskCompleted) GetLate() bool {
+	if x != nil {
+		return x.Late
+	}
+	return false
+}
+
+// A worker said what an attempt has cost, apart from its result.
+type CostReported struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TaskLeased.
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// As in TaskLeased.
+	Attempt int32 `protobuf:"varint,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// What the attempt has been charged in all.
+	CostUnits     int64 `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CostReported) Reset() {
+	*x = CostReported{}
+	mi := &file_weir_v1_event_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CostReported) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CostReported) ProtoMessage() {}
+
+func (x *CostReported) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_event_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CostReported.ProtoReflect.Descriptor instead.
+func (*CostReported) Descriptor() ([]byte, []int) {
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CostReported) GetItemIndex() int32 {
+	if x != nil {
+		return x.ItemIndex
+	}
+	return 0
+}
+
+func (x *CostReported) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *CostReported) GetCostUnits() int64 {
+	if x != nil {
+		return x.CostUnits
+	}
+	return 0
+}
+
 // An attempt failed, timed out or lost its lease.
 type TaskFailed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -999,17 +1088,19 @@ type TaskFailed struct {
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// Empty unless the worker sent one.
 	Stack string `protobuf:"bytes,4,opt,name=stack,proto3" json:"stack,omitempty"`
-	// What the run was charged: 0 unless the worker reported a cost.
+	// What the attempt was charged in all: 0 unless the worker reported a cost.
 	CostUnits int64 `protobuf:"varint,5,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
-	// Unset if this was the last attempt.
-	RetryTime     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	// Unset if this was the last attempt, or is late.
+	RetryTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
+	// As in TaskCompleted.
+	Late          bool `protobuf:"varint,7,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskFailed) Reset() {
 	*x = TaskFailed{}
-	mi := &file_weir_v1_event_proto_msgTypes[11]
+	mi := &file_weir_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1021,7 +1112,7 @@ func (x *TaskFailed) String() string {
 func (*TaskFailed) ProtoMessage() {}
 
 func (x *TaskFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[11]
+	mi := &file_weir_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1034,7 +1125,7 @@ func (x *TaskFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskFailed.ProtoReflect.Descriptor instead.
 func (*TaskFailed) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskFailed) GetItemIndex() int32 {
@@ -1079,6 +1170,13 @@ func (x *TaskFailed) GetRetryTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *TaskFailed) GetLate() bool {
+	if x != nil {
+		return x.Late
+	}
+	return false
+}
+
 // A task was handed back without using up an attempt.
 type TaskReleased struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1086,15 +1184,17 @@ type TaskReleased struct {
 	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
 	// When it may be leased again.
 	RetryTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
-	// What the run was charged: 0 unless the worker reported a cost.
-	CostUnits     int64 `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// What the attempt was charged in all: 0 unless the worker reported a cost.
+	CostUnits int64 `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// As in TaskCompleted.
+	Late          bool `protobuf:"varint,4,opt,name=late,proto3" json:"late,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskReleased) Reset() {
 	*x = TaskReleased{}
-	mi := &file_weir_v1_event_proto_msgTypes[12]
+	mi := &file_weir_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1206,7 @@ func (x *TaskReleased) String() string {
 func (*TaskReleased) ProtoMessage() {}
 
 func (x *TaskReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[12]
+	mi := &file_weir_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1219,7 @@ func (x *TaskReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskReleased.ProtoReflect.Descriptor instead.
 func (*TaskReleased) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TaskReleased) GetItemIndex() int32 {
@@ -1143,6 +1243,13 @@ func (x *TaskReleased) GetCostUnits() int64 {
 	return 0
 }
 
+func (x *TaskReleased) GetLate() bool {
+	if x != nil {
+		return x.Late
+	}
+	return false
+}
+
 // From here on, every run of the batch will exist, even if this run is cancelled.
 // Their ids are in the StepCompleted that follows.
 type WorkflowsStarted struct {
@@ -1157,7 +1264,7 @@ type WorkflowsStarted struct {
 
 func (x *WorkflowsStarted) Reset() {
 	*x = WorkflowsStarted{}
-	mi := &file_weir_v1_event_proto_msgTypes[13]
+	mi := &file_weir_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1276,7 @@ func (x *WorkflowsStarted) String() string {
 func (*WorkflowsStarted) ProtoMessage() {}
 
 func (x *WorkflowsStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[13]
+	mi := &file_weir_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1289,7 @@ func (x *WorkflowsStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkflowsStarted.ProtoReflect.Descriptor instead.
 func (*WorkflowsStarted) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WorkflowsStarted) GetCount() int32 {
@@ -1214,7 +1321,7 @@ type DependenciesChanged struct {
 
 func (x *DependenciesChanged) Reset() {
 	*x = DependenciesChanged{}
-	mi := &file_weir_v1_event_proto_msgTypes[14]
+	mi := &file_weir_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1333,7 @@ func (x *DependenciesChanged) String() string {
 func (*DependenciesChanged) ProtoMessage() {}
 
 func (x *DependenciesChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[14]
+	mi := &file_weir_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1346,7 @@ func (x *DependenciesChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DependenciesChanged.ProtoReflect.Descriptor instead.
 func (*DependenciesChanged) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DependenciesChanged) GetCompletedIds() []string {
@@ -1277,7 +1384,7 @@ type SignalReceived struct {
 
 func (x *SignalReceived) Reset() {
 	*x = SignalReceived{}
-	mi := &file_weir_v1_event_proto_msgTypes[15]
+	mi := &file_weir_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1396,7 @@ func (x *SignalReceived) String() string {
 func (*SignalReceived) ProtoMessage() {}
 
 func (x *SignalReceived) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[15]
+	mi := &file_weir_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1409,7 @@ func (x *SignalReceived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalReceived.ProtoReflect.Descriptor instead.
 func (*SignalReceived) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SignalReceived) GetName() string {
@@ -1335,7 +1442,7 @@ type StepSkipped struct {
 
 func (x *StepSkipped) Reset() {
 	*x = StepSkipped{}
-	mi := &file_weir_v1_event_proto_msgTypes[16]
+	mi := &file_weir_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1454,7 @@ func (x *StepSkipped) String() string {
 func (*StepSkipped) ProtoMessage() {}
 
 func (x *StepSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[16]
+	mi := &file_weir_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,19 +1467,21 @@ func (x *StepSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepSkipped.ProtoReflect.Descriptor instead.
 func (*StepSkipped) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 // The step timed out and the run goes to its on_timeout. One transition.
 type StepTimedOut struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The keys of the state that an earlier visit of the step had stored, and that are now gone.
+	RemovedKeys   []string `protobuf:"bytes,1,rep,name=removed_keys,json=removedKeys,proto3" json:"removed_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepTimedOut) Reset() {
 	*x = StepTimedOut{}
-	mi := &file_weir_v1_event_proto_msgTypes[17]
+	mi := &file_weir_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1493,7 @@ func (x *StepTimedOut) String() string {
 func (*StepTimedOut) ProtoMessage() {}
 
 func (x *StepTimedOut) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[17]
+	mi := &file_weir_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1506,14 @@ func (x *StepTimedOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepTimedOut.ProtoReflect.Descriptor instead.
 func (*StepTimedOut) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *StepTimedOut) GetRemovedKeys() []string {
+	if x != nil {
+		return x.RemovedKeys
+	}
+	return nil
 }
 
 type GateAnswered struct {
@@ -1414,7 +1530,7 @@ type GateAnswered struct {
 
 func (x *GateAnswered) Reset() {
 	*x = GateAnswered{}
-	mi := &file_weir_v1_event_proto_msgTypes[18]
+	mi := &file_weir_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1426,7 +1542,7 @@ func (x *GateAnswered) String() string {
 func (*GateAnswered) ProtoMessage() {}
 
 func (x *GateAnswered) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[18]
+	mi := &file_weir_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1439,7 +1555,7 @@ func (x *GateAnswered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateAnswered.ProtoReflect.Descriptor instead.
 func (*GateAnswered) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GateAnswered) GetAnswer() GateAnswer {
@@ -1471,7 +1587,7 @@ type RunPaused struct {
 
 func (x *RunPaused) Reset() {
 	*x = RunPaused{}
-	mi := &file_weir_v1_event_proto_msgTypes[19]
+	mi := &file_weir_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1599,7 @@ func (x *RunPaused) String() string {
 func (*RunPaused) ProtoMessage() {}
 
 func (x *RunPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[19]
+	mi := &file_weir_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1612,7 @@ func (x *RunPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunPaused.ProtoReflect.Descriptor instead.
 func (*RunPaused) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 type RunResumed struct {
@@ -1507,7 +1623,7 @@ type RunResumed struct {
 
 func (x *RunResumed) Reset() {
 	*x = RunResumed{}
-	mi := &file_weir_v1_event_proto_msgTypes[20]
+	mi := &file_weir_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1635,7 @@ func (x *RunResumed) String() string {
 func (*RunResumed) ProtoMessage() {}
 
 func (x *RunResumed) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[20]
+	mi := &file_weir_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,10 +1648,11 @@ func (x *RunResumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResumed.ProtoReflect.Descriptor instead.
 func (*RunResumed) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
-// Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps are undone.
+// Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps
+// are undone. It comes again whenever an ended run takes a compensation up again.
 type CompensationStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if the run was cancelled.
@@ -1548,7 +1665,7 @@ type CompensationStarted struct {
 
 func (x *CompensationStarted) Reset() {
 	*x = CompensationStarted{}
-	mi := &file_weir_v1_event_proto_msgTypes[21]
+	mi := &file_weir_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1560,7 +1677,7 @@ func (x *CompensationStarted) String() string {
 func (*CompensationStarted) ProtoMessage() {}
 
 func (x *CompensationStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[21]
+	mi := &file_weir_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1573,7 +1690,7 @@ func (x *CompensationStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompensationStarted.ProtoReflect.Descriptor instead.
 func (*CompensationStarted) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CompensationStarted) GetFailure() *Failure {
@@ -1601,7 +1718,7 @@ type UndoStarted struct {
 
 func (x *UndoStarted) Reset() {
 	*x = UndoStarted{}
-	mi := &file_weir_v1_event_proto_msgTypes[22]
+	mi := &file_weir_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1730,7 @@ func (x *UndoStarted) String() string {
 func (*UndoStarted) ProtoMessage() {}
 
 func (x *UndoStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[22]
+	mi := &file_weir_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1743,7 @@ func (x *UndoStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoStarted.ProtoReflect.Descriptor instead.
 func (*UndoStarted) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UndoStarted) GetStepIndex() int32 {
@@ -1646,7 +1763,7 @@ type UndoEnded struct {
 
 func (x *UndoEnded) Reset() {
 	*x = UndoEnded{}
-	mi := &file_weir_v1_event_proto_msgTypes[23]
+	mi := &file_weir_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1775,7 @@ func (x *UndoEnded) String() string {
 func (*UndoEnded) ProtoMessage() {}
 
 func (x *UndoEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_event_proto_msgTypes[23]
+	mi := &file_weir_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1788,7 @@ func (x *UndoEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoEnded.ProtoReflect.Descriptor instead.
 func (*UndoEnded) Descriptor() ([]byte, []int) {
-	return file_weir_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UndoEnded) GetSucceeded() bool {
@@ -1685,7 +1802,7 @@ var File_weir_v1_event_proto protoreflect.FileDescriptor
 
 const file_weir_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x13weir/v1/event.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\xa7\f\n" +
+	"\x13weir/v1/event.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\xe5\f\n" +
 	"\bRunEvent\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x03R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1720,7 +1837,8 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"\x14compensation_started\x18\x18 \x01(\v2\x1c.weir.v1.CompensationStartedH\x00R\x13compensationStarted\x129\n" +
 	"\fundo_started\x18\x19 \x01(\v2\x14.weir.v1.UndoStartedH\x00R\vundoStarted\x123\n" +
 	"\n" +
-	"undo_ended\x18\x1a \x01(\v2\x12.weir.v1.UndoEndedH\x00R\tundoEnded\x12\x14\n" +
+	"undo_ended\x18\x1a \x01(\v2\x12.weir.v1.UndoEndedH\x00R\tundoEnded\x12<\n" +
+	"\rcost_reported\x18\x1b \x01(\v2\x15.weir.v1.CostReportedH\x00R\fcostReported\x12\x14\n" +
 	"\x05actor\x18( \x01(\tR\x05actorB\x06\n" +
 	"\x04kind\"W\n" +
 	"\rRunDispatched\x12\x1d\n" +
@@ -1749,7 +1867,7 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"item_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12\x1b\n" +
 	"\tworker_id\x18\x03 \x01(\tR\bworkerId\x12.\n" +
-	"\x13reserved_cost_units\x18\x04 \x01(\x03R\x11reservedCostUnits\"\x88\x01\n" +
+	"\x13reserved_cost_units\x18\x04 \x01(\x03R\x11reservedCostUnits\"\x9c\x01\n" +
 	"\rTaskCompleted\x12\x1d\n" +
 	"\n" +
 	"item_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n" +
@@ -1757,7 +1875,14 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"\voutput_json\x18\x03 \x01(\tR\n" +
 	"outputJson\x12\x1d\n" +
 	"\n" +
-	"cost_units\x18\x04 \x01(\x03R\tcostUnits\"\xcf\x01\n" +
+	"cost_units\x18\x04 \x01(\x03R\tcostUnits\x12\x12\n" +
+	"\x04late\x18\x05 \x01(\bR\x04late\"f\n" +
+	"\fCostReported\x12\x1d\n" +
+	"\n" +
+	"item_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\x05R\aattempt\x12\x1d\n" +
+	"\n" +
+	"cost_units\x18\x03 \x01(\x03R\tcostUnits\"\xe3\x01\n" +
 	"\n" +
 	"TaskFailed\x12\x1d\n" +
 	"\n" +
@@ -1768,14 +1893,16 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"cost_units\x18\x05 \x01(\x03R\tcostUnits\x129\n" +
 	"\n" +
-	"retry_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\"\x87\x01\n" +
+	"retry_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x12\n" +
+	"\x04late\x18\a \x01(\bR\x04late\"\x9b\x01\n" +
 	"\fTaskReleased\x12\x1d\n" +
 	"\n" +
 	"item_index\x18\x01 \x01(\x05R\titemIndex\x129\n" +
 	"\n" +
 	"retry_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x1d\n" +
 	"\n" +
-	"cost_units\x18\x03 \x01(\x03R\tcostUnits\"E\n" +
+	"cost_units\x18\x03 \x01(\x03R\tcostUnits\x12\x12\n" +
+	"\x04late\x18\x04 \x01(\bR\x04late\"E\n" +
 	"\x10WorkflowsStarted\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x1b\n" +
 	"\tgroup_key\x18\x02 \x01(\tR\bgroupKey\"z\n" +
@@ -1789,8 +1916,9 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tdata_json\x18\x02 \x01(\tR\bdataJson\x12\x1b\n" +
 	"\tsignal_id\x18\x03 \x01(\tR\bsignalId\"\r\n" +
-	"\vStepSkipped\"\x0e\n" +
-	"\fStepTimedOut\"u\n" +
+	"\vStepSkipped\"1\n" +
+	"\fStepTimedOut\x12!\n" +
+	"\fremoved_keys\x18\x01 \x03(\tR\vremovedKeys\"u\n" +
 	"\fGateAnswered\x12+\n" +
 	"\x06answer\x18\x01 \x01(\x0e2\x13.weir.v1.GateAnswerR\x06answer\x12\x1b\n" +
 	"\tdata_json\x18\x02 \x01(\tR\bdataJson\x12\x1b\n" +
@@ -1821,7 +1949,7 @@ func file_weir_v1_event_proto_rawDescGZIP() []byte {
 	return file_weir_v1_event_proto_rawDescData
 }
 
-var file_weir_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_weir_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_weir_v1_event_proto_goTypes = []any{
 	(*RunEvent)(nil),              // 0: weir.v1.RunEvent
 	(*RunDispatched)(nil),         // 1: weir.v1.RunDispatched
@@ -1834,26 +1962,27 @@ var file_weir_v1_event_proto_goTypes = []any{
 	(*StepCompleted)(nil),         // 8: weir.v1.StepCompleted
 	(*TaskLeased)(nil),            // 9: weir.v1.TaskLeased
 	(*TaskCompleted)(nil),         // 10: weir.v1.TaskCompleted
-	(*TaskFailed)(nil),            // 11: weir.v1.TaskFailed
-	(*TaskReleased)(nil),          // 12: weir.v1.TaskReleased
-	(*WorkflowsStarted)(nil),      // 13: weir.v1.WorkflowsStarted
-	(*DependenciesChanged)(nil),   // 14: weir.v1.DependenciesChanged
-	(*SignalReceived)(nil),        // 15: weir.v1.SignalReceived
-	(*StepSkipped)(nil),           // 16: weir.v1.StepSkipped
-	(*StepTimedOut)(nil),          // 17: weir.v1.StepTimedOut
-	(*GateAnswered)(nil),          // 18: weir.v1.GateAnswered
-	(*RunPaused)(nil),             // 19: weir.v1.RunPaused
-	(*RunResumed)(nil),            // 20: weir.v1.RunResumed
-	(*CompensationStarted)(nil),   // 21: weir.v1.CompensationStarted
-	(*UndoStarted)(nil),           // 22: weir.v1.UndoStarted
-	(*UndoEnded)(nil),             // 23: weir.v1.UndoEnded
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Budget)(nil),                // 25: weir.v1.Budget
-	(*Failure)(nil),               // 26: weir.v1.Failure
-	(GateAnswer)(0),               // 27: weir.v1.GateAnswer
+	(*CostReported)(nil),          // 11: weir.v1.CostReported
+	(*TaskFailed)(nil),            // 12: weir.v1.TaskFailed
+	(*TaskReleased)(nil),          // 13: weir.v1.TaskReleased
+	(*WorkflowsStarted)(nil),      // 14: weir.v1.WorkflowsStarted
+	(*DependenciesChanged)(nil),   // 15: weir.v1.DependenciesChanged
+	(*SignalReceived)(nil),        // 16: weir.v1.SignalReceived
+	(*StepSkipped)(nil),           // 17: weir.v1.StepSkipped
+	(*StepTimedOut)(nil),          // 18: weir.v1.StepTimedOut
+	(*GateAnswered)(nil),          // 19: weir.v1.GateAnswered
+	(*RunPaused)(nil),             // 20: weir.v1.RunPaused
+	(*RunResumed)(nil),            // 21: weir.v1.RunResumed
+	(*CompensationStarted)(nil),   // 22: weir.v1.CompensationStarted
+	(*UndoStarted)(nil),           // 23: weir.v1.UndoStarted
+	(*UndoEnded)(nil),             // 24: weir.v1.UndoEnded
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Budget)(nil),                // 26: weir.v1.Budget
+	(*Failure)(nil),               // 27: weir.v1.Failure
+	(GateAnswer)(0),               // 28: weir.v1.GateAnswer
 }
 var file_weir_v1_event_proto_depIdxs = []int32{
-	24, // 0: weir.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
+	25, // 0: weir.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: weir.v1.RunEvent.run_dispatched:type_name -> weir.v1.RunDispatched
 	2,  // 2: weir.v1.RunEvent.run_completed:type_name -> weir.v1.RunCompleted
 	3,  // 3: weir.v1.RunEvent.run_failed:type_name -> weir.v1.RunFailed
@@ -1864,31 +1993,32 @@ var file_weir_v1_event_proto_depIdxs = []int32{
 	8,  // 8: weir.v1.RunEvent.step_completed:type_name -> weir.v1.StepCompleted
 	9,  // 9: weir.v1.RunEvent.task_leased:type_name -> weir.v1.TaskLeased
 	10, // 10: weir.v1.RunEvent.task_completed:type_name -> weir.v1.TaskCompleted
-	11, // 11: weir.v1.RunEvent.task_failed:type_name -> weir.v1.TaskFailed
-	12, // 12: weir.v1.RunEvent.task_released:type_name -> weir.v1.TaskReleased
-	13, // 13: weir.v1.RunEvent.workflows_started:type_name -> weir.v1.WorkflowsStarted
-	14, // 14: weir.v1.RunEvent.dependencies_changed:type_name -> weir.v1.DependenciesChanged
-	15, // 15: weir.v1.RunEvent.signal_received:type_name -> weir.v1.SignalReceived
-	16, // 16: weir.v1.RunEvent.step_skipped:type_name -> weir.v1.StepSkipped
-	17, // 17: weir.v1.RunEvent.step_timed_out:type_name -> weir.v1.StepTimedOut
-	18, // 18: weir.v1.RunEvent.gate_answered:type_name -> weir.v1.GateAnswered
-	19, // 19: weir.v1.RunEvent.run_paused:type_name -> weir.v1.RunPaused
-	20, // 20: weir.v1.RunEvent.run_resumed:type_name -> weir.v1.RunResumed
-	21, // 21: weir.v1.RunEvent.compensation_started:type_name -> weir.v1.CompensationStarted
-	22, // 22: weir.v1.RunEvent.undo_started:type_name -> weir.v1.UndoStarted
-	23, // 23: weir.v1.RunEvent.undo_ended:type_name -> weir.v1.UndoEnded
-	25, // 24: weir.v1.RunDispatched.budget:type_name -> weir.v1.Budget
-	26, // 25: weir.v1.RunFailed.failure:type_name -> weir.v1.Failure
-	25, // 26: weir.v1.BudgetChanged.budget:type_name -> weir.v1.Budget
-	24, // 27: weir.v1.TaskFailed.retry_time:type_name -> google.protobuf.Timestamp
-	24, // 28: weir.v1.TaskReleased.retry_time:type_name -> google.protobuf.Timestamp
-	27, // 29: weir.v1.GateAnswered.answer:type_name -> weir.v1.GateAnswer
-	26, // 30: weir.v1.CompensationStarted.failure:type_name -> weir.v1.Failure
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	12, // 11: weir.v1.RunEvent.task_failed:type_name -> weir.v1.TaskFailed
+	13, // 12: weir.v1.RunEvent.task_released:type_name -> weir.v1.TaskReleased
+	14, // 13: weir.v1.RunEvent.workflows_started:type_name -> weir.v1.WorkflowsStarted
+	15, // 14: weir.v1.RunEvent.dependencies_changed:type_name -> weir.v1.DependenciesChanged
+	16, // 15: weir.v1.RunEvent.signal_received:type_name -> weir.v1.SignalReceived
+	17, // 16: weir.v1.RunEvent.step_skipped:type_name -> weir.v1.StepSkipped
+	18, // 17: weir.v1.RunEvent.step_timed_out:type_name -> weir.v1.StepTimedOut
+	19, // 18: weir.v1.RunEvent.gate_answered:type_name -> weir.v1.GateAnswered
+	20, // 19: weir.v1.RunEvent.run_paused:type_name -> weir.v1.RunPaused
+	21, // 20: weir.v1.RunEvent.run_resumed:type_name -> weir.v1.RunResumed
+	22, // 21: weir.v1.RunEvent.compensation_started:type_name -> weir.v1.CompensationStarted
+	23, // 22: weir.v1.RunEvent.undo_started:type_name -> weir.v1.UndoStarted
+	24, // 23: weir.v1.RunEvent.undo_ended:type_name -> weir.v1.UndoEnded
+	11, // 24: weir.v1.RunEvent.cost_reported:type_name -> weir.v1.CostReported
+	26, // 25: weir.v1.RunDispatched.budget:type_name -> weir.v1.Budget
+	27, // 26: weir.v1.RunFailed.failure:type_name -> weir.v1.Failure
+	26, // 27: weir.v1.BudgetChanged.budget:type_name -> weir.v1.Budget
+	25, // 28: weir.v1.TaskFailed.retry_time:type_name -> google.protobuf.Timestamp
+	25, // 29: weir.v1.TaskReleased.retry_time:type_name -> google.protobuf.Timestamp
+	28, // 30: weir.v1.GateAnswered.answer:type_name -> weir.v1.GateAnswer
+	27, // 31: weir.v1.CompensationStarted.failure:type_name -> weir.v1.Failure
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_event_proto_init() }
@@ -1922,6 +2052,7 @@ func file_weir_v1_event_proto_init() {
 		(*RunEvent_CompensationStarted)(nil),
 		(*RunEvent_UndoStarted)(nil),
 		(*RunEvent_UndoEnded)(nil),
+		(*RunEvent_CostReported)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1929,7 +2060,7 @@ func file_weir_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_event_proto_rawDesc), len(file_weir_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

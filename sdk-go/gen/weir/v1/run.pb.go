@@ -22,7 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Completed and cancelled are final. A failed run has ended too, but RetryRun resumes it.
+// Completed and cancelled are final, though a cancelled run goes back to compensating
+// when a compensation is tried again. A failed run has ended too, but RetryRun resumes it.
 type RunStatus int32
 
 const (
@@ -506,8 +507,12 @@ type Compensation struct {
 	UndoneCount int32 `protobuf:"varint,1,opt,name=undone_count,json=undoneCount,proto3" json:"undone_count,omitempty"`
 	// Visits still to undo, the current one included.
 	RemainingCount int32 `protobuf:"varint,2,opt,name=remaining_count,json=remainingCount,proto3" json:"remaining_count,omitempty"`
-	// The steps whose compensation used up its attempts, the first 100. The rest were undone all the same.
-	FailedSteps   []string `protobuf:"bytes,3,rep,name=failed_steps,json=failedSteps,proto3" json:"failed_steps,omitempty"`
+	// The steps whose compensation has failed for good, the first 100. RetryRun tries those again.
+	FailedSteps []string `protobuf:"bytes,3,rep,name=failed_steps,json=failedSteps,proto3" json:"failed_steps,omitempty"`
+	// How many compensations have failed for good.
+	FailedCount int32 `protobuf:"varint,4,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
+	// Revoked attempts that must end before anything is undone, as they may yet succeed.
+	AwaitedCount  int32 `protobuf:"varint,5,opt,name=awaited_count,json=awaitedCount,proto3" json:"awaited_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -563,6 +568,20 @@ func (x *Compensation) GetFailedSteps() []string {
 	return nil
 }
 
+func (x *Compensation) GetFailedCount() int32 {
+	if x != nil {
+		return x.FailedCount
+	}
+	return 0
+}
+
+func (x *Compensation) GetAwaitedCount() int32 {
+	if x != nil {
+		return x.AwaitedCount
+	}
+	return 0
+}
+
 // Where the tasks of the current step stand. Tasks that stay queued have no
 // worker that serves this handler on this queue, or none with a free slot.
 type TaskProgress struct {
@@ -587,8 +606,8 @@ type TaskProgress struct {
 	RetryTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=retry_time,json=retryTime,proto3" json:"retry_time,omitempty"`
 	// Why the latest failed attempt failed.
 	LastError string `protobuf:"bytes,10,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
-	// Set while tasks wait for a permit and not for a worker: "the tree's budget",
-	// or the name of a shared limit.
+	// Set while tasks wait for room and not for a worker: "the run's budget",
+	// "the tree's budget", or the name of a shared limit.
 	HeldBackBy    string `protobuf:"bytes,11,opt,name=held_back_by,json=heldBackBy,proto3" json:"held_back_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -766,7 +785,7 @@ type BudgetUsage struct {
 	StartedWorkflows int32 `protobuf:"varint,3,opt,name=started_workflows,json=startedWorkflows,proto3" json:"started_workflows,omitempty"`
 	// The state's present size, as compact JSON in UTF-8.
 	StateBytes int32 `protobuf:"varint,4,opt,name=state_bytes,json=stateBytes,proto3" json:"state_bytes,omitempty"`
-	// Held by the tasks in flight.
+	// Held by the attempts in flight, revoked ones included.
 	ReservedCostUnits int64 `protobuf:"varint,5,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
 	// Set if the run has a tree limit, in the answer to GetRun and in the statuses
 	// of WatchRun. It may trail the descendants by moments.
@@ -1009,7 +1028,9 @@ type Wait struct {
 	// For a gate: which answers it takes.
 	GateKind GateKind `protobuf:"varint,15,opt,name=gate_kind,json=gateKind,proto3,enum=weir.v1.GateKind" json:"gate_kind,omitempty"`
 	// For a gate: its text for whoever answers.
-	Prompt        string `protobuf:"bytes,16,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	Prompt string `protobuf:"bytes,16,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	// For a gate: names this visit of it. Send it with the answer.
+	VisitId       string `protobuf:"bytes,17,opt,name=visit_id,json=visitId,proto3" json:"visit_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1156,6 +1177,13 @@ func (x *Wait) GetPrompt() string {
 	return ""
 }
 
+func (x *Wait) GetVisitId() string {
+	if x != nil {
+		return x.VisitId
+	}
+	return ""
+}
+
 // Why a run failed.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1283,11 +1311,13 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\fcompensation\x18\x18 \x01(\v2\x15.weir.v1.CompensationR\fcompensation\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x01\n" +
 	"\fCompensation\x12!\n" +
 	"\fundone_count\x18\x01 \x01(\x05R\vundoneCount\x12'\n" +
 	"\x0fremaining_count\x18\x02 \x01(\x05R\x0eremainingCount\x12!\n" +
-	"\ffailed_steps\x18\x03 \x03(\tR\vfailedSteps\"\x94\x03\n" +
+	"\ffailed_steps\x18\x03 \x03(\tR\vfailedSteps\x12!\n" +
+	"\ffailed_count\x18\x04 \x01(\x05R\vfailedCount\x12#\n" +
+	"\rawaited_count\x18\x05 \x01(\x05R\fawaitedCount\"\x94\x03\n" +
 	"\fTaskProgress\x12\x18\n" +
 	"\ahandler\x18\x01 \x01(\tR\ahandler\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1f\n" +
@@ -1326,7 +1356,7 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"limit_name\x18\x01 \x01(\tR\tlimitName\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x03R\x05limit\x12\x16\n" +
-	"\x06needed\x18\x03 \x01(\x03R\x06needed\"\xba\x04\n" +
+	"\x06needed\x18\x03 \x01(\x03R\x06needed\"\xd5\x04\n" +
 	"\x04Wait\x12%\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x11.weir.v1.WaitTypeR\x04type\x12%\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x11.weir.v1.WaitModeR\x04mode\x12\x16\n" +
@@ -1346,7 +1376,8 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\ftimeout_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vtimeoutTime\x12\x15\n" +
 	"\x06by_key\x18\x0e \x01(\bR\x05byKey\x12.\n" +
 	"\tgate_kind\x18\x0f \x01(\x0e2\x11.weir.v1.GateKindR\bgateKind\x12\x16\n" +
-	"\x06prompt\x18\x10 \x01(\tR\x06prompt\"\xd5\x01\n" +
+	"\x06prompt\x18\x10 \x01(\tR\x06prompt\x12\x19\n" +
+	"\bvisit_id\x18\x11 \x01(\tR\avisitId\"\xd5\x01\n" +
 	"\aFailure\x12.\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x16.weir.v1.FailureReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +

@@ -157,7 +157,8 @@ func (x *PollTasksRequest) GetWait() *durationpb.Duration {
 	return nil
 }
 
-// Holds fewer than max_tasks where more would not fit in 4 MiB.
+// Holds fewer than max_tasks where more would not fit in 4 MiB. Only a compensation,
+// which carries both a state and what its step merged, can be larger on its own.
 type PollTasksResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if none came in time.
@@ -230,7 +231,9 @@ type LeasedTask struct {
 	// Set if the step bounds the attempt, heartbeats or not.
 	Timeout *durationpb.Duration `protobuf:"bytes,11,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The W3C trace context of the run, if it was dispatched with one.
-	Traceparent   string `protobuf:"bytes,12,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,12,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Set if the task is a compensation.
+	Undo          *Undo `protobuf:"bytes,13,opt,name=undo,proto3" json:"undo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -349,6 +352,105 @@ func (x *LeasedTask) GetTraceparent() string {
 	return ""
 }
 
+func (x *LeasedTask) GetUndo() *Undo {
+	if x != nil {
+		return x.Undo
+	}
+	return nil
+}
+
+// What a compensation undoes, and why.
+type Undo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the run has failed. Unset if it was cancelled.
+	Failure *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	// As given to CancelRun.
+	CancelReason string `protobuf:"bytes,2,opt,name=cancel_reason,json=cancelReason,proto3" json:"cancel_reason,omitempty"`
+	// True if the work succeeded, and item_json has its result. False if it may
+	// have: item_json then holds no result, so look the work up by its task's id.
+	OutcomeKnown bool `protobuf:"varint,3,opt,name=outcome_known,json=outcomeKnown,proto3" json:"outcome_known,omitempty"`
+	// The task_id of the task to undo. Empty if there are several, or if the step has no tasks.
+	TaskId string `protobuf:"bytes,4,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// For a for-each or a parallel step: the item_index of each task to undo.
+	ItemIndexes []int32 `protobuf:"varint,5,rep,packed,name=item_indexes,json=itemIndexes,proto3" json:"item_indexes,omitempty"`
+	// The task_id of each of those is this, followed by its index.
+	TaskIdPrefix  string `protobuf:"bytes,6,opt,name=task_id_prefix,json=taskIdPrefix,proto3" json:"task_id_prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Undo) Reset() {
+	*x = Undo{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Undo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Undo) ProtoMessage() {}
+
+func (x *Undo) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Undo.ProtoReflect.Descriptor instead.
+func (*Undo) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Undo) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Undo) GetCancelReason() string {
+	if x != nil {
+		return x.CancelReason
+	}
+	return ""
+}
+
+func (x *Undo) GetOutcomeKnown() bool {
+	if x != nil {
+		return x.OutcomeKnown
+	}
+	return false
+}
+
+func (x *Undo) GetTaskId() string {
+	if x != nil {
+		return x.TaskId
+	}
+	return ""
+}
+
+func (x *Undo) GetItemIndexes() []int32 {
+	if x != nil {
+		return x.ItemIndexes
+	}
+	return nil
+}
+
+func (x *Undo) GetTaskIdPrefix() string {
+	if x != nil {
+		return x.TaskIdPrefix
+	}
+	return ""
+}
+
 type TaskResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// That of the LeasedTask.
@@ -359,15 +461,19 @@ type TaskResult struct {
 	//	*TaskResult_Error
 	//	*TaskResult_ReleaseAfter
 	Outcome isTaskResult_Outcome `protobuf_oneof:"outcome"`
-	// What the attempt really cost, charged in place of what was reserved.
-	CostUnits     *int64 `protobuf:"varint,5,opt,name=cost_units,json=costUnits,proto3,oneof" json:"cost_units,omitempty"`
+	// What the attempt really cost in all, charged in place of the declared cost.
+	// It includes whatever heartbeats have already reported.
+	CostUnits *int64 `protobuf:"varint,5,opt,name=cost_units,json=costUnits,proto3,oneof" json:"cost_units,omitempty"`
+	// With an error or a release: the handler was stopped part-way, so its work
+	// may have taken effect. The step's compensation then covers it.
+	Interrupted   bool `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +485,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +498,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TaskResult) GetToken() string {
@@ -443,6 +549,13 @@ func (x *TaskResult) GetCostUnits() int64 {
 	return 0
 }
 
+func (x *TaskResult) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
+}
+
 type isTaskResult_Outcome interface {
 	isTaskResult_Outcome()
 }
@@ -468,6 +581,61 @@ func (*TaskResult_Error) isTaskResult_Outcome() {}
 
 func (*TaskResult_ReleaseAfter) isTaskResult_Outcome() {}
 
+// What an attempt has cost so far. It may be sent at any time, even after the result.
+type TaskCost struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the LeasedTask.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The total, and not the increase: the highest figure counts.
+	CostUnits     int64 `protobuf:"varint,2,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskCost) Reset() {
+	*x = TaskCost{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskCost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskCost) ProtoMessage() {}
+
+func (x *TaskCost) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskCost.ProtoReflect.Descriptor instead.
+func (*TaskCost) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TaskCost) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *TaskCost) GetCostUnits() int64 {
+	if x != nil {
+		return x.CostUnits
+	}
+	return 0
+}
+
 type TaskError struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first 2,000 characters are kept.
@@ -482,7 +650,7 @@ type TaskError struct {
 
 func (x *TaskError) Reset() {
 	*x = TaskError{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +662,7 @@ func (x *TaskError) String() string {
 func (*TaskError) ProtoMessage() {}
 
 func (x *TaskError) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +675,7 @@ func (x *TaskError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskError.ProtoReflect.Descriptor instead.
 func (*TaskError) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TaskError) GetMessage() string {
@@ -543,7 +711,7 @@ type ReportTasksRequest struct {
 
 func (x *ReportTasksRequest) Reset() {
 	*x = ReportTasksRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +723,7 @@ func (x *ReportTasksRequest) String() string {
 func (*ReportTasksRequest) ProtoMessage() {}
 
 func (x *ReportTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +736,7 @@ func (x *ReportTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTasksRequest.ProtoReflect.Descriptor instead.
 func (*ReportTasksRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReportTasksRequest) GetResults() []*TaskResult {
@@ -587,7 +755,8 @@ func (x *ReportTasksRequest) GetNext() *PollTasksRequest {
 
 type ReportTasksResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Results that were ignored because their lease had been lost.
+	// Results that came after their lease was lost or revoked. They are in the
+	// history and their cost is charged, but the run went on without them.
 	StaleTokens []string `protobuf:"bytes,1,rep,name=stale_tokens,json=staleTokens,proto3" json:"stale_tokens,omitempty"`
 	// Those leased for `next`.
 	Tasks         []*LeasedTask `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
@@ -597,7 +766,7 @@ type ReportTasksResponse struct {
 
 func (x *ReportTasksResponse) Reset() {
 	*x = ReportTasksResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +778,7 @@ func (x *ReportTasksResponse) String() string {
 func (*ReportTasksResponse) ProtoMessage() {}
 
 func (x *ReportTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +791,7 @@ func (x *ReportTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTasksResponse.ProtoReflect.Descriptor instead.
 func (*ReportTasksResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReportTasksResponse) GetStaleTokens() []string {
@@ -642,14 +811,16 @@ func (x *ReportTasksResponse) GetTasks() []*LeasedTask {
 type HeartbeatRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those of the tasks still being worked on, 1,000 at most.
-	Tokens        []string `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	Tokens []string `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	// Send a cost as soon as it is known, so that a crash cannot lose it. 1,000 at most.
+	Costs         []*TaskCost `protobuf:"bytes,2,rep,name=costs,proto3" json:"costs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +832,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +845,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HeartbeatRequest) GetTokens() []string {
@@ -684,9 +855,17 @@ func (x *HeartbeatRequest) GetTokens() []string {
 	return nil
 }
 
+func (x *HeartbeatRequest) GetCosts() []*TaskCost {
+	if x != nil {
+		return x.Costs
+	}
+	return nil
+}
+
 type HeartbeatResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Tasks that are no longer leased under these tokens: stop working on them.
+	// Tasks whose leases were lost or revoked. Stop their handlers, go on sending
+	// heartbeats until each has ended, and then report how it did.
 	StaleTokens   []string `protobuf:"bytes,1,rep,name=stale_tokens,json=staleTokens,proto3" json:"stale_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -694,7 +873,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -706,7 +885,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -719,7 +898,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HeartbeatResponse) GetStaleTokens() []string {
@@ -733,7 +912,7 @@ var File_weir_v1_worker_service_proto protoreflect.FileDescriptor
 
 const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1cweir/v1/worker_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\"<\n" +
+	"\x1cweir/v1/worker_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x11weir/v1/run.proto\"<\n" +
 	"\aHandler\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -745,7 +924,7 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\tmax_tasks\x18\x04 \x01(\x05R\bmaxTasks\x12-\n" +
 	"\x04wait\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04wait\">\n" +
 	"\x11PollTasksResponse\x12)\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"\xfd\x02\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"\xa0\x03\n" +
 	"\n" +
 	"LeasedTask\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n" +
@@ -762,7 +941,15 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\x05lease\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x05lease\x123\n" +
 	"\atimeout\x18\v \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12 \n" +
-	"\vtraceparent\x18\f \x01(\tR\vtraceparent\"\xf1\x01\n" +
+	"\vtraceparent\x18\f \x01(\tR\vtraceparent\x12!\n" +
+	"\x04undo\x18\r \x01(\v2\r.weir.v1.UndoR\x04undo\"\xde\x01\n" +
+	"\x04Undo\x12*\n" +
+	"\afailure\x18\x01 \x01(\v2\x10.weir.v1.FailureR\afailure\x12#\n" +
+	"\rcancel_reason\x18\x02 \x01(\tR\fcancelReason\x12#\n" +
+	"\routcome_known\x18\x03 \x01(\bR\foutcomeKnown\x12\x17\n" +
+	"\atask_id\x18\x04 \x01(\tR\x06taskId\x12!\n" +
+	"\fitem_indexes\x18\x05 \x03(\x05R\vitemIndexes\x12$\n" +
+	"\x0etask_id_prefix\x18\x06 \x01(\tR\ftaskIdPrefix\"\x93\x02\n" +
 	"\n" +
 	"TaskResult\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12!\n" +
@@ -771,9 +958,14 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\x05error\x18\x03 \x01(\v2\x12.weir.v1.TaskErrorH\x00R\x05error\x12@\n" +
 	"\rrelease_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationH\x00R\freleaseAfter\x12\"\n" +
 	"\n" +
-	"cost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01B\t\n" +
+	"cost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterruptedB\t\n" +
 	"\aoutcomeB\r\n" +
-	"\v_cost_units\"Y\n" +
+	"\v_cost_units\"?\n" +
+	"\bTaskCost\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
+	"\n" +
+	"cost_units\x18\x02 \x01(\x03R\tcostUnits\"Y\n" +
 	"\tTaskError\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tpermanent\x18\x02 \x01(\bR\tpermanent\x12\x14\n" +
@@ -783,9 +975,10 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\x04next\x18\x02 \x01(\v2\x19.weir.v1.PollTasksRequestR\x04next\"c\n" +
 	"\x13ReportTasksResponse\x12!\n" +
 	"\fstale_tokens\x18\x01 \x03(\tR\vstaleTokens\x12)\n" +
-	"\x05tasks\x18\x02 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"*\n" +
+	"\x05tasks\x18\x02 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"S\n" +
 	"\x10HeartbeatRequest\x12\x16\n" +
-	"\x06tokens\x18\x01 \x03(\tR\x06tokens\"6\n" +
+	"\x06tokens\x18\x01 \x03(\tR\x06tokens\x12'\n" +
+	"\x05costs\x18\x02 \x03(\v2\x11.weir.v1.TaskCostR\x05costs\"6\n" +
 	"\x11HeartbeatResponse\x12!\n" +
 	"\fstale_tokens\x18\x01 \x03(\tR\vstaleTokens2\xe1\x01\n" +
 	"\rWorkerService\x12B\n" +
@@ -806,42 +999,48 @@ func file_weir_v1_worker_service_proto_rawDescGZIP() []byte {
 	return file_weir_v1_worker_service_proto_rawDescData
 }
 
-var file_weir_v1_worker_service_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_weir_v1_worker_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_weir_v1_worker_service_proto_goTypes = []any{
 	(*Handler)(nil),             // 0: weir.v1.Handler
 	(*PollTasksRequest)(nil),    // 1: weir.v1.PollTasksRequest
 	(*PollTasksResponse)(nil),   // 2: weir.v1.PollTasksResponse
 	(*LeasedTask)(nil),          // 3: weir.v1.LeasedTask
-	(*TaskResult)(nil),          // 4: weir.v1.TaskResult
-	(*TaskError)(nil),           // 5: weir.v1.TaskError
-	(*ReportTasksRequest)(nil),  // 6: weir.v1.ReportTasksRequest
-	(*ReportTasksResponse)(nil), // 7: weir.v1.ReportTasksResponse
-	(*HeartbeatRequest)(nil),    // 8: weir.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),   // 9: weir.v1.HeartbeatResponse
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(*Undo)(nil),                // 4: weir.v1.Undo
+	(*TaskResult)(nil),          // 5: weir.v1.TaskResult
+	(*TaskCost)(nil),            // 6: weir.v1.TaskCost
+	(*TaskError)(nil),           // 7: weir.v1.TaskError
+	(*ReportTasksRequest)(nil),  // 8: weir.v1.ReportTasksRequest
+	(*ReportTasksResponse)(nil), // 9: weir.v1.ReportTasksResponse
+	(*HeartbeatRequest)(nil),    // 10: weir.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),   // 11: weir.v1.HeartbeatResponse
+	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
+	(*Failure)(nil),             // 13: weir.v1.Failure
 }
 var file_weir_v1_worker_service_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.PollTasksRequest.handlers:type_name -> weir.v1.Handler
-	10, // 1: weir.v1.PollTasksRequest.wait:type_name -> google.protobuf.Duration
+	12, // 1: weir.v1.PollTasksRequest.wait:type_name -> google.protobuf.Duration
 	3,  // 2: weir.v1.PollTasksResponse.tasks:type_name -> weir.v1.LeasedTask
-	10, // 3: weir.v1.LeasedTask.lease:type_name -> google.protobuf.Duration
-	10, // 4: weir.v1.LeasedTask.timeout:type_name -> google.protobuf.Duration
-	5,  // 5: weir.v1.TaskResult.error:type_name -> weir.v1.TaskError
-	10, // 6: weir.v1.TaskResult.release_after:type_name -> google.protobuf.Duration
-	4,  // 7: weir.v1.ReportTasksRequest.results:type_name -> weir.v1.TaskResult
-	1,  // 8: weir.v1.ReportTasksRequest.next:type_name -> weir.v1.PollTasksRequest
-	3,  // 9: weir.v1.ReportTasksResponse.tasks:type_name -> weir.v1.LeasedTask
-	1,  // 10: weir.v1.WorkerService.PollTasks:input_type -> weir.v1.PollTasksRequest
-	6,  // 11: weir.v1.WorkerService.ReportTasks:input_type -> weir.v1.ReportTasksRequest
-	8,  // 12: weir.v1.WorkerService.Heartbeat:input_type -> weir.v1.HeartbeatRequest
-	2,  // 13: weir.v1.WorkerService.PollTasks:output_type -> weir.v1.PollTasksResponse
-	7,  // 14: weir.v1.WorkerService.ReportTasks:output_type -> weir.v1.ReportTasksResponse
-	9,  // 15: weir.v1.WorkerService.Heartbeat:output_type -> weir.v1.HeartbeatResponse
-	13, // [13:16] is the sub-list for method output_type
-	10, // [10:13] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 3: weir.v1.LeasedTask.lease:type_name -> google.protobuf.Duration
+	12, // 4: weir.v1.LeasedTask.timeout:type_name -> google.protobuf.Duration
+	4,  // 5: weir.v1.LeasedTask.undo:type_name -> weir.v1.Undo
+	13, // 6: weir.v1.Undo.failure:type_name -> weir.v1.Failure
+	7,  // 7: weir.v1.TaskResult.error:type_name -> weir.v1.TaskError
+	12, // 8: weir.v1.TaskResult.release_after:type_name -> google.protobuf.Duration
+	5,  // 9: weir.v1.ReportTasksRequest.results:type_name -> weir.v1.TaskResult
+	1,  // 10: weir.v1.ReportTasksRequest.next:type_name -> weir.v1.PollTasksRequest
+	3,  // 11: weir.v1.ReportTasksResponse.tasks:type_name -> weir.v1.LeasedTask
+	6,  // 12: weir.v1.HeartbeatRequest.costs:type_name -> weir.v1.TaskCost
+	1,  // 13: weir.v1.WorkerService.PollTasks:input_type -> weir.v1.PollTasksRequest
+	8,  // 14: weir.v1.WorkerService.ReportTasks:input_type -> weir.v1.ReportTasksRequest
+	10, // 15: weir.v1.WorkerService.Heartbeat:input_type -> weir.v1.HeartbeatRequest
+	2,  // 16: weir.v1.WorkerService.PollTasks:output_type -> weir.v1.PollTasksResponse
+	9,  // 17: weir.v1.WorkerService.ReportTasks:output_type -> weir.v1.ReportTasksResponse
+	11, // 18: weir.v1.WorkerService.Heartbeat:output_type -> weir.v1.HeartbeatResponse
+	16, // [16:19] is the sub-list for method output_type
+	13, // [13:16] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_service_proto_init() }
@@ -849,7 +1048,8 @@ func file_weir_v1_worker_service_proto_init() {
 	if File_weir_v1_worker_service_proto != nil {
 		return
 	}
-	file_weir_v1_worker_service_proto_msgTypes[4].OneofWrappers = []any{
+	file_weir_v1_run_proto_init()
+	file_weir_v1_worker_service_proto_msgTypes[5].OneofWrappers = []any{
 		(*TaskResult_OutputJson)(nil),
 		(*TaskResult_Error)(nil),
 		(*TaskResult_ReleaseAfter)(nil),
@@ -860,7 +1060,7 @@ func file_weir_v1_worker_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_service_proto_rawDesc), len(file_weir_v1_worker_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

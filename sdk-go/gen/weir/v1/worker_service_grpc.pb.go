@@ -36,7 +36,8 @@ type WorkerServiceClient interface {
 	// Records results. Safe to repeat. A handler's failure is a result, not an
 	// RPC error. INVALID_ARGUMENT, and nothing recorded, if a token is malformed.
 	ReportTasks(ctx context.Context, in *ReportTasksRequest, opts ...grpc.CallOption) (*ReportTasksResponse, error)
-	// Extends leases, and names the tasks that the worker should abandon.
+	// Extends leases, records what attempts have cost so far, and names the tasks
+	// that the worker should stop. Safe to repeat.
 	Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatResponse, error)
 }
 
@@ -90,7 +91,8 @@ type WorkerServiceServer interface {
 	// Records results. Safe to repeat. A handler's failure is a result, not an
 	// RPC error. INVALID_ARGUMENT, and nothing recorded, if a token is malformed.
 	ReportTasks(context.Context, *ReportTasksRequest) (*ReportTasksResponse, error)
-	// Extends leases, and names the tasks that the worker should abandon.
+	// Extends leases, records what attempts have cost so far, and names the tasks
+	// that the worker should stop. Safe to repeat.
 	Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error)
 	mustEmbedUnimplementedWorkerServiceServer()
 }

@@ -555,9 +555,10 @@ type Step struct {
 	Timeout *durationpb.Duration `protobuf:"bytes,31,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The step to go to on timeout; "_end" completes the run. Empty fails the run.
 	OnTimeout string `protobuf:"bytes,32,opt,name=on_timeout,json=onTimeout,proto3" json:"on_timeout,omitempty"`
-	// Undoes each completed visit of this step, latest first, if the run is cancelled.
-	// It gets the run's state, and as its item what the visit merged into the
-	// state. No budget applies to it, and its output is not merged.
+	// Undoes whatever this step did or may have done, latest first, if the run is
+	// cancelled. It gets the run's state, and as its item what the work gave to merge
+	// into the state. No budget applies to it, and its output is not merged. It is
+	// tried for a day, unless its own retry policy has max_attempts.
 	Compensation  *Task `protobuf:"bytes,33,opt,name=compensation,proto3" json:"compensation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

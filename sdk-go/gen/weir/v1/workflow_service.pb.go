@@ -1005,9 +1005,11 @@ type ListRunsRequest struct {
 	// 0 means 50. A page holds 500 at most, and may hold fewer than asked.
 	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's next_page_token.
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only runs with a compensation that has failed for good.
+	CompensationFailed bool `protobuf:"varint,7,opt,name=compensation_failed,json=compensationFailed,proto3" json:"compensation_failed,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *ListRunsRequest) Reset() {
@@ -1080,6 +1082,13 @@ func (x *ListRunsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListRunsRequest) GetCompensationFailed() bool {
+	if x != nil {
+		return x.CompensationFailed
+	}
+	return false
 }
 
 type ListRunsResponse struct {
@@ -1946,7 +1955,10 @@ type AnswerGateRequest struct {
 	//	*AnswerGateRequest_Data
 	Payload isAnswerGateRequest_Payload `protobuf_oneof:"payload"`
 	// Makes the call safe to repeat: the run takes each id once. Shares its ids with signals.
-	AnswerId      string `protobuf:"bytes,7,opt,name=answer_id,json=answerId,proto3" json:"answer_id,omitempty"`
+	AnswerId string `protobuf:"bytes,7,opt,name=answer_id,json=answerId,proto3" json:"answer_id,omitempty"`
+	// The wait's visit_id, from the status that whoever answers has seen. Without
+	// it, an answer is refused if it could have been meant for an earlier gate or visit.
+	VisitId       string `protobuf:"bytes,8,opt,name=visit_id,json=visitId,proto3" json:"visit_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2048,6 +2060,13 @@ func (x *AnswerGateRequest) GetData() *structpb.Struct {
 func (x *AnswerGateRequest) GetAnswerId() string {
 	if x != nil {
 		return x.AnswerId
+	}
+	return ""
+}
+
+func (x *AnswerGateRequest) GetVisitId() string {
+	if x != nil {
+		return x.VisitId
 	}
 	return ""
 }
@@ -2834,7 +2853,7 @@ const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\x03run\"]\n" +
 	"\x10WatchRunResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.weir.v1.RunEventR\x06events\x12\x1e\n" +
-	"\x03run\x18\x02 \x01(\v2\f.weir.v1.RunR\x03run\"\xc6\x02\n" +
+	"\x03run\x18\x02 \x01(\v2\f.weir.v1.RunR\x03run\"\xf7\x02\n" +
 	"\x0fListRunsRequest\x12#\n" +
 	"\rworkflow_name\x18\x01 \x01(\tR\fworkflowName\x12.\n" +
 	"\bstatuses\x18\x02 \x03(\x0e2\x12.weir.v1.RunStatusR\bstatuses\x12<\n" +
@@ -2842,7 +2861,8 @@ const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\x11started_by_run_id\x18\x04 \x01(\tR\x0estartedByRunId\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\x1a9\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x12/\n" +
+	"\x13compensation_failed\x18\a \x01(\bR\x12compensationFailed\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\\\n" +
@@ -2890,7 +2910,7 @@ const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\tCallError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12/\n" +
-	"\x06budget\x18\x03 \x01(\v2\x17.weir.v1.BudgetExceededR\x06budget\"\x95\x02\n" +
+	"\x06budget\x18\x03 \x01(\v2\x17.weir.v1.BudgetExceededR\x06budget\"\xb0\x02\n" +
 	"\x11AnswerGateRequest\x12\x17\n" +
 	"\x06run_id\x18\x01 \x01(\tH\x00R\x05runId\x12)\n" +
 	"\x0fidempotency_key\x18\x02 \x01(\tH\x00R\x0eidempotencyKey\x12+\n" +
@@ -2898,7 +2918,8 @@ const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\x04step\x18\x04 \x01(\tR\x04step\x12\x1d\n" +
 	"\tdata_json\x18\x05 \x01(\tH\x01R\bdataJson\x12-\n" +
 	"\x04data\x18\x06 \x01(\v2\x17.google.protobuf.StructH\x01R\x04data\x12\x1b\n" +
-	"\tanswer_id\x18\a \x01(\tR\banswerIdB\x05\n" +
+	"\tanswer_id\x18\a \x01(\tR\banswerId\x12\x19\n" +
+	"\bvisit_id\x18\b \x01(\tR\avisitIdB\x05\n" +
 	"\x03runB\t\n" +
 	"\apayload\"R\n" +
 	"\x12AnswerGateResponse\x12\x1e\n" +

@@ -72,8 +72,8 @@ type WorkflowServiceClient interface {
 	// Ends a live or failed run for good, and revokes its leases. Safe to repeat.
 	// FAILED_PRECONDITION if the run has completed.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
-	// Resumes a failed run from the step that failed. FAILED_PRECONDITION if the run
-	// has not failed.
+	// Resumes a failed run from the step that failed. For a run that was undone, it
+	// tries the failed compensations again. FAILED_PRECONDITION if there is nothing to retry.
 	RetryRun(ctx context.Context, in *RetryRunRequest, opts ...grpc.CallOption) (*RetryRunResponse, error)
 	// Changes the limits of a live or failed run. A live run that is already past a
 	// new limit fails. FAILED_PRECONDITION if the run has completed or was cancelled.
@@ -328,8 +328,8 @@ type WorkflowServiceServer interface {
 	// Ends a live or failed run for good, and revokes its leases. Safe to repeat.
 	// FAILED_PRECONDITION if the run has completed.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
-	// Resumes a failed run from the step that failed. FAILED_PRECONDITION if the run
-	// has not failed.
+	// Resumes a failed run from the step that failed. For a run that was undone, it
+	// tries the failed compensations again. FAILED_PRECONDITION if there is nothing to retry.
 	RetryRun(context.Context, *RetryRunRequest) (*RetryRunResponse, error)
 	// Changes the limits of a live or failed run. A live run that is already past a
 	// new limit fails. FAILED_PRECONDITION if the run has completed or was cancelled.

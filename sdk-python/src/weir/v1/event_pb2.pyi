@@ -53,11 +53,12 @@ class RunEvent(_message.Message):
     COMPENSATION_STARTED_FIELD_NUMBER: _builtins.int
     UNDO_STARTED_FIELD_NUMBER: _builtins.int
     UNDO_ENDED_FIELD_NUMBER: _builtins.int
+    COST_REPORTED_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """1, 2, 3, ... without gaps."""
     step: _builtins.str
-    """The step that the run was at. Empty for run_dispatched."""
+    """The step that the run was at; for a task's event, the task's step. Empty for run_dispatched."""
     actor: _builtins.str
     """Who made the call that caused the event, where callers are authenticated."""
     @_builtins.property
@@ -110,6 +111,8 @@ class RunEvent(_message.Message):
     def undo_started(self) -> Global___UndoStarted: ...
     @_builtins.property
     def undo_ended(self) -> Global___UndoEnded: ...
+    @_builtins.property
+    def cost_reported(self) -> Global___CostReported: ...
     def __init__(
         self,
         *,
@@ -139,13 +142,14 @@ class RunEvent(_message.Message):
         compensation_started: Global___CompensationStarted | None = ...,
         undo_started: Global___UndoStarted | None = ...,
         undo_ended: Global___UndoEnded | None = ...,
+        cost_reported: Global___CostReported | None = ...,
         actor: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "signal_received", b"signal_received", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "cost_reported", b"cost_reported", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "signal_received", b"signal_received", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "sequence", b"sequence", "signal_received", b"signal_received", "step", b"step", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "cost_reported", b"cost_reported", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "sequence", b"sequence", "signal_received", b"signal_received", "step", b"step", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_dispatched", "run_completed", "run_failed", "run_cancelled", "run_retried", "budget_changed", "step_started", "step_completed", "task_leased", "task_completed", "task_failed", "task_released", "workflows_started", "dependencies_changed", "signal_received", "step_skipped", "step_timed_out", "gate_answered", "run_paused", "run_resumed", "compensation_started", "undo_started", "undo_ended"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_dispatched", "run_completed", "run_failed", "run_cancelled", "run_retried", "budget_changed", "step_started", "step_completed", "task_leased", "task_completed", "task_failed", "task_released", "workflows_started", "dependencies_changed", "signal_received", "step_skipped", "step_timed_out", "gate_answered", "run_paused", "run_resumed", "compensation_started", "undo_started", "undo_ended", "cost_reported"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -371,6 +375,7 @@ class TaskCompleted(_message.Message):
     ATTEMPT_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
+    LATE_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
     """As in TaskLeased."""
     attempt: _builtins.int
@@ -378,7 +383,9 @@ class TaskCompleted(_message.Message):
     output_json: _builtins.str
     """Empty if the output was no JSON object, or larger than any state may be."""
     cost_units: _builtins.int
-    """What the run was charged."""
+    """What the attempt was charged in all."""
+    late: _builtins.bool
+    """The result came after the lease was lost or revoked, and the run went on without it."""
     def __init__(
         self,
         *,
@@ -386,14 +393,45 @@ class TaskCompleted(_message.Message):
         attempt: _builtins.int = ...,
         output_json: _builtins.str = ...,
         cost_units: _builtins.int = ...,
+        late: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cost_units", b"cost_units", "item_index", b"item_index", "output_json", b"output_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cost_units", b"cost_units", "item_index", b"item_index", "late", b"late", "output_json", b"output_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskCompleted: _TypeAlias = TaskCompleted  # noqa: Y015
+
+@_typing.final
+class CostReported(_message.Message):
+    """A worker said what an attempt has cost, apart from its result."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_INDEX_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    COST_UNITS_FIELD_NUMBER: _builtins.int
+    item_index: _builtins.int
+    """As in TaskLeased."""
+    attempt: _builtins.int
+    """As in TaskLeased."""
+    cost_units: _builtins.int
+    """What the attempt has been charged in all."""
+    def __init__(
+        self,
+        *,
+        item_index: _builtins.int = ...,
+        attempt: _builtins.int = ...,
+        cost_units: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cost_units", b"cost_units", "item_index", b"item_index"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CostReported: _TypeAlias = CostReported  # noqa: Y015
 
 @_typing.final
 class TaskFailed(_message.Message):
@@ -407,6 +445,7 @@ class TaskFailed(_message.Message):
     STACK_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     RETRY_TIME_FIELD_NUMBER: _builtins.int
+    LATE_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
     """As in TaskLeased."""
     attempt: _builtins.int
@@ -416,10 +455,12 @@ class TaskFailed(_message.Message):
     stack: _builtins.str
     """Empty unless the worker sent one."""
     cost_units: _builtins.int
-    """What the run was charged: 0 unless the worker reported a cost."""
+    """What the attempt was charged in all: 0 unless the worker reported a cost."""
+    late: _builtins.bool
+    """As in TaskCompleted."""
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
-        """Unset if this was the last attempt."""
+        """Unset if this was the last attempt, or is late."""
 
     def __init__(
         self,
@@ -430,10 +471,11 @@ class TaskFailed(_message.Message):
         stack: _builtins.str = ...,
         cost_units: _builtins.int = ...,
         retry_time: _timestamp_pb2.Timestamp | None = ...,
+        late: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry_time", b"retry_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cost_units", b"cost_units", "item_index", b"item_index", "message", b"message", "retry_time", b"retry_time", "stack", b"stack"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cost_units", b"cost_units", "item_index", b"item_index", "late", b"late", "message", b"message", "retry_time", b"retry_time", "stack", b"stack"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -448,10 +490,13 @@ class TaskReleased(_message.Message):
     ITEM_INDEX_FIELD_NUMBER: _builtins.int
     RETRY_TIME_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
+    LATE_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
     """As in TaskLeased."""
     cost_units: _builtins.int
-    """What the run was charged: 0 unless the worker reported a cost."""
+    """What the attempt was charged in all: 0 unless the worker reported a cost."""
+    late: _builtins.bool
+    """As in TaskCompleted."""
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
         """When it may be leased again."""
@@ -462,10 +507,11 @@ class TaskReleased(_message.Message):
         item_index: _builtins.int = ...,
         retry_time: _timestamp_pb2.Timestamp | None = ...,
         cost_units: _builtins.int = ...,
+        late: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry_time", b"retry_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "item_index", b"item_index", "retry_time", b"retry_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "item_index", b"item_index", "late", b"late", "retry_time", b"retry_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -586,12 +632,19 @@ class StepTimedOut(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    REMOVED_KEYS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def removed_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The keys of the state that an earlier visit of the step had stored, and that are now gone."""
+
     def __init__(
         self,
+        *,
+        removed_keys: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["removed_keys", b"removed_keys"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -657,7 +710,9 @@ Global___RunResumed: _TypeAlias = RunResumed  # noqa: Y015
 
 @_typing.final
 class CompensationStarted(_message.Message):
-    """Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps are undone."""
+    """Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps
+    are undone. It comes again whenever an ended run takes a compensation up again.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

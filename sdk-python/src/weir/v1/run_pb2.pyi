@@ -49,7 +49,9 @@ class _RunStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunStatus.V
     """Undoing its steps, on the way to cancelled or failed."""
 
 class RunStatus(_RunStatus, metaclass=_RunStatusEnumTypeWrapper):
-    """Completed and cancelled are final. A failed run has ended too, but RetryRun resumes it."""
+    """Completed and cancelled are final, though a cancelled run goes back to compensating
+    when a compensation is tried again. A failed run has ended too, but RetryRun resumes it.
+    """
 
 RUN_STATUS_UNSPECIFIED: RunStatus.ValueType  # 0
 """No run has it."""
@@ -320,13 +322,19 @@ class Compensation(_message.Message):
     UNDONE_COUNT_FIELD_NUMBER: _builtins.int
     REMAINING_COUNT_FIELD_NUMBER: _builtins.int
     FAILED_STEPS_FIELD_NUMBER: _builtins.int
+    FAILED_COUNT_FIELD_NUMBER: _builtins.int
+    AWAITED_COUNT_FIELD_NUMBER: _builtins.int
     undone_count: _builtins.int
     """Visits of steps that have been undone."""
     remaining_count: _builtins.int
     """Visits still to undo, the current one included."""
+    failed_count: _builtins.int
+    """How many compensations have failed for good."""
+    awaited_count: _builtins.int
+    """Revoked attempts that must end before anything is undone, as they may yet succeed."""
     @_builtins.property
     def failed_steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The steps whose compensation used up its attempts, the first 100. The rest were undone all the same."""
+        """The steps whose compensation has failed for good, the first 100. RetryRun tries those again."""
 
     def __init__(
         self,
@@ -334,10 +342,12 @@ class Compensation(_message.Message):
         undone_count: _builtins.int = ...,
         remaining_count: _builtins.int = ...,
         failed_steps: _abc.Iterable[_builtins.str] | None = ...,
+        failed_count: _builtins.int = ...,
+        awaited_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_steps", b"failed_steps", "remaining_count", b"remaining_count", "undone_count", b"undone_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited_count", b"awaited_count", "failed_count", b"failed_count", "failed_steps", b"failed_steps", "remaining_count", b"remaining_count", "undone_count", b"undone_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -381,8 +391,8 @@ class TaskProgress(_message.Message):
     last_error: _builtins.str
     """Why the latest failed attempt failed."""
     held_back_by: _builtins.str
-    """Set while tasks wait for a permit and not for a worker: "the tree's budget",
-    or the name of a shared limit.
+    """Set while tasks wait for room and not for a worker: "the run's budget",
+    "the tree's budget", or the name of a shared limit.
     """
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
@@ -460,7 +470,7 @@ class BudgetUsage(_message.Message):
     state_bytes: _builtins.int
     """The state's present size, as compact JSON in UTF-8."""
     reserved_cost_units: _builtins.int
-    """Held by the tasks in flight."""
+    """Held by the attempts in flight, revoked ones included."""
     @_builtins.property
     def tree(self) -> Global___TreeUsage:
         """Set if the run has a tree limit, in the answer to GetRun and in the statuses
@@ -567,6 +577,7 @@ class Wait(_message.Message):
     BY_KEY_FIELD_NUMBER: _builtins.int
     GATE_KIND_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    VISIT_ID_FIELD_NUMBER: _builtins.int
     type: Global___WaitType.ValueType
     """Decides which of the other fields are set."""
     mode: _workflow_pb2.WaitMode.ValueType
@@ -587,6 +598,8 @@ class Wait(_message.Message):
     """For a gate: which answers it takes."""
     prompt: _builtins.str
     """For a gate: its text for whoever answers."""
+    visit_id: _builtins.str
+    """For a gate: names this visit of it. Send it with the answer."""
     @_builtins.property
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Run ids or signal names, in the step's order. The next three partition it."""
@@ -630,10 +643,11 @@ class Wait(_message.Message):
         by_key: _builtins.bool = ...,
         gate_kind: _workflow_pb2.GateKind.ValueType = ...,
         prompt: _builtins.str = ...,
+        visit_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timeout_time", b"timeout_time", "wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_key", b"by_key", "failed", b"failed", "failed_count", b"failed_count", "gate_kind", b"gate_kind", "group_key", b"group_key", "matched", b"matched", "matched_count", b"matched_count", "mode", b"mode", "prompt", b"prompt", "quorum", b"quorum", "remaining", b"remaining", "timeout_time", b"timeout_time", "total_count", b"total_count", "type", b"type", "waiting_for", b"waiting_for", "wake_time", b"wake_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_key", b"by_key", "failed", b"failed", "failed_count", b"failed_count", "gate_kind", b"gate_kind", "group_key", b"group_key", "matched", b"matched", "matched_count", b"matched_count", "mode", b"mode", "prompt", b"prompt", "quorum", b"quorum", "remaining", b"remaining", "timeout_time", b"timeout_time", "total_count", b"total_count", "type", b"type", "visit_id", b"visit_id", "waiting_for", b"waiting_for", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

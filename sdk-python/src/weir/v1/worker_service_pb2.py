@@ -23,9 +23,10 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
+from weir.v1 import run_pb2 as weir_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cweir/v1/worker_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\"<\n\x07Handler\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"\xbf\x01\n\x10PollTasksRequest\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12\x1b\n\tmax_tasks\x18\x04 \x01(\x05R\x08maxTasks\x12-\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationR\x04wait\">\n\x11PollTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"\xfd\x02\n\nLeasedTask\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12\x18\n\x07handler\x18\x04 \x01(\tR\x07handler\x12\x1d\n\nstate_json\x18\x05 \x01(\tR\tstateJson\x12\x1b\n\titem_json\x18\x06 \x01(\tR\x08itemJson\x12\x1d\n\nitem_index\x18\x07 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x08 \x01(\x05R\x07\x61ttempt\x12\x17\n\x07task_id\x18\t \x01(\tR\x06taskId\x12/\n\x05lease\x18\n \x01(\x0b\x32\x19.google.protobuf.DurationR\x05lease\x12\x33\n\x07timeout\x18\x0b \x01(\x0b\x32\x19.google.protobuf.DurationR\x07timeout\x12 \n\x0btraceparent\x18\x0c \x01(\tR\x0btraceparent\"\xf1\x01\n\nTaskResult\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12!\n\x0boutput_json\x18\x02 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.weir.v1.TaskErrorH\x00R\x05\x65rror\x12@\n\rrelease_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00R\x0creleaseAfter\x12\"\n\ncost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x42\t\n\x07outcomeB\r\n\x0b_cost_units\"Y\n\tTaskError\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x1c\n\tpermanent\x18\x02 \x01(\x08R\tpermanent\x12\x14\n\x05stack\x18\x03 \x01(\tR\x05stack\"r\n\x12ReportTasksRequest\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12-\n\x04next\x18\x02 \x01(\x0b\x32\x19.weir.v1.PollTasksRequestR\x04next\"c\n\x13ReportTasksResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\x12)\n\x05tasks\x18\x02 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"*\n\x10HeartbeatRequest\x12\x16\n\x06tokens\x18\x01 \x03(\tR\x06tokens\"6\n\x11HeartbeatResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens2\xe1\x01\n\rWorkerService\x12\x42\n\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n\x0bReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12\x42\n\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n\x0b\x64\x65v.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cweir/v1/worker_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x11weir/v1/run.proto\"<\n\x07Handler\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"\xbf\x01\n\x10PollTasksRequest\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12\x1b\n\tmax_tasks\x18\x04 \x01(\x05R\x08maxTasks\x12-\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationR\x04wait\">\n\x11PollTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"\xa0\x03\n\nLeasedTask\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12\x18\n\x07handler\x18\x04 \x01(\tR\x07handler\x12\x1d\n\nstate_json\x18\x05 \x01(\tR\tstateJson\x12\x1b\n\titem_json\x18\x06 \x01(\tR\x08itemJson\x12\x1d\n\nitem_index\x18\x07 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x08 \x01(\x05R\x07\x61ttempt\x12\x17\n\x07task_id\x18\t \x01(\tR\x06taskId\x12/\n\x05lease\x18\n \x01(\x0b\x32\x19.google.protobuf.DurationR\x05lease\x12\x33\n\x07timeout\x18\x0b \x01(\x0b\x32\x19.google.protobuf.DurationR\x07timeout\x12 \n\x0btraceparent\x18\x0c \x01(\tR\x0btraceparent\x12!\n\x04undo\x18\r \x01(\x0b\x32\r.weir.v1.UndoR\x04undo\"\xde\x01\n\x04Undo\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\x12#\n\routcome_known\x18\x03 \x01(\x08R\x0coutcomeKnown\x12\x17\n\x07task_id\x18\x04 \x01(\tR\x06taskId\x12!\n\x0citem_indexes\x18\x05 \x03(\x05R\x0bitemIndexes\x12$\n\x0etask_id_prefix\x18\x06 \x01(\tR\x0ctaskIdPrefix\"\x93\x02\n\nTaskResult\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12!\n\x0boutput_json\x18\x02 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.weir.v1.TaskErrorH\x00R\x05\x65rror\x12@\n\rrelease_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00R\x0creleaseAfter\x12\"\n\ncost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n\x0binterrupted\x18\x06 \x01(\x08R\x0binterruptedB\t\n\x07outcomeB\r\n\x0b_cost_units\"?\n\x08TaskCost\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"Y\n\tTaskError\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x1c\n\tpermanent\x18\x02 \x01(\x08R\tpermanent\x12\x14\n\x05stack\x18\x03 \x01(\tR\x05stack\"r\n\x12ReportTasksRequest\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12-\n\x04next\x18\x02 \x01(\x0b\x32\x19.weir.v1.PollTasksRequestR\x04next\"c\n\x13ReportTasksResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\x12)\n\x05tasks\x18\x02 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"S\n\x10HeartbeatRequest\x12\x16\n\x06tokens\x18\x01 \x03(\tR\x06tokens\x12\'\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\"6\n\x11HeartbeatResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens2\xe1\x01\n\rWorkerService\x12\x42\n\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n\x0bReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12\x42\n\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n\x0b\x64\x65v.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,26 +34,30 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'weir.v1.worker_service_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013dev.weir.v1B\022WorkerServiceProtoP\001Z\036weir/sdk-go/gen/weir/v1;weirv1'
-  _globals['_HANDLER']._serialized_start=73
-  _globals['_HANDLER']._serialized_end=133
-  _globals['_POLLTASKSREQUEST']._serialized_start=136
-  _globals['_POLLTASKSREQUEST']._serialized_end=327
-  _globals['_POLLTASKSRESPONSE']._serialized_start=329
-  _globals['_POLLTASKSRESPONSE']._serialized_end=391
-  _globals['_LEASEDTASK']._serialized_start=394
-  _globals['_LEASEDTASK']._serialized_end=775
-  _globals['_TASKRESULT']._serialized_start=778
-  _globals['_TASKRESULT']._serialized_end=1019
-  _globals['_TASKERROR']._serialized_start=1021
-  _globals['_TASKERROR']._serialized_end=1110
-  _globals['_REPORTTASKSREQUEST']._serialized_start=1112
-  _globals['_REPORTTASKSREQUEST']._serialized_end=1226
-  _globals['_REPORTTASKSRESPONSE']._serialized_start=1228
-  _globals['_REPORTTASKSRESPONSE']._serialized_end=1327
-  _globals['_HEARTBEATREQUEST']._serialized_start=1329
-  _globals['_HEARTBEATREQUEST']._serialized_end=1371
-  _globals['_HEARTBEATRESPONSE']._serialized_start=1373
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1427
-  _globals['_WORKERSERVICE']._serialized_start=1430
-  _globals['_WORKERSERVICE']._serialized_end=1655
+  _globals['_HANDLER']._serialized_start=92
+  _globals['_HANDLER']._serialized_end=152
+  _globals['_POLLTASKSREQUEST']._serialized_start=155
+  _globals['_POLLTASKSREQUEST']._serialized_end=346
+  _globals['_POLLTASKSRESPONSE']._serialized_start=348
+  _globals['_POLLTASKSRESPONSE']._serialized_end=410
+  _globals['_LEASEDTASK']._serialized_start=413
+  _globals['_LEASEDTASK']._serialized_end=829
+  _globals['_UNDO']._serialized_start=832
+  _globals['_UNDO']._serialized_end=1054
+  _globals['_TASKRESULT']._serialized_start=1057
+  _globals['_TASKRESULT']._serialized_end=1332
+  _globals['_TASKCOST']._serialized_start=1334
+  _globals['_TASKCOST']._serialized_end=1397
+  _globals['_TASKERROR']._serialized_start=1399
+  _globals['_TASKERROR']._serialized_end=1488
+  _globals['_REPORTTASKSREQUEST']._serialized_start=1490
+  _globals['_REPORTTASKSREQUEST']._serialized_end=1604
+  _globals['_REPORTTASKSRESPONSE']._serialized_start=1606
+  _globals['_REPORTTASKSRESPONSE']._serialized_end=1705
+  _globals['_HEARTBEATREQUEST']._serialized_start=1707
+  _globals['_HEARTBEATREQUEST']._serialized_end=1790
+  _globals['_HEARTBEATRESPONSE']._serialized_start=1792
+  _globals['_HEARTBEATRESPONSE']._serialized_end=1846
+  _globals['_WORKERSERVICE']._serialized_start=1849
+  _globals['_WORKERSERVICE']._serialized_end=2074
 # @@protoc_insertion_point(module_scope)

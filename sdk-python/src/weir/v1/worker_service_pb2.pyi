@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from weir.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -86,7 +87,9 @@ Global___PollTasksRequest: _TypeAlias = PollTasksRequest  # noqa: Y015
 
 @_typing.final
 class PollTasksResponse(_message.Message):
-    """Holds fewer than max_tasks where more would not fit in 4 MiB."""
+    """Holds fewer than max_tasks where more would not fit in 4 MiB. Only a compensation,
+    which carries both a state and what its step merged, can be larger on its own.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -126,6 +129,7 @@ class LeasedTask(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """Opaque, and good for this attempt only."""
     run_id: _builtins.str
@@ -156,6 +160,10 @@ class LeasedTask(_message.Message):
     def timeout(self) -> _duration_pb2.Duration:
         """Set if the step bounds the attempt, heartbeats or not."""
 
+    @_builtins.property
+    def undo(self) -> Global___Undo:
+        """Set if the task is a compensation."""
+
     def __init__(
         self,
         *,
@@ -171,14 +179,63 @@ class LeasedTask(_message.Message):
         lease: _duration_pb2.Duration | None = ...,
         timeout: _duration_pb2.Duration | None = ...,
         traceparent: _builtins.str = ...,
+        undo: Global___Undo | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "timeout", b"timeout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "timeout", b"timeout", "undo", b"undo"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "handler", b"handler", "item_index", b"item_index", "item_json", b"item_json", "lease", b"lease", "run_id", b"run_id", "state_json", b"state_json", "step", b"step", "task_id", b"task_id", "timeout", b"timeout", "token", b"token", "traceparent", b"traceparent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "handler", b"handler", "item_index", b"item_index", "item_json", b"item_json", "lease", b"lease", "run_id", b"run_id", "state_json", b"state_json", "step", b"step", "task_id", b"task_id", "timeout", b"timeout", "token", b"token", "traceparent", b"traceparent", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LeasedTask: _TypeAlias = LeasedTask  # noqa: Y015
+
+@_typing.final
+class Undo(_message.Message):
+    """What a compensation undoes, and why."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAILURE_FIELD_NUMBER: _builtins.int
+    CANCEL_REASON_FIELD_NUMBER: _builtins.int
+    OUTCOME_KNOWN_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    ITEM_INDEXES_FIELD_NUMBER: _builtins.int
+    TASK_ID_PREFIX_FIELD_NUMBER: _builtins.int
+    cancel_reason: _builtins.str
+    """As given to CancelRun."""
+    outcome_known: _builtins.bool
+    """True if the work succeeded, and item_json has its result. False if it may
+    have: item_json then holds no result, so look the work up by its task's id.
+    """
+    task_id: _builtins.str
+    """The task_id of the task to undo. Empty if there are several, or if the step has no tasks."""
+    task_id_prefix: _builtins.str
+    """The task_id of each of those is this, followed by its index."""
+    @_builtins.property
+    def failure(self) -> _run_pb2.Failure:
+        """Set if the run has failed. Unset if it was cancelled."""
+
+    @_builtins.property
+    def item_indexes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For a for-each or a parallel step: the item_index of each task to undo."""
+
+    def __init__(
+        self,
+        *,
+        failure: _run_pb2.Failure | None = ...,
+        cancel_reason: _builtins.str = ...,
+        outcome_known: _builtins.bool = ...,
+        task_id: _builtins.str = ...,
+        item_indexes: _abc.Iterable[_builtins.int] | None = ...,
+        task_id_prefix: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_reason", b"cancel_reason", "failure", b"failure", "item_indexes", b"item_indexes", "outcome_known", b"outcome_known", "task_id", b"task_id", "task_id_prefix", b"task_id_prefix"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Undo: _TypeAlias = Undo  # noqa: Y015
 
 @_typing.final
 class TaskResult(_message.Message):
@@ -189,12 +246,19 @@ class TaskResult(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     RELEASE_AFTER_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
+    INTERRUPTED_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """That of the LeasedTask."""
     output_json: _builtins.str
     """A JSON object. Its key "_next_step" names the step to go to, and is not stored."""
     cost_units: _builtins.int
-    """What the attempt really cost, charged in place of what was reserved."""
+    """What the attempt really cost in all, charged in place of the declared cost.
+    It includes whatever heartbeats have already reported.
+    """
+    interrupted: _builtins.bool
+    """With an error or a release: the handler was stopped part-way, so its work
+    may have taken effect. The step's compensation then covers it.
+    """
     @_builtins.property
     def error(self) -> Global___TaskError: ...
     @_builtins.property
@@ -211,10 +275,11 @@ class TaskResult(_message.Message):
         error: Global___TaskError | None = ...,
         release_after: _duration_pb2.Duration | None = ...,
         cost_units: _builtins.int | None = ...,
+        interrupted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "interrupted", b"interrupted", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cost_units: _TypeAlias = _typing.Literal["cost_units"]  # noqa: Y015
     _WhichOneofArgType__cost_units: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units"]  # noqa: Y015
@@ -226,6 +291,32 @@ class TaskResult(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___TaskResult: _TypeAlias = TaskResult  # noqa: Y015
+
+@_typing.final
+class TaskCost(_message.Message):
+    """What an attempt has cost so far. It may be sent at any time, even after the result."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    COST_UNITS_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    """That of the LeasedTask."""
+    cost_units: _builtins.int
+    """The total, and not the increase: the highest figure counts."""
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        cost_units: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskCost: _TypeAlias = TaskCost  # noqa: Y015
 
 @_typing.final
 class TaskError(_message.Message):
@@ -291,7 +382,9 @@ class ReportTasksResponse(_message.Message):
     TASKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def stale_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Results that were ignored because their lease had been lost."""
+        """Results that came after their lease was lost or revoked. They are in the
+        history and their cost is charged, but the run went on without them.
+        """
 
     @_builtins.property
     def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeasedTask]:
@@ -316,18 +409,24 @@ class HeartbeatRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TOKENS_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Those of the tasks still being worked on, 1,000 at most."""
+
+    @_builtins.property
+    def costs(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskCost]:
+        """Send a cost as soon as it is known, so that a crash cannot lose it. 1,000 at most."""
 
     def __init__(
         self,
         *,
         tokens: _abc.Iterable[_builtins.str] | None = ...,
+        costs: _abc.Iterable[Global___TaskCost] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["costs", b"costs", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -340,7 +439,9 @@ class HeartbeatResponse(_message.Message):
     STALE_TOKENS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def stale_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Tasks that are no longer leased under these tokens: stop working on them."""
+        """Tasks whose leases were lost or revoked. Stop their handlers, go on sending
+        heartbeats until each has ended, and then report how it did.
+        """
 
     def __init__(
         self,

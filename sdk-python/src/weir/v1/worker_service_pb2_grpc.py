@@ -74,7 +74,8 @@ class WorkerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Heartbeat(self, request, context):
-        """Extends leases, and names the tasks that the worker should abandon.
+        """Extends leases, records what attempts have cost so far, and names the tasks
+        that the worker should stop. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

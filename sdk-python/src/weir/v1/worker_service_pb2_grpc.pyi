@@ -42,7 +42,9 @@ class WorkerServiceStub:
     RPC error. INVALID_ARGUMENT, and nothing recorded, if a token is malformed.
     """
     Heartbeat: _grpc.UnaryUnaryMultiCallable[_worker_service_pb2.HeartbeatRequest, _worker_service_pb2.HeartbeatResponse]
-    """Extends leases, and names the tasks that the worker should abandon."""
+    """Extends leases, records what attempts have cost so far, and names the tasks
+    that the worker should stop. Safe to repeat.
+    """
 
 @_typing.type_check_only
 class WorkerServiceAsyncStub(WorkerServiceStub):
@@ -58,7 +60,9 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     RPC error. INVALID_ARGUMENT, and nothing recorded, if a token is malformed.
     """
     Heartbeat: _aio.UnaryUnaryMultiCallable[_worker_service_pb2.HeartbeatRequest, _worker_service_pb2.HeartbeatResponse]  # type: ignore[assignment]
-    """Extends leases, and names the tasks that the worker should abandon."""
+    """Extends leases, records what attempts have cost so far, and names the tasks
+    that the worker should stop. Safe to repeat.
+    """
 
 class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
     """What workers call. Every call is unary and takes a batch, so a worker needs
@@ -89,6 +93,8 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _worker_service_pb2.HeartbeatRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_worker_service_pb2.HeartbeatResponse, _abc.Awaitable[_worker_service_pb2.HeartbeatResponse]]:
-        """Extends leases, and names the tasks that the worker should abandon."""
+        """Extends leases, records what attempts have cost so far, and names the tasks
+        that the worker should stop. Safe to repeat.
+        """
 
 def add_WorkerServiceServicer_to_server(servicer: WorkerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -362,9 +362,10 @@ class Step(_message.Message):
 
     @_builtins.property
     def compensation(self) -> Global___Task:
-        """Undoes each completed visit of this step, latest first, if the run is cancelled.
-        It gets the run's state, and as its item what the visit merged into the
-        state. No budget applies to it, and its output is not merged.
+        """Undoes whatever this step did or may have done, latest first, if the run is
+        cancelled. It gets the run's state, and as its item what the work gave to merge
+        into the state. No budget applies to it, and its output is not merged. It is
+        tried for a day, unless its own retry policy has max_attempts.
         """
 
     def __init__(

@@ -452,6 +452,7 @@ class ListRunsRequest(_message.Message):
     STARTED_BY_RUN_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    COMPENSATION_FAILED_FIELD_NUMBER: _builtins.int
     workflow_name: _builtins.str
     """Only runs of this workflow, in any version."""
     started_by_run_id: _builtins.str
@@ -460,6 +461,8 @@ class ListRunsRequest(_message.Message):
     """0 means 50. A page holds 500 at most, and may hold fewer than asked."""
     page_token: _builtins.str
     """The previous page's next_page_token."""
+    compensation_failed: _builtins.bool
+    """Only runs with a compensation that has failed for good."""
     @_builtins.property
     def statuses(self) -> _containers.RepeatedScalarFieldContainer[_run_pb2.RunStatus.ValueType]:
         """Any one of these."""
@@ -477,10 +480,11 @@ class ListRunsRequest(_message.Message):
         started_by_run_id: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        compensation_failed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "started_by_run_id", b"started_by_run_id", "statuses", b"statuses", "workflow_name", b"workflow_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compensation_failed", b"compensation_failed", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "started_by_run_id", b"started_by_run_id", "statuses", b"statuses", "workflow_name", b"workflow_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -823,6 +827,7 @@ class AnswerGateRequest(_message.Message):
     DATA_JSON_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     ANSWER_ID_FIELD_NUMBER: _builtins.int
+    VISIT_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     idempotency_key: _builtins.str
     answer: _workflow_pb2.GateAnswer.ValueType
@@ -831,6 +836,10 @@ class AnswerGateRequest(_message.Message):
     data_json: _builtins.str
     answer_id: _builtins.str
     """Makes the call safe to repeat: the run takes each id once. Shares its ids with signals."""
+    visit_id: _builtins.str
+    """The wait's visit_id, from the status that whoever answers has seen. Without
+    it, an answer is refused if it could have been meant for an earlier gate or visit.
+    """
     @_builtins.property
     def data(self) -> _struct_pb2.Struct: ...
     def __init__(
@@ -843,10 +852,11 @@ class AnswerGateRequest(_message.Message):
         data_json: _builtins.str = ...,
         data: _struct_pb2.Struct | None = ...,
         answer_id: _builtins.str = ...,
+        visit_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "data_json", b"data_json", "idempotency_key", b"idempotency_key", "payload", b"payload", "run", b"run", "run_id", b"run_id"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "answer_id", b"answer_id", "data", b"data", "data_json", b"data_json", "idempotency_key", b"idempotency_key", "payload", b"payload", "run", b"run", "run_id", b"run_id", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "answer_id", b"answer_id", "data", b"data", "data_json", b"data_json", "idempotency_key", b"idempotency_key", "payload", b"payload", "run", b"run", "run_id", b"run_id", "step", b"step", "visit_id", b"visit_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_payload: _TypeAlias = _typing.Literal["data_json", "data"]  # noqa: Y015
     _WhichOneofArgType_payload: _TypeAlias = _typing.Literal["payload", b"payload"]  # noqa: Y015

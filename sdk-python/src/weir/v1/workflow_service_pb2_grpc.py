@@ -192,8 +192,8 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RetryRun(self, request, context):
-        """Resumes a failed run from the step that failed. FAILED_PRECONDITION if the run
-        has not failed.
+        """Resumes a failed run from the step that failed. For a run that was undone, it
+        tries the failed compensations again. FAILED_PRECONDITION if there is nothing to retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

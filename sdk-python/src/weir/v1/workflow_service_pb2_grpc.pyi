@@ -70,8 +70,8 @@ class WorkflowServiceStub:
     FAILED_PRECONDITION if the run has completed.
     """
     RetryRun: _grpc.UnaryUnaryMultiCallable[_workflow_service_pb2.RetryRunRequest, _workflow_service_pb2.RetryRunResponse]
-    """Resumes a failed run from the step that failed. FAILED_PRECONDITION if the run
-    has not failed.
+    """Resumes a failed run from the step that failed. For a run that was undone, it
+    tries the failed compensations again. FAILED_PRECONDITION if there is nothing to retry.
     """
     SetBudget: _grpc.UnaryUnaryMultiCallable[_workflow_service_pb2.SetBudgetRequest, _workflow_service_pb2.SetBudgetResponse]
     """Changes the limits of a live or failed run. A live run that is already past a
@@ -141,8 +141,8 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     FAILED_PRECONDITION if the run has completed.
     """
     RetryRun: _aio.UnaryUnaryMultiCallable[_workflow_service_pb2.RetryRunRequest, _workflow_service_pb2.RetryRunResponse]  # type: ignore[assignment]
-    """Resumes a failed run from the step that failed. FAILED_PRECONDITION if the run
-    has not failed.
+    """Resumes a failed run from the step that failed. For a run that was undone, it
+    tries the failed compensations again. FAILED_PRECONDITION if there is nothing to retry.
     """
     SetBudget: _aio.UnaryUnaryMultiCallable[_workflow_service_pb2.SetBudgetRequest, _workflow_service_pb2.SetBudgetResponse]  # type: ignore[assignment]
     """Changes the limits of a live or failed run. A live run that is already past a
@@ -257,8 +257,8 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflow_service_pb2.RetryRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_service_pb2.RetryRunResponse, _abc.Awaitable[_workflow_service_pb2.RetryRunResponse]]:
-        """Resumes a failed run from the step that failed. FAILED_PRECONDITION if the run
-        has not failed.
+        """Resumes a failed run from the step that failed. For a run that was undone, it
+        tries the failed compensations again. FAILED_PRECONDITION if there is nothing to retry.
         """
 
     @_abc_1.abstractmethod

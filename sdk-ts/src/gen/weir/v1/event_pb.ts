@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/event.proto.
  */
 export const file_weir_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChN3ZWlyL3YxL2V2ZW50LnByb3RvEgd3ZWlyLnYxIsQJCghSdW5FdmVudBIQCghzZXF1ZW5jZRgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzdGVwGAMgASgJEjAKDnJ1bl9kaXNwYXRjaGVkGAQgASgLMhYud2Vpci52MS5SdW5EaXNwYXRjaGVkSAASLgoNcnVuX2NvbXBsZXRlZBgFIAEoCzIVLndlaXIudjEuUnVuQ29tcGxldGVkSAASKAoKcnVuX2ZhaWxlZBgGIAEoCzISLndlaXIudjEuUnVuRmFpbGVkSAASLgoNcnVuX2NhbmNlbGxlZBgHIAEoCzIVLndlaXIudjEuUnVuQ2FuY2VsbGVkSAASKgoLcnVuX3JldHJpZWQYCCABKAsyEy53ZWlyLnYxLlJ1blJldHJpZWRIABIwCg5idWRnZXRfY2hhbmdlZBgJIAEoCzIWLndlaXIudjEuQnVkZ2V0Q2hhbmdlZEgAEiwKDHN0ZXBfc3RhcnRlZBgKIAEoCzIULndlaXIudjEuU3RlcFN0YXJ0ZWRIABIwCg5zdGVwX2NvbXBsZXRlZBgLIAEoCzIWLndlaXIudjEuU3RlcENvbXBsZXRlZEgAEioKC3Rhc2tfbGVhc2VkGAwgASgLMhMud2Vpci52MS5UYXNrTGVhc2VkSAASMAoOdGFza19jb21wbGV0ZWQYDSABKAsyFi53ZWlyLnYxLlRhc2tDb21wbGV0ZWRIABIqCgt0YXNrX2ZhaWxlZBgOIAEoCzITLndlaXIudjEuVGFza0ZhaWxlZEgAEi4KDXRhc2tfcmVsZWFzZWQYDyABKAsyFS53ZWlyLnYxLlRhc2tSZWxlYXNlZEgAEjYKEXdvcmtmbG93c19zdGFydGVkGBAgASgLMhkud2Vpci52MS5Xb3JrZmxvd3NTdGFydGVkSAASPAoUZGVwZW5kZW5jaWVzX2NoYW5nZWQYESABKAsyHC53ZWlyLnYxLkRlcGVuZGVuY2llc0NoYW5nZWRIABIyCg9zaWduYWxfcmVjZWl2ZWQYEiABKAsyFy53ZWlyLnYxLlNpZ25hbFJlY2VpdmVkSAASLAoMc3RlcF9za2lwcGVkGBMgASgLMhQud2Vpci52MS5TdGVwU2tpcHBlZEgAEi8KDnN0ZXBfdGltZWRfb3V0GBQgASgLMhUud2Vpci52MS5TdGVwVGltZWRPdXRIABIuCg1nYXRlX2Fuc3dlcmVkGBUgASgLMhUud2Vpci52MS5HYXRlQW5zd2VyZWRIABIoCgpydW5fcGF1c2VkGBYgASgLMhIud2Vpci52MS5SdW5QYXVzZWRIABIqCgtydW5fcmVzdW1lZBgXIAEoCzITLndlaXIudjEuUnVuUmVzdW1lZEgAEjwKFGNvbXBlbnNhdGlvbl9zdGFydGVkGBggASgLMhwud2Vpci52MS5Db21wZW5zYXRpb25TdGFydGVkSAASLAoMdW5kb19zdGFydGVkGBkgASgLMhQud2Vpci52MS5VbmRvU3RhcnRlZEgAEigKCnVuZG9fZW5kZWQYGiABKAsyEi53ZWlyLnYxLlVuZG9FbmRlZEgAEg0KBWFjdG9yGCggASgJQgYKBGtpbmQiRAoNUnVuRGlzcGF0Y2hlZBISCgppbnB1dF9qc29uGAEgASgJEh8KBmJ1ZGdldBgCIAEoCzIPLndlaXIudjEuQnVkZ2V0Ig4KDFJ1bkNvbXBsZXRlZCIuCglSdW5GYWlsZWQSIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZSIeCgxSdW5DYW5jZWxsZWQSDgoGcmVhc29uGAEgASgJIgwKClJ1blJldHJpZWQiMAoNQnVkZ2V0Q2hhbmdlZBIfCgZidWRnZXQYASABKAsyDy53ZWlyLnYxLkJ1ZGdldCIhCgtTdGVwU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIkQKDVN0ZXBDb21wbGV0ZWQSEwoLbWVyZ2VkX2pzb24YASABKAkSHgoWdGFrZW5fc2lnbmFsX3NlcXVlbmNlcxgCIAMoAyJhCgpUYXNrTGVhc2VkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIRCgl3b3JrZXJfaWQYAyABKAkSGwoTcmVzZXJ2ZWRfY29zdF91bml0cxgEIAEoAyJdCg1UYXNrQ29tcGxldGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRITCgtvdXRwdXRfanNvbhgDIAEoCRISCgpjb3N0X3VuaXRzGAQgASgDIpUBCgpUYXNrRmFpbGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIPCgdtZXNzYWdlGAMgASgJEg0KBXN0YWNrGAQgASgJEhIKCmNvc3RfdW5pdHMYBSABKAMSLgoKcmV0cnlfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiZgoMVGFza1JlbGVhc2VkEhIKCml0ZW1faW5kZXgYASABKAUSLgoKcmV0cnlfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKY29zdF91bml0cxgDIAEoAyI0ChBXb3JrZmxvd3NTdGFydGVkEg0KBWNvdW50GAEgASgFEhEKCWdyb3VwX2tleRgCIAEoCSJVChNEZXBlbmRlbmNpZXNDaGFuZ2VkEhUKDWNvbXBsZXRlZF9pZHMYASADKAkSEgoKZmFpbGVkX2lkcxgCIAMoCRITCgtyZXRyaWVkX2lkcxgDIAMoCSJECg5TaWduYWxSZWNlaXZlZBIMCgRuYW1lGAEgASgJEhEKCWRhdGFfanNvbhgCIAEoCRIRCglzaWduYWxfaWQYAyABKAkiDQoLU3RlcFNraXBwZWQiDgoMU3RlcFRpbWVkT3V0IlkKDEdhdGVBbnN3ZXJlZBIjCgZhbnN3ZXIYASABKA4yEy53ZWlyLnYxLkdhdGVBbnN3ZXISEQoJZGF0YV9qc29uGAIgASgJEhEKCWFuc3dlcl9pZBgDIAEoCSILCglSdW5QYXVzZWQiDAoKUnVuUmVzdW1lZCJPChNDb21wZW5zYXRpb25TdGFydGVkEiEKB2ZhaWx1cmUYASABKAsyEC53ZWlyLnYxLkZhaWx1cmUSFQoNY2FuY2VsX3JlYXNvbhgCIAEoCSIhCgtVbmRvU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIh4KCVVuZG9FbmRlZBIRCglzdWNjZWVkZWQYASABKAhCOwoLZGV2LndlaXIudjFCCkV2ZW50UHJvdG9QAVoed2Vpci9zZGstZ28vZ2VuL3dlaXIvdjE7d2VpcnYxYgZwcm90bzM", [file_google_protobuf_timestamp, file_weir_v1_run, file_weir_v1_workflow]);
+  fileDesc("ChN3ZWlyL3YxL2V2ZW50LnByb3RvEgd3ZWlyLnYxIvQJCghSdW5FdmVudBIQCghzZXF1ZW5jZRgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzdGVwGAMgASgJEjAKDnJ1bl9kaXNwYXRjaGVkGAQgASgLMhYud2Vpci52MS5SdW5EaXNwYXRjaGVkSAASLgoNcnVuX2NvbXBsZXRlZBgFIAEoCzIVLndlaXIudjEuUnVuQ29tcGxldGVkSAASKAoKcnVuX2ZhaWxlZBgGIAEoCzISLndlaXIudjEuUnVuRmFpbGVkSAASLgoNcnVuX2NhbmNlbGxlZBgHIAEoCzIVLndlaXIudjEuUnVuQ2FuY2VsbGVkSAASKgoLcnVuX3JldHJpZWQYCCABKAsyEy53ZWlyLnYxLlJ1blJldHJpZWRIABIwCg5idWRnZXRfY2hhbmdlZBgJIAEoCzIWLndlaXIudjEuQnVkZ2V0Q2hhbmdlZEgAEiwKDHN0ZXBfc3RhcnRlZBgKIAEoCzIULndlaXIudjEuU3RlcFN0YXJ0ZWRIABIwCg5zdGVwX2NvbXBsZXRlZBgLIAEoCzIWLndlaXIudjEuU3RlcENvbXBsZXRlZEgAEioKC3Rhc2tfbGVhc2VkGAwgASgLMhMud2Vpci52MS5UYXNrTGVhc2VkSAASMAoOdGFza19jb21wbGV0ZWQYDSABKAsyFi53ZWlyLnYxLlRhc2tDb21wbGV0ZWRIABIqCgt0YXNrX2ZhaWxlZBgOIAEoCzITLndlaXIudjEuVGFza0ZhaWxlZEgAEi4KDXRhc2tfcmVsZWFzZWQYDyABKAsyFS53ZWlyLnYxLlRhc2tSZWxlYXNlZEgAEjYKEXdvcmtmbG93c19zdGFydGVkGBAgASgLMhkud2Vpci52MS5Xb3JrZmxvd3NTdGFydGVkSAASPAoUZGVwZW5kZW5jaWVzX2NoYW5nZWQYESABKAsyHC53ZWlyLnYxLkRlcGVuZGVuY2llc0NoYW5nZWRIABIyCg9zaWduYWxfcmVjZWl2ZWQYEiABKAsyFy53ZWlyLnYxLlNpZ25hbFJlY2VpdmVkSAASLAoMc3RlcF9za2lwcGVkGBMgASgLMhQud2Vpci52MS5TdGVwU2tpcHBlZEgAEi8KDnN0ZXBfdGltZWRfb3V0GBQgASgLMhUud2Vpci52MS5TdGVwVGltZWRPdXRIABIuCg1nYXRlX2Fuc3dlcmVkGBUgASgLMhUud2Vpci52MS5HYXRlQW5zd2VyZWRIABIoCgpydW5fcGF1c2VkGBYgASgLMhIud2Vpci52MS5SdW5QYXVzZWRIABIqCgtydW5fcmVzdW1lZBgXIAEoCzITLndlaXIudjEuUnVuUmVzdW1lZEgAEjwKFGNvbXBlbnNhdGlvbl9zdGFydGVkGBggASgLMhwud2Vpci52MS5Db21wZW5zYXRpb25TdGFydGVkSAASLAoMdW5kb19zdGFydGVkGBkgASgLMhQud2Vpci52MS5VbmRvU3RhcnRlZEgAEigKCnVuZG9fZW5kZWQYGiABKAsyEi53ZWlyLnYxLlVuZG9FbmRlZEgAEi4KDWNvc3RfcmVwb3J0ZWQYGyABKAsyFS53ZWlyLnYxLkNvc3RSZXBvcnRlZEgAEg0KBWFjdG9yGCggASgJQgYKBGtpbmQiRAoNUnVuRGlzcGF0Y2hlZBISCgppbnB1dF9qc29uGAEgASgJEh8KBmJ1ZGdldBgCIAEoCzIPLndlaXIudjEuQnVkZ2V0Ig4KDFJ1bkNvbXBsZXRlZCIuCglSdW5GYWlsZWQSIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZSIeCgxSdW5DYW5jZWxsZWQSDgoGcmVhc29uGAEgASgJIgwKClJ1blJldHJpZWQiMAoNQnVkZ2V0Q2hhbmdlZBIfCgZidWRnZXQYASABKAsyDy53ZWlyLnYxLkJ1ZGdldCIhCgtTdGVwU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIkQKDVN0ZXBDb21wbGV0ZWQSEwoLbWVyZ2VkX2pzb24YASABKAkSHgoWdGFrZW5fc2lnbmFsX3NlcXVlbmNlcxgCIAMoAyJhCgpUYXNrTGVhc2VkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIRCgl3b3JrZXJfaWQYAyABKAkSGwoTcmVzZXJ2ZWRfY29zdF91bml0cxgEIAEoAyJrCg1UYXNrQ29tcGxldGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRITCgtvdXRwdXRfanNvbhgDIAEoCRISCgpjb3N0X3VuaXRzGAQgASgDEgwKBGxhdGUYBSABKAgiRwoMQ29zdFJlcG9ydGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRISCgpjb3N0X3VuaXRzGAMgASgDIqMBCgpUYXNrRmFpbGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIPCgdtZXNzYWdlGAMgASgJEg0KBXN0YWNrGAQgASgJEhIKCmNvc3RfdW5pdHMYBSABKAMSLgoKcmV0cnlfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEbGF0ZRgHIAEoCCJ0CgxUYXNrUmVsZWFzZWQSEgoKaXRlbV9pbmRleBgBIAEoBRIuCgpyZXRyeV90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpjb3N0X3VuaXRzGAMgASgDEgwKBGxhdGUYBCABKAgiNAoQV29ya2Zsb3dzU3RhcnRlZBINCgVjb3VudBgBIAEoBRIRCglncm91cF9rZXkYAiABKAkiVQoTRGVwZW5kZW5jaWVzQ2hhbmdlZBIVCg1jb21wbGV0ZWRfaWRzGAEgAygJEhIKCmZhaWxlZF9pZHMYAiADKAkSEwoLcmV0cmllZF9pZHMYAyADKAkiRAoOU2lnbmFsUmVjZWl2ZWQSDAoEbmFtZRgBIAEoCRIRCglkYXRhX2pzb24YAiABKAkSEQoJc2lnbmFsX2lkGAMgASgJIg0KC1N0ZXBTa2lwcGVkIiQKDFN0ZXBUaW1lZE91dBIUCgxyZW1vdmVkX2tleXMYASADKAkiWQoMR2F0ZUFuc3dlcmVkEiMKBmFuc3dlchgBIAEoDjITLndlaXIudjEuR2F0ZUFuc3dlchIRCglkYXRhX2pzb24YAiABKAkSEQoJYW5zd2VyX2lkGAMgASgJIgsKCVJ1blBhdXNlZCIMCgpSdW5SZXN1bWVkIk8KE0NvbXBlbnNhdGlvblN0YXJ0ZWQSIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZRIVCg1jYW5jZWxfcmVhc29uGAIgASgJIiEKC1VuZG9TdGFydGVkEhIKCnN0ZXBfaW5kZXgYASABKAUiHgoJVW5kb0VuZGVkEhEKCXN1Y2NlZWRlZBgBIAEoCEI7CgtkZXYud2Vpci52MUIKRXZlbnRQcm90b1ABWh53ZWlyL3Nkay1nby9nZW4vd2Vpci92MTt3ZWlydjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_weir_v1_run, file_weir_v1_workflow]);
 
 /**
  * One entry of a run's history. Skip the kinds that you do not know: more may be added.
@@ -39,7 +39,7 @@ export type RunEvent = Message<"weir.v1.RunEvent"> & {
   time?: Timestamp | undefined;
 
   /**
-   * The step that the run was at. Empty for run_dispatched.
+   * The step that the run was at; for a task's event, the task's step. Empty for run_dispatched.
    *
    * @generated from field: string step = 3;
    */
@@ -186,6 +186,12 @@ export type RunEvent = Message<"weir.v1.RunEvent"> & {
      */
     value: UndoEnded;
     case: "undoEnded";
+  } | {
+    /**
+     * @generated from field: weir.v1.CostReported cost_reported = 27;
+     */
+    value: CostReported;
+    case: "costReported";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -436,11 +442,18 @@ export type TaskCompleted = Message<"weir.v1.TaskCompleted"> & {
   outputJson: string;
 
   /**
-   * What the run was charged.
+   * What the attempt was charged in all.
    *
    * @generated from field: int64 cost_units = 4;
    */
   costUnits: bigint;
+
+  /**
+   * The result came after the lease was lost or revoked, and the run went on without it.
+   *
+   * @generated from field: bool late = 5;
+   */
+  late: boolean;
 };
 
 /**
@@ -449,6 +462,41 @@ export type TaskCompleted = Message<"weir.v1.TaskCompleted"> & {
  */
 export const TaskCompletedSchema: GenMessage<TaskCompleted> = /*@__PURE__*/
   messageDesc(file_weir_v1_event, 10);
+
+/**
+ * A worker said what an attempt has cost, apart from its result.
+ *
+ * @generated from message weir.v1.CostReported
+ */
+export type CostReported = Message<"weir.v1.CostReported"> & {
+  /**
+   * As in TaskLeased.
+   *
+   * @generated from field: int32 item_index = 1;
+   */
+  itemIndex: number;
+
+  /**
+   * As in TaskLeased.
+   *
+   * @generated from field: int32 attempt = 2;
+   */
+  attempt: number;
+
+  /**
+   * What the attempt has been charged in all.
+   *
+   * @generated from field: int64 cost_units = 3;
+   */
+  costUnits: bigint;
+};
+
+/**
+ * Describes the message weir.v1.CostReported.
+ * Use `create(CostReportedSchema)` to create a new message.
+ */
+export const CostReportedSchema: GenMessage<CostReported> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 11);
 
 /**
  * An attempt failed, timed out or lost its lease.
@@ -485,18 +533,25 @@ export type TaskFailed = Message<"weir.v1.TaskFailed"> & {
   stack: string;
 
   /**
-   * What the run was charged: 0 unless the worker reported a cost.
+   * What the attempt was charged in all: 0 unless the worker reported a cost.
    *
    * @generated from field: int64 cost_units = 5;
    */
   costUnits: bigint;
 
   /**
-   * Unset if this was the last attempt.
+   * Unset if this was the last attempt, or is late.
    *
    * @generated from field: google.protobuf.Timestamp retry_time = 6;
    */
   retryTime?: Timestamp | undefined;
+
+  /**
+   * As in TaskCompleted.
+   *
+   * @generated from field: bool late = 7;
+   */
+  late: boolean;
 };
 
 /**
@@ -504,7 +559,7 @@ export type TaskFailed = Message<"weir.v1.TaskFailed"> & {
  * Use `create(TaskFailedSchema)` to create a new message.
  */
 export const TaskFailedSchema: GenMessage<TaskFailed> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 11);
+  messageDesc(file_weir_v1_event, 12);
 
 /**
  * A task was handed back without using up an attempt.
@@ -527,11 +582,18 @@ export type TaskReleased = Message<"weir.v1.TaskReleased"> & {
   retryTime?: Timestamp | undefined;
 
   /**
-   * What the run was charged: 0 unless the worker reported a cost.
+   * What the attempt was charged in all: 0 unless the worker reported a cost.
    *
    * @generated from field: int64 cost_units = 3;
    */
   costUnits: bigint;
+
+  /**
+   * As in TaskCompleted.
+   *
+   * @generated from field: bool late = 4;
+   */
+  late: boolean;
 };
 
 /**
@@ -539,7 +601,7 @@ export type TaskReleased = Message<"weir.v1.TaskReleased"> & {
  * Use `create(TaskReleasedSchema)` to create a new message.
  */
 export const TaskReleasedSchema: GenMessage<TaskReleased> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 12);
+  messageDesc(file_weir_v1_event, 13);
 
 /**
  * From here on, every run of the batch will exist, even if this run is cancelled.
@@ -568,7 +630,7 @@ export type WorkflowsStarted = Message<"weir.v1.WorkflowsStarted"> & {
  * Use `create(WorkflowsStartedSchema)` to create a new message.
  */
 export const WorkflowsStartedSchema: GenMessage<WorkflowsStarted> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 13);
+  messageDesc(file_weir_v1_event, 14);
 
 /**
  * What the run learned about the runs that it waits for.
@@ -603,7 +665,7 @@ export type DependenciesChanged = Message<"weir.v1.DependenciesChanged"> & {
  * Use `create(DependenciesChangedSchema)` to create a new message.
  */
 export const DependenciesChangedSchema: GenMessage<DependenciesChanged> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 14);
+  messageDesc(file_weir_v1_event, 15);
 
 /**
  * @generated from message weir.v1.SignalReceived
@@ -636,7 +698,7 @@ export type SignalReceived = Message<"weir.v1.SignalReceived"> & {
  * Use `create(SignalReceivedSchema)` to create a new message.
  */
 export const SignalReceivedSchema: GenMessage<SignalReceived> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 15);
+  messageDesc(file_weir_v1_event, 16);
 
 /**
  * The step's condition was false.
@@ -651,7 +713,7 @@ export type StepSkipped = Message<"weir.v1.StepSkipped"> & {
  * Use `create(StepSkippedSchema)` to create a new message.
  */
 export const StepSkippedSchema: GenMessage<StepSkipped> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 16);
+  messageDesc(file_weir_v1_event, 17);
 
 /**
  * The step timed out and the run goes to its on_timeout. One transition.
@@ -659,6 +721,12 @@ export const StepSkippedSchema: GenMessage<StepSkipped> = /*@__PURE__*/
  * @generated from message weir.v1.StepTimedOut
  */
 export type StepTimedOut = Message<"weir.v1.StepTimedOut"> & {
+  /**
+   * The keys of the state that an earlier visit of the step had stored, and that are now gone.
+   *
+   * @generated from field: repeated string removed_keys = 1;
+   */
+  removedKeys: string[];
 };
 
 /**
@@ -666,7 +734,7 @@ export type StepTimedOut = Message<"weir.v1.StepTimedOut"> & {
  * Use `create(StepTimedOutSchema)` to create a new message.
  */
 export const StepTimedOutSchema: GenMessage<StepTimedOut> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 17);
+  messageDesc(file_weir_v1_event, 18);
 
 /**
  * @generated from message weir.v1.GateAnswered
@@ -699,7 +767,7 @@ export type GateAnswered = Message<"weir.v1.GateAnswered"> & {
  * Use `create(GateAnsweredSchema)` to create a new message.
  */
 export const GateAnsweredSchema: GenMessage<GateAnswered> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 18);
+  messageDesc(file_weir_v1_event, 19);
 
 /**
  * @generated from message weir.v1.RunPaused
@@ -712,7 +780,7 @@ export type RunPaused = Message<"weir.v1.RunPaused"> & {
  * Use `create(RunPausedSchema)` to create a new message.
  */
 export const RunPausedSchema: GenMessage<RunPaused> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 19);
+  messageDesc(file_weir_v1_event, 20);
 
 /**
  * @generated from message weir.v1.RunResumed
@@ -725,10 +793,11 @@ export type RunResumed = Message<"weir.v1.RunResumed"> & {
  * Use `create(RunResumedSchema)` to create a new message.
  */
 export const RunResumedSchema: GenMessage<RunResumed> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 20);
+  messageDesc(file_weir_v1_event, 21);
 
 /**
- * Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps are undone.
+ * Every lease of the run is revoked. RunCancelled or RunFailed follows once its steps
+ * are undone. It comes again whenever an ended run takes a compensation up again.
  *
  * @generated from message weir.v1.CompensationStarted
  */
@@ -753,7 +822,7 @@ export type CompensationStarted = Message<"weir.v1.CompensationStarted"> & {
  * Use `create(CompensationStartedSchema)` to create a new message.
  */
 export const CompensationStartedSchema: GenMessage<CompensationStarted> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 21);
+  messageDesc(file_weir_v1_event, 22);
 
 /**
  * The task events that follow are those of the step's compensation.
@@ -774,7 +843,7 @@ export type UndoStarted = Message<"weir.v1.UndoStarted"> & {
  * Use `create(UndoStartedSchema)` to create a new message.
  */
 export const UndoStartedSchema: GenMessage<UndoStarted> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 22);
+  messageDesc(file_weir_v1_event, 23);
 
 /**
  * @generated from message weir.v1.UndoEnded
@@ -793,5 +862,5 @@ export type UndoEnded = Message<"weir.v1.UndoEnded"> & {
  * Use `create(UndoEndedSchema)` to create a new message.
  */
 export const UndoEndedSchema: GenMessage<UndoEnded> = /*@__PURE__*/
-  messageDesc(file_weir_v1_event, 23);
+  messageDesc(file_weir_v1_event, 24);
 

@@ -7,13 +7,15 @@ import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2
 import { file_buf_validate_validate } from "../../buf/validate/validate_pb.js";
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { Failure } from "./run_pb.js";
+import { file_weir_v1_run } from "./run_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file weir/v1/worker_service.proto.
  */
 export const file_weir_v1_worker_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx3ZWlyL3YxL3dvcmtlcl9zZXJ2aWNlLnByb3RvEgd3ZWlyLnYxIkcKB0hhbmRsZXISGAoEbmFtZRgBIAEoCUIKukgHcgUQASiAAhIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACK+AQoQUG9sbFRhc2tzUmVxdWVzdBIbCgl3b3JrZXJfaWQYASABKAlCCLpIBXIDKIACEhcKBXF1ZXVlGAIgASgJQgi6SAVyAyiAAhIvCghoYW5kbGVycxgDIAMoCzIQLndlaXIudjEuSGFuZGxlckILukgIkgEFCAEQ6AcSGgoJbWF4X3Rhc2tzGAQgASgFQge6SAQaAigAEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoRUG9sbFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2sikgIKCkxlYXNlZFRhc2sSDQoFdG9rZW4YASABKAkSDgoGcnVuX2lkGAIgASgJEgwKBHN0ZXAYAyABKAkSDwoHaGFuZGxlchgEIAEoCRISCgpzdGF0ZV9qc29uGAUgASgJEhEKCWl0ZW1fanNvbhgGIAEoCRISCgppdGVtX2luZGV4GAcgASgFEg8KB2F0dGVtcHQYCCABKAUSDwoHdGFza19pZBgJIAEoCRIoCgVsZWFzZRgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC3RyYWNlcGFyZW50GAwgASgJItUBCgpUYXNrUmVzdWx0Eg0KBXRva2VuGAEgASgJEhUKC291dHB1dF9qc29uGAIgASgJSAASIwoFZXJyb3IYAyABKAsyEi53ZWlyLnYxLlRhc2tFcnJvckgAEjIKDXJlbGVhc2VfYWZ0ZXIYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25IABInCgpjb3N0X3VuaXRzGAUgASgDQg66SAsiCRiAoJSljR0oAEgBiAEBQhAKB291dGNvbWUSBbpIAggBQg0KC19jb3N0X3VuaXRzIj4KCVRhc2tFcnJvchIPCgdtZXNzYWdlGAEgASgJEhEKCXBlcm1hbmVudBgCIAEoCBINCgVzdGFjaxgDIAEoCSJuChJSZXBvcnRUYXNrc1JlcXVlc3QSLwoHcmVzdWx0cxgBIAMoCzITLndlaXIudjEuVGFza1Jlc3VsdEIJukgGkgEDEOgHEicKBG5leHQYAiABKAsyGS53ZWlyLnYxLlBvbGxUYXNrc1JlcXVlc3QiTwoTUmVwb3J0VGFza3NSZXNwb25zZRIUCgxzdGFsZV90b2tlbnMYASADKAkSIgoFdGFza3MYAiADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2siLQoQSGVhcnRiZWF0UmVxdWVzdBIZCgZ0b2tlbnMYASADKAlCCbpIBpIBAxDoByIpChFIZWFydGJlYXRSZXNwb25zZRIUCgxzdGFsZV90b2tlbnMYASADKAky4QEKDVdvcmtlclNlcnZpY2USQgoJUG9sbFRhc2tzEhkud2Vpci52MS5Qb2xsVGFza3NSZXF1ZXN0Ghoud2Vpci52MS5Qb2xsVGFza3NSZXNwb25zZRJICgtSZXBvcnRUYXNrcxIbLndlaXIudjEuUmVwb3J0VGFza3NSZXF1ZXN0Ghwud2Vpci52MS5SZXBvcnRUYXNrc1Jlc3BvbnNlEkIKCUhlYXJ0YmVhdBIZLndlaXIudjEuSGVhcnRiZWF0UmVxdWVzdBoaLndlaXIudjEuSGVhcnRiZWF0UmVzcG9uc2VCQwoLZGV2LndlaXIudjFCEldvcmtlclNlcnZpY2VQcm90b1ABWh53ZWlyL3Nkay1nby9nZW4vd2Vpci92MTt3ZWlydjFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration]);
+  fileDesc("Chx3ZWlyL3YxL3dvcmtlcl9zZXJ2aWNlLnByb3RvEgd3ZWlyLnYxIkcKB0hhbmRsZXISGAoEbmFtZRgBIAEoCUIKukgHcgUQASiAAhIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACK+AQoQUG9sbFRhc2tzUmVxdWVzdBIbCgl3b3JrZXJfaWQYASABKAlCCLpIBXIDKIACEhcKBXF1ZXVlGAIgASgJQgi6SAVyAyiAAhIvCghoYW5kbGVycxgDIAMoCzIQLndlaXIudjEuSGFuZGxlckILukgIkgEFCAEQ6AcSGgoJbWF4X3Rhc2tzGAQgASgFQge6SAQaAigAEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoRUG9sbFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2sirwIKCkxlYXNlZFRhc2sSDQoFdG9rZW4YASABKAkSDgoGcnVuX2lkGAIgASgJEgwKBHN0ZXAYAyABKAkSDwoHaGFuZGxlchgEIAEoCRISCgpzdGF0ZV9qc29uGAUgASgJEhEKCWl0ZW1fanNvbhgGIAEoCRISCgppdGVtX2luZGV4GAcgASgFEg8KB2F0dGVtcHQYCCABKAUSDwoHdGFza19pZBgJIAEoCRIoCgVsZWFzZRgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC3RyYWNlcGFyZW50GAwgASgJEhsKBHVuZG8YDSABKAsyDS53ZWlyLnYxLlVuZG8ilgEKBFVuZG8SIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZRIVCg1jYW5jZWxfcmVhc29uGAIgASgJEhUKDW91dGNvbWVfa25vd24YAyABKAgSDwoHdGFza19pZBgEIAEoCRIUCgxpdGVtX2luZGV4ZXMYBSADKAUSFgoOdGFza19pZF9wcmVmaXgYBiABKAki6gEKClRhc2tSZXN1bHQSDQoFdG9rZW4YASABKAkSFQoLb3V0cHV0X2pzb24YAiABKAlIABIjCgVlcnJvchgDIAEoCzISLndlaXIudjEuVGFza0Vycm9ySAASMgoNcmVsZWFzZV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkgAEicKCmNvc3RfdW5pdHMYBSABKANCDrpICyIJGICglKWNHSgASAGIAQESEwoLaW50ZXJydXB0ZWQYBiABKAhCEAoHb3V0Y29tZRIFukgCCAFCDQoLX2Nvc3RfdW5pdHMiPQoIVGFza0Nvc3QSDQoFdG9rZW4YASABKAkSIgoKY29zdF91bml0cxgCIAEoA0IOukgLIgkYgKCUpY0dKAAiPgoJVGFza0Vycm9yEg8KB21lc3NhZ2UYASABKAkSEQoJcGVybWFuZW50GAIgASgIEg0KBXN0YWNrGAMgASgJIm4KElJlcG9ydFRhc2tzUmVxdWVzdBIvCgdyZXN1bHRzGAEgAygLMhMud2Vpci52MS5UYXNrUmVzdWx0Qgm6SAaSAQMQ6AcSJwoEbmV4dBgCIAEoCzIZLndlaXIudjEuUG9sbFRhc2tzUmVxdWVzdCJPChNSZXBvcnRUYXNrc1Jlc3BvbnNlEhQKDHN0YWxlX3Rva2VucxgBIAMoCRIiCgV0YXNrcxgCIAMoCzITLndlaXIudjEuTGVhc2VkVGFzayJaChBIZWFydGJlYXRSZXF1ZXN0EhkKBnRva2VucxgBIAMoCUIJukgGkgEDEOgHEisKBWNvc3RzGAIgAygLMhEud2Vpci52MS5UYXNrQ29zdEIJukgGkgEDEOgHIikKEUhlYXJ0YmVhdFJlc3BvbnNlEhQKDHN0YWxlX3Rva2VucxgBIAMoCTLhAQoNV29ya2VyU2VydmljZRJCCglQb2xsVGFza3MSGS53ZWlyLnYxLlBvbGxUYXNrc1JlcXVlc3QaGi53ZWlyLnYxLlBvbGxUYXNrc1Jlc3BvbnNlEkgKC1JlcG9ydFRhc2tzEhsud2Vpci52MS5SZXBvcnRUYXNrc1JlcXVlc3QaHC53ZWlyLnYxLlJlcG9ydFRhc2tzUmVzcG9uc2USQgoJSGVhcnRiZWF0Ehkud2Vpci52MS5IZWFydGJlYXRSZXF1ZXN0Ghoud2Vpci52MS5IZWFydGJlYXRSZXNwb25zZUJDCgtkZXYud2Vpci52MUISV29ya2VyU2VydmljZVByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_weir_v1_run]);
 
 /**
  * A kind of task that a worker can do.
@@ -89,7 +91,8 @@ export const PollTasksRequestSchema: GenMessage<PollTasksRequest> = /*@__PURE__*
   messageDesc(file_weir_v1_worker_service, 1);
 
 /**
- * Holds fewer than max_tasks where more would not fit in 4 MiB.
+ * Holds fewer than max_tasks where more would not fit in 4 MiB. Only a compensation,
+ * which carries both a state and what its step merged, can be larger on its own.
  *
  * @generated from message weir.v1.PollTasksResponse
  */
@@ -199,6 +202,13 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
    * @generated from field: string traceparent = 12;
    */
   traceparent: string;
+
+  /**
+   * Set if the task is a compensation.
+   *
+   * @generated from field: weir.v1.Undo undo = 13;
+   */
+  undo?: Undo | undefined;
 };
 
 /**
@@ -207,6 +217,63 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
  */
 export const LeasedTaskSchema: GenMessage<LeasedTask> = /*@__PURE__*/
   messageDesc(file_weir_v1_worker_service, 3);
+
+/**
+ * What a compensation undoes, and why.
+ *
+ * @generated from message weir.v1.Undo
+ */
+export type Undo = Message<"weir.v1.Undo"> & {
+  /**
+   * Set if the run has failed. Unset if it was cancelled.
+   *
+   * @generated from field: weir.v1.Failure failure = 1;
+   */
+  failure?: Failure | undefined;
+
+  /**
+   * As given to CancelRun.
+   *
+   * @generated from field: string cancel_reason = 2;
+   */
+  cancelReason: string;
+
+  /**
+   * True if the work succeeded, and item_json has its result. False if it may
+   * have: item_json then holds no result, so look the work up by its task's id.
+   *
+   * @generated from field: bool outcome_known = 3;
+   */
+  outcomeKnown: boolean;
+
+  /**
+   * The task_id of the task to undo. Empty if there are several, or if the step has no tasks.
+   *
+   * @generated from field: string task_id = 4;
+   */
+  taskId: string;
+
+  /**
+   * For a for-each or a parallel step: the item_index of each task to undo.
+   *
+   * @generated from field: repeated int32 item_indexes = 5;
+   */
+  itemIndexes: number[];
+
+  /**
+   * The task_id of each of those is this, followed by its index.
+   *
+   * @generated from field: string task_id_prefix = 6;
+   */
+  taskIdPrefix: string;
+};
+
+/**
+ * Describes the message weir.v1.Undo.
+ * Use `create(UndoSchema)` to create a new message.
+ */
+export const UndoSchema: GenMessage<Undo> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 4);
 
 /**
  * @generated from message weir.v1.TaskResult
@@ -248,11 +315,20 @@ export type TaskResult = Message<"weir.v1.TaskResult"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * What the attempt really cost, charged in place of what was reserved.
+   * What the attempt really cost in all, charged in place of the declared cost.
+   * It includes whatever heartbeats have already reported.
    *
    * @generated from field: optional int64 cost_units = 5;
    */
   costUnits?: bigint | undefined;
+
+  /**
+   * With an error or a release: the handler was stopped part-way, so its work
+   * may have taken effect. The step's compensation then covers it.
+   *
+   * @generated from field: bool interrupted = 6;
+   */
+  interrupted: boolean;
 };
 
 /**
@@ -260,7 +336,35 @@ export type TaskResult = Message<"weir.v1.TaskResult"> & {
  * Use `create(TaskResultSchema)` to create a new message.
  */
 export const TaskResultSchema: GenMessage<TaskResult> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 4);
+  messageDesc(file_weir_v1_worker_service, 5);
+
+/**
+ * What an attempt has cost so far. It may be sent at any time, even after the result.
+ *
+ * @generated from message weir.v1.TaskCost
+ */
+export type TaskCost = Message<"weir.v1.TaskCost"> & {
+  /**
+   * That of the LeasedTask.
+   *
+   * @generated from field: string token = 1;
+   */
+  token: string;
+
+  /**
+   * The total, and not the increase: the highest figure counts.
+   *
+   * @generated from field: int64 cost_units = 2;
+   */
+  costUnits: bigint;
+};
+
+/**
+ * Describes the message weir.v1.TaskCost.
+ * Use `create(TaskCostSchema)` to create a new message.
+ */
+export const TaskCostSchema: GenMessage<TaskCost> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 6);
 
 /**
  * @generated from message weir.v1.TaskError
@@ -293,7 +397,7 @@ export type TaskError = Message<"weir.v1.TaskError"> & {
  * Use `create(TaskErrorSchema)` to create a new message.
  */
 export const TaskErrorSchema: GenMessage<TaskError> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 5);
+  messageDesc(file_weir_v1_worker_service, 7);
 
 /**
  * @generated from message weir.v1.ReportTasksRequest
@@ -319,14 +423,15 @@ export type ReportTasksRequest = Message<"weir.v1.ReportTasksRequest"> & {
  * Use `create(ReportTasksRequestSchema)` to create a new message.
  */
 export const ReportTasksRequestSchema: GenMessage<ReportTasksRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 6);
+  messageDesc(file_weir_v1_worker_service, 8);
 
 /**
  * @generated from message weir.v1.ReportTasksResponse
  */
 export type ReportTasksResponse = Message<"weir.v1.ReportTasksResponse"> & {
   /**
-   * Results that were ignored because their lease had been lost.
+   * Results that came after their lease was lost or revoked. They are in the
+   * history and their cost is charged, but the run went on without them.
    *
    * @generated from field: repeated string stale_tokens = 1;
    */
@@ -345,7 +450,7 @@ export type ReportTasksResponse = Message<"weir.v1.ReportTasksResponse"> & {
  * Use `create(ReportTasksResponseSchema)` to create a new message.
  */
 export const ReportTasksResponseSchema: GenMessage<ReportTasksResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 7);
+  messageDesc(file_weir_v1_worker_service, 9);
 
 /**
  * @generated from message weir.v1.HeartbeatRequest
@@ -357,6 +462,13 @@ export type HeartbeatRequest = Message<"weir.v1.HeartbeatRequest"> & {
    * @generated from field: repeated string tokens = 1;
    */
   tokens: string[];
+
+  /**
+   * Send a cost as soon as it is known, so that a crash cannot lose it. 1,000 at most.
+   *
+   * @generated from field: repeated weir.v1.TaskCost costs = 2;
+   */
+  costs: TaskCost[];
 };
 
 /**
@@ -364,14 +476,15 @@ export type HeartbeatRequest = Message<"weir.v1.HeartbeatRequest"> & {
  * Use `create(HeartbeatRequestSchema)` to create a new message.
  */
 export const HeartbeatRequestSchema: GenMessage<HeartbeatRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 8);
+  messageDesc(file_weir_v1_worker_service, 10);
 
 /**
  * @generated from message weir.v1.HeartbeatResponse
  */
 export type HeartbeatResponse = Message<"weir.v1.HeartbeatResponse"> & {
   /**
-   * Tasks that are no longer leased under these tokens: stop working on them.
+   * Tasks whose leases were lost or revoked. Stop their handlers, go on sending
+   * heartbeats until each has ended, and then report how it did.
    *
    * @generated from field: repeated string stale_tokens = 1;
    */
@@ -383,7 +496,7 @@ export type HeartbeatResponse = Message<"weir.v1.HeartbeatResponse"> & {
  * Use `create(HeartbeatResponseSchema)` to create a new message.
  */
 export const HeartbeatResponseSchema: GenMessage<HeartbeatResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 9);
+  messageDesc(file_weir_v1_worker_service, 11);
 
 /**
  * What workers call. Every call is unary and takes a batch, so a worker needs
@@ -414,7 +527,8 @@ export const WorkerService: GenService<{
     output: typeof ReportTasksResponseSchema;
   },
   /**
-   * Extends leases, and names the tasks that the worker should abandon.
+   * Extends leases, records what attempts have cost so far, and names the tasks
+   * that the worker should stop. Safe to repeat.
    *
    * @generated from rpc weir.v1.WorkerService.Heartbeat
    */
