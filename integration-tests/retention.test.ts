@@ -65,13 +65,13 @@ test("the history of a deleted run goes once its tombstone is due", async () => 
   await deleted(run);
   const own = { ns: weir.namespace };
   await refusal(weir.get(run), Code.NotFound);
-  expect(await db.collection("journal").countDocuments(own)).toBeGreaterThan(1);
+  expect(await db.collection("commits").countDocuments(own)).toBeGreaterThan(1);
 
   await db
-    .collection("journal")
+    .collection("commits")
     .updateMany({ ...own, due: { $exists: true } }, { $set: { due: Date.now() } });
-  await eventually(async () => expect(await db.collection("journal").countDocuments(own)).toBe(0));
-  expect(await db.collection("runs").countDocuments(own)).toBe(0);
+  await eventually(async () => expect(await db.collection("commits").countDocuments(own)).toBe(0));
+  expect(await db.collection("headers").countDocuments(own)).toBe(0);
 });
 
 test("a live run is not deleted, nor what a live run needs", async () => {
@@ -132,7 +132,7 @@ test("retention is off until set, counts from a run's end, and keeps to its name
   await gone(live);
   const endedMs = Number(run!.endTime!.seconds) * 1000 + run!.endTime!.nanos / 1e6;
   const tombstone = await db
-    .collection("journal")
+    .collection("commits")
     .findOne({ ns: weir.namespace, body: /deleted/ }, { sort: { due: -1 } });
   expect(JSON.parse(tombstone!.body)[2]).toBeGreaterThanOrEqual(endedMs + 2000);
   expect((await neighbour.weir.get(foreign)).status).toBe(RunStatus.COMPLETED);

@@ -62,12 +62,12 @@ function startUnsharded(database: string) {
       const { run } = await weir.signal({ id }, "go", { n });
       expect([run!.stateJson, run!.pendingSignals]).toEqual([JSON.stringify({ n }), n < 40 ? [] : ["noise"]]);
     }
-    expect(await mongo.db(database).collection("runs").countDocuments()).toBe(ids.length);
+    expect(await mongo.db(database).collection("headers").countDocuments()).toBe(ids.length);
 
     const config = mongo.db("config");
     const { uuid } = (await config
       .collection<{ _id: string; uuid: unknown }>("collections")
-      .findOne({ _id: `${database}.runs` }))!;
+      .findOne({ _id: `${database}.headers` }))!;
     const chunks = () => config.collection("chunks").find({ uuid }).sort({ min: 1 }).toArray();
     const before = await chunks();
     expect(await shard(database)).toBe(printed);
@@ -105,7 +105,9 @@ function startUnsharded(database: string) {
     await Promise.all(races);
     await one.leaseMany("a", 40);
     const database = service.env.WEIR_MONGODB_DATABASE!;
-    expect([await shardsHolding(database, "runs"), await shardsHolding(database, "journal")]).toEqual([2, 2]);
+    expect([await shardsHolding(database, "headers"), await shardsHolding(database, "commits")]).toEqual([
+      2, 2,
+    ]);
   });
 
   describe("while the shards are idle", () => {

@@ -39,7 +39,7 @@ beforeAll(async () => {
   leases = await before.leaseMany("leased", 3);
   await service.stop();
 
-  const journal = openDatabase(service.env.WEIR_MONGODB_DATABASE).collection<{ _id: string }>("journal");
+  const journal = openDatabase(service.env.WEIR_MONGODB_DATABASE).collection<{ _id: string }>("commits");
   for (const [run] of Object.values(groups)) {
     const damaged = await journal.updateMany(
       { _id: { $regex: `^${run!.id}:` } },

@@ -30,12 +30,12 @@ function commitOf(record: CommitRecord): Commit {
 export async function readStored(db: Db): Promise<Map<string, StoredRun>> {
   const runs = new Map<string, StoredRun>();
   for await (const document of db
-    .collection<documents.RunDocument & { status: number }>("runs")
+    .collection<documents.RunDocument & { status: number }>("headers")
     .find({}, READ)) {
     const commits = [commitOf(documents.fromRunDocument(document).first)];
     runs.set(document.id, { id: document.id, listedStatus: document.status, commits });
   }
-  for await (const document of db.collection<documents.CommitDocument>("journal").find({}, READ)) {
+  for await (const document of db.collection<documents.CommitDocument>("commits").find({}, READ)) {
     const record = documents.fromCommitDocument(document);
     const run = runs.get(record.runId) ?? { id: record.runId, listedStatus: undefined, commits: [] };
     runs.set(run.id, run);
@@ -48,9 +48,9 @@ export async function readStored(db: Db): Promise<Map<string, StoredRun>> {
 /** Counts what would make a replica look at a run again. Once every run has ended, there should be none. */
 export async function countLeftovers(db: Db): Promise<number> {
   const counts = await Promise.all([
-    db.collection("runs").countDocuments({ due: { $exists: true } }),
-    db.collection("runs").countDocuments({ lane: { $exists: true } }),
-    db.collection("journal").countDocuments({ due: { $exists: true } }),
+    db.collection("headers").countDocuments({ due: { $exists: true } }),
+    db.collection("headers").countDocuments({ lane: { $exists: true } }),
+    db.collection("commits").countDocuments({ due: { $exists: true } }),
   ]);
   return counts.reduce((sum, count) => sum + count);
 }

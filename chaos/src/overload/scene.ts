@@ -54,7 +54,7 @@ export class Scene {
     );
     const port = await until(() => /"grpcPort":(\d+)/.exec(replica.lines.join())?.[1], 60_000);
     if (!port) throw new Error(`The replica did not start:\n${replica.lines.join("\n")}`);
-    return new Scene(`127.0.0.1:${port}`, replica, new MongoClient(uri).db(DATABASE).collection("runs"));
+    return new Scene(`127.0.0.1:${port}`, replica, new MongoClient(uri).db(DATABASE).collection("headers"));
   }
 
   get loggedErrors(): string[] {

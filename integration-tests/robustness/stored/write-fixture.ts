@@ -78,7 +78,7 @@ test("writes the fixture of the current format", async () => {
   await dispatch("delayed", [delay("8s"), task("finish")]);
   expect(await service.stop()).toBe(0);
 
-  const statuses = await database.collection("runs").distinct("status");
+  const statuses = await database.collection("headers").distinct("status");
   expect(statuses).toContain(RunStatus.DELAYED);
   const names = (await database.listCollections().toArray()).map(({ name }) => name).sort();
   const collections = names.map(async (name) => {

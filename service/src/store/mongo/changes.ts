@@ -52,7 +52,7 @@ export class Changes {
       {
         $match: {
           operationType: "insert",
-          "ns.coll": { $in: ["journal", "notices"] },
+          "ns.coll": { $in: ["commits", "notices"] },
           // MongoDB applies these to the oplog itself. For $ne it would first make an event of every insert.
           $or: [{ "fullDocument.writer": { $lt: writer } }, { "fullDocument.writer": { $gt: writer } }],
         },

@@ -48,7 +48,7 @@ export class MongoHeaderFeed implements HeaderFeed {
 
   async open(): Promise<string> {
     const options = { startAtOperationTime: await this.startTime(), maxAwaitTimeMS: 1000, batchSize: PAGE };
-    this.stream = this.database.db.collection("runs").watch(pipelineFor(this.filter.namespace), options);
+    this.stream = this.database.db.collection("headers").watch(pipelineFor(this.filter.namespace), options);
     return this.cursor;
   }
 
@@ -64,7 +64,7 @@ export class MongoHeaderFeed implements HeaderFeed {
     const wanted = { _id: { $in: addresses }, ...runsMatching(this.filter) };
     const options = { projection: { id: 1 }, hint: "_id_" };
     const found =
-      addresses.length > 0 ? await this.database.find<{ id: string }>("runs", wanted, options) : [];
+      addresses.length > 0 ? await this.database.find<{ id: string }>("headers", wanted, options) : [];
     this.cursor = cursorOf(this.stream.resumeToken) ?? this.cursor;
     return { runIds: found.map(({ id }) => id), cursor: this.cursor };
   }

@@ -37,7 +37,7 @@ export class MongoMonitor implements MonitorStore {
       // What follows a namespace in a lane's name is a digit, and a namespace has no character above "~".
       const range: Record<string, string> = { $gte: from, $lt: `${prefix}~` };
       const found = await this.database.aggregate<{ _id: string; runs: number; oldest: number }>(
-        "runs",
+        "headers",
         "lane",
         [
           { $match: { lane: { $exists: true, $elemMatch: range } } },

@@ -36,23 +36,23 @@ export class MongoStore extends MongoCatalog implements s.Store {
   }
 
   insertRuns(runs: readonly s.RunRecord[]): Promise<s.Insertion[]> {
-    return this.database.insert("runs", runs.map(documents.toRunDocument));
+    return this.database.insert("headers", runs.map(documents.toRunDocument));
   }
 
   insertCommits(commits: readonly s.CommitRecord[]): Promise<s.Insertion[]> {
-    return this.database.insert("journal", commits.map(documents.toCommitDocument));
+    return this.database.insert("commits", commits.map(documents.toCommitDocument));
   }
 
   readRuns(addresses: readonly string[]): Promise<s.OrUnread<s.StoredRun>[]> {
-    return this.database.findSomeByIds("runs", addresses, documents.fromRunDocument);
+    return this.database.findSomeByIds("headers", addresses, documents.fromRunDocument);
   }
 
   readCommits(keys: readonly s.CommitKey[]): Promise<s.OrUnread<s.CommitRecord>[]> {
-    return this.database.findSomeByIds("journal", keys.map(documents.commitId), documents.fromCommitDocument);
+    return this.database.findSomeByIds("commits", keys.map(documents.commitId), documents.fromCommitDocument);
   }
 
   async writeHeaders(headers: readonly s.Header[]): Promise<void> {
-    await this.database.update("runs", headerUpdates(headers, this.database.sharded));
+    await this.database.update("headers", headerUpdates(headers, this.database.sharded));
   }
 
   async eraseRuns(runIds: readonly string[]): Promise<void> {
@@ -65,15 +65,15 @@ export class MongoStore extends MongoCatalog implements s.Store {
       ),
     ]);
     await database.delete(
-      "runs",
+      "headers",
       runIds.map((id) => ({ _id: addressOf(id), id })),
     );
   }
 
   async eraseJournals(tombstones: readonly s.CommitKey[]): Promise<void> {
     const below = tombstones.map((key) => ({ _id: { $gt: key.runId, $lt: documents.commitId(key) } }));
-    await this.database.delete("journal", below);
-    await this.database.delete("journal", [{ _id: { $in: tombstones.map(documents.commitId) } }]);
+    await this.database.delete("commits", below);
+    await this.database.delete("commits", [{ _id: { $in: tombstones.map(documents.commitId) } }]);
   }
 
   async writeSnapshot({ runId, position, namespace, text }: s.Snapshot): Promise<void> {
@@ -96,18 +96,18 @@ export class MongoStore extends MongoCatalog implements s.Store {
   }
 
   async claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]> {
-    return (await this.claimByTime("runs", byMs, untilMs, limit, fromMs)).map(({ id }) => id);
+    return (await this.claimByTime("headers", byMs, untilMs, limit, fromMs)).map(({ id }) => id);
   }
 
   async claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<s.CommitKey[]> {
-    return (await this.claimByTime("journal", byMs, untilMs, limit, fromMs)).map(({ _id }) =>
+    return (await this.claimByTime("commits", byMs, untilMs, limit, fromMs)).map(({ _id }) =>
       documents.commitKeyOf(_id),
     );
   }
 
   async clearMarks(keys: readonly s.CommitKey[]): Promise<void> {
     const q = { _id: { $in: keys.map(documents.commitId) } };
-    await this.database.update("journal", [{ q, u: { $unset: { due: 1, claim: 1 } }, multi: true }]);
+    await this.database.update("commits", [{ q, u: { $unset: { due: 1, claim: 1 } }, multi: true }]);
   }
 
   async claimQueued(
@@ -122,9 +122,9 @@ export class MongoStore extends MongoCatalog implements s.Store {
       { lane, priority: from.priority, created: { $gte: from.createdUs } },
       { lane, priority: { $lt: from.priority } },
     ];
-    const found = await this.database.find<Listed>("runs", onwards ? { $or: onwards } : { lane }, options);
+    const found = await this.database.find<Listed>("headers", onwards ? { $or: onwards } : { lane }, options);
     const won = await this.claim(
-      "runs",
+      "headers",
       found.slice(0, limit),
       { lane },
       { $unset: { lane: 1 }, $min: { due: untilMs } },
@@ -157,7 +157,7 @@ export class MongoStore extends MongoCatalog implements s.Store {
       limit,
       hint: narrowest ?? "list",
     } as const;
-    const found = await this.database.find<Listed>("runs", filter, options);
+    const found = await this.database.find<Listed>("headers", filter, options);
     return found.map(({ id, created }) => ({ runId: id, createdUs: created }));
   }
 

@@ -14,7 +14,7 @@ export async function pulse(database: Database, log: Logger, isOver: () => boole
     try {
       await database.update("meta", [{ q: { _id: "pulse" }, u: { $inc: { beats: 1 } }, upsert: true }]);
       // Without an id, it goes to every shard. Nothing matches.
-      await Promise.all([database.find("journal", { due: -1 }), database.findConfig("version", {})]);
+      await Promise.all([database.find("commits", { due: -1 }), database.findConfig("version", {})]);
       failing = false;
     } catch (error) {
       if (!failing && !isOver()) log.warn({ reason: String(error) }, "idle shards may delay wake-ups");

@@ -12,7 +12,7 @@ function having(field: string, name: string, key: Record<string, 1 | -1>): Index
 }
 
 export const COLLECTIONS = {
-  runs: {
+  headers: {
     sharded: true,
     indexes: [
       having("due", "due", { due: 1 }),
@@ -23,7 +23,7 @@ export const COLLECTIONS = {
       having("parent", "list_parent", { ns: 1, parent: 1, status: 1, created: 1, _id: 1 }),
     ],
   },
-  journal: { sharded: true, indexes: [having("due", "due", { due: 1 })] },
+  commits: { sharded: true, indexes: [having("due", "due", { due: 1 })] },
   snapshots: { sharded: true, indexes: [] },
   waits: { sharded: true, indexes: [{ name: "dependencies", key: { dependencies: 1 } }] },
   // A heartbeat is read when its lease looks expired, which is before the heartbeat's own time.
