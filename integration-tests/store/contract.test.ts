@@ -284,6 +284,25 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect(await list({ statuses: [RunStatus.FAILED] })).toEqual([1, 3]);
   });
 
+  test("a failed compensation is listed from the insert or the header that says so, until one does not", async () => {
+    const namespace = newId();
+    const runs = [true, false, false].map((undoFailed, age) =>
+      run({ namespace, createdUs: 9 - age, head: { undoFailed } }),
+    );
+    const [born, later, spared] = runs.map(({ id }) => id) as [string, string, string];
+    const list = async (undoFailed: boolean) => {
+      const query = { namespace, statuses: [RunStatus.RUNNING], labels: [], limit: 9, undoFailed };
+      return (await other.listRuns(query)).map(({ runId }) => runId);
+    };
+    await store.insertRuns(runs);
+    expect(await list(true)).toEqual([born]);
+    const ended = { endedMs: 7 };
+    await store.writeHeaders([header(later, 1, { ...ended, undoFailed: true }), header(spared, 1, ended)]);
+    expect(await list(true)).toEqual([born, later]);
+    await store.writeHeaders([header(born, 1), header(later, 2, { undoFailed: false })]);
+    expect([await list(true), await list(false)]).toEqual([[], [born, later, spared]]);
+  });
+
   test("a wait's edges are found from each dependency, until its epoch is dropped", async () => {
     const [waiterId, neighbour] = [newId(), newId()];
     const many = Array.from({ length: 120 }, newId);

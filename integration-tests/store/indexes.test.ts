@@ -40,6 +40,7 @@ beforeAll(async () => {
         status: STATUSES[index % STATUSES.length],
         dueMs: index,
         endedMs: index,
+        undoFailed: index % 50 === 0,
         lanes: [`lane${index % 2}`],
       },
     }),
@@ -104,6 +105,7 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
       ...list({}),
       ...list({ workflowName: "w1" }),
       ...list({ parentId }),
+      ...list({ undoFailed: true }),
       ...list({ endedByMs: STORED }),
       ...list({ labels: [["team", "t1"]] }),
       ...list({

@@ -45,6 +45,8 @@ export interface Header extends CommitKey {
   readonly lanes: readonly string[];
   /** Once true, it stays so. */
   readonly hasSnapshot: boolean;
+  /** A compensation of the run has failed. A header without it clears it. */
+  readonly undoFailed?: boolean;
 }
 
 export interface RunRecord extends Rank {
@@ -86,6 +88,8 @@ export interface ListQuery {
   readonly labels: readonly (readonly [string, string])[];
   readonly parentId?: string;
   readonly endedByMs?: number;
+  /** If true, only the runs whose header says so. False filters nothing. */
+  readonly undoFailed?: boolean;
   readonly after?: ListCursor;
   readonly limit: number;
 }

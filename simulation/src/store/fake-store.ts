@@ -158,6 +158,7 @@ export class FakeStore extends FakeCatalog implements s.Store {
     labels,
     parentId,
     endedByMs,
+    undoFailed,
     after,
     limit,
   }: s.ListQuery): Promise<s.ListCursor[]> {
@@ -167,6 +168,7 @@ export class FakeStore extends FakeCatalog implements s.Store {
       record.workflowName === (workflowName ?? record.workflowName) &&
       record.parentId === (parentId ?? record.parentId) &&
       (endedByMs === undefined || (header.endedMs ?? Infinity) <= endedByMs) &&
+      (!undoFailed || header.undoFailed === true) &&
       labels.every(([key, value]) => record.labels.some((own) => own[0] === key && own[1] === value));
     return this.link.read(() =>
       [...this.tables.runs.values()]

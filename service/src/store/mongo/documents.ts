@@ -118,6 +118,7 @@ export function toRunDocument({ header, first, labels, ...run }: RunRecord): Doc
     ...commitFields(first),
     lane: laneField(header),
     due: header.dueMs,
+    undoFailed: header.undoFailed === true || undefined,
   };
 }
 

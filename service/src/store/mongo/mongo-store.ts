@@ -139,8 +139,10 @@ export class MongoStore extends MongoCatalog implements s.Store {
 
   async listRuns(query: s.ListQuery): Promise<s.ListCursor[]> {
     const { statuses, workflowName, labels, parentId, endedByMs, after, limit } = query;
+    const undoFailed = query.undoFailed === true || undefined;
     const filter = {
       ...documents.runsMatching(query),
+      undoFailed,
       status: { $in: statuses },
       parent: parentId,
       ended: endedByMs === undefined ? undefined : { $lte: endedByMs },
@@ -150,7 +152,10 @@ export class MongoStore extends MongoCatalog implements s.Store {
       }),
     };
     const narrowest =
-      (parentId && "list_parent") ?? (labels[0] && "list_label") ?? (workflowName && "list_workflow");
+      (undoFailed && "list_undo_failed") ??
+      (parentId && "list_parent") ??
+      (labels[0] && "list_label") ??
+      (workflowName && "list_workflow");
     const options = {
       projection: LISTED,
       sort: { created: -1, _id: -1 },

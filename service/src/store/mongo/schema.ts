@@ -21,6 +21,7 @@ export const COLLECTIONS = {
       { name: "list_workflow", key: { ns: 1, workflow: 1, status: 1, created: 1, _id: 1 } },
       having("labels", "list_label", { ns: 1, labels: 1, status: 1, created: 1, _id: 1 }),
       having("parent", "list_parent", { ns: 1, parent: 1, status: 1, created: 1, _id: 1 }),
+      having("undoFailed", "list_undo_failed", { ns: 1, undoFailed: 1, status: 1, created: 1, _id: 1 }),
     ],
   },
   commits: { sharded: true, indexes: [having("due", "due", { due: 1 })] },
