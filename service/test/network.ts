@@ -2,8 +2,8 @@ import type { LeasedTask } from "../src/engine/commands/lease.js";
 import { type Answer, type Command, decide, dispatch } from "../src/engine/decide.js";
 import { owed } from "../src/engine/owed.js";
 import { LEDGER_PLAN } from "../src/engine/permits/granting.js";
-import { EMPTY_LEDGER, type Ledger } from "../src/engine/permits/ledger.js";
-import type { Caps } from "../src/engine/permits/permits.js";
+import { EMPTY_LEDGER, type Ledger, pageToRecall } from "../src/engine/permits/ledger.js";
+import type { Caps, Statement } from "../src/engine/permits/permits.js";
 import type { Plan } from "../src/engine/plan.js";
 import { type Lineage, type Run, stepOf } from "../src/engine/run.js";
 import { START_MS } from "./scenario.js";
@@ -15,6 +15,7 @@ export class Network {
   readonly messages: (() => void)[] = [];
   nowMs = START_MS;
   private readonly runs = new Map<string, Run>();
+  private readonly pages = new Map<number, readonly string[]>();
   private ledgerName = "";
 
   /** Without caps, the ledger is a tree's. */
@@ -42,7 +43,8 @@ export class Network {
   }
 
   send<C extends Command>(id: string, command: C): Answer<C> {
-    const { run, answer } = decide(this.run(id), command, this.nowMs);
+    const { run, events, answer } = decide(this.run(id), command, this.nowMs);
+    for (const event of events) if (event.type === "linePaged") this.pages.set(event.page, event.members);
     this.runs.set(id, run);
     return answer;
   }
@@ -51,6 +53,13 @@ export class Network {
     const { queue = "", handler = "" } = stepOf(this.run(id)).task ?? {};
     const poll = { queue, handler, declaredCost: 0, workerId: "w", maxTasks, maxBytes: Infinity };
     return this.send(id, { kind: "lease", ...poll, limited: () => this.caps !== undefined });
+  }
+
+  /** Asks for these runs' tasks, and takes those that get a permit. */
+  obtain(...ids: string[]): LeasedTask[] {
+    const first = ids.flatMap((id) => this.lease(id));
+    this.settle();
+    return [...first, ...ids.flatMap((id) => this.lease(id))];
   }
 
   succeed({ runId, item, sequence }: LeasedTask, costUnits?: number): void {
@@ -62,20 +71,34 @@ export class Network {
     this.nowMs += ms;
     for (const [id, run] of this.runs) {
       if ((owed(run, this.nowMs).wakeAtMs ?? Infinity) > this.nowMs) continue;
-      this.send(id, id === LEDGER ? { kind: "file", caps: this.caps ?? {} } : { kind: "tick", leases: [] });
+      this.send(
+        id,
+        id === LEDGER
+          ? { kind: "file", caps: this.caps ?? {}, confirms: true }
+          : { kind: "tick", leases: [] },
+      );
     }
   }
 
   /** Sends all that is owed, as the runtime does. */
   post(): void {
     for (const { claims } of this.members) {
-      for (const [name, { answered, stated: statement }] of claims.toArray()) {
+      for (const [name, { answered, stated }] of claims.toArray()) {
         this.ledgerName = name;
-        if (answered) continue;
-        this.messages.push(() => {
-          this.send(LEDGER, { kind: "file", caps: this.caps ?? {}, statement });
-        });
+        if (!answered && stated) this.messages.push(() => this.file(stated));
       }
+    }
+    const key = pageToRecall(this.ledger);
+    const members = this.pages.get(this.ledger.pages.get(key ?? "")?.page ?? 0);
+    if (key && members) {
+      this.messages.push(() => {
+        for (const id of members) {
+          this.send(id, { kind: "recall", ledger: this.ledgerName });
+          const { stated, answered } = this.run(id).claims.get(this.ledgerName) ?? {};
+          if (stated && !answered) this.file(stated, this.run(LEDGER).serial);
+        }
+        this.send(LEDGER, { kind: "recalled", key });
+      });
     }
     for (const [member, { answer }] of this.ledger.entries.toArray()) {
       if (!this.ledger.unheard.has(member)) continue;
@@ -92,5 +115,13 @@ export class Network {
   settle(): void {
     for (this.post(); this.messages.length > 0; this.post())
       while (this.messages.length > 0) this.messages.shift()?.();
+  }
+
+  private file(statement: Statement, asOf?: number): void {
+    const again = this.send(LEDGER, { kind: "file", caps: this.caps ?? {}, statement, asOf });
+    if (again === undefined) return;
+    const { stated, answered } = this.run(statement.member).claims.get(this.ledgerName) ?? {};
+    if (!answered && stated?.serial === statement.serial)
+      this.messages.push(() => this.file(statement, again));
   }
 }

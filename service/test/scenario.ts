@@ -5,6 +5,7 @@ import { apply } from "../src/engine/apply.js";
 import { Harvest, winnersOf } from "../src/engine/commands/dependencies.js";
 import type { LeasedTask, LeaseTasks } from "../src/engine/commands/lease.js";
 import type { Receipt, Result } from "../src/engine/commands/report.js";
+import { expiredLeases } from "../src/engine/commands/tick.js";
 import { compile } from "../src/engine/compile.js";
 import { deadlockOf, waiterOf } from "../src/engine/deadlock.js";
 import { type Answer, type Command, decide, type Decided, dispatch } from "../src/engine/decide.js";
@@ -20,7 +21,6 @@ import { blankRun, type Origin, type Run, sightingOf, statusOf, stepOf } from ".
 import { fromSnapshot, toSnapshot } from "../src/engine/snapshot.js";
 import { lineageUnder } from "../src/engine/steps/children.js";
 import { isTree } from "../src/engine/tree.js";
-import { expiredLeases } from "../src/engine/work.js";
 
 /** A value, or JSON text where its spelling matters. */
 type Json = object | string;
@@ -182,6 +182,12 @@ export class Scenario {
     return this.report(leased, { kind: "output", json: textOf(output) }, costUnits);
   }
 
+  /** Says what an attempt has cost so far. */
+  spend({ item, sequence }: LeasedTask, costUnits: number): this {
+    this.send({ kind: "reportCost", item, sequence, costUnits });
+    return this;
+  }
+
   /** Fails an attempt that may be tried again. */
   stumble(leased: LeasedTask, message = "try again", costUnits?: number): Receipt {
     return this.report(leased, { kind: "error", message, stack: "", permanent: false }, costUnits);
@@ -201,7 +207,7 @@ export class Scenario {
   /** Lets time pass. Heartbeats keep the leases alive until `aliveUntilMs`, if it is given. */
   pass(ms: number, aliveUntilMs?: number): this {
     this.nowMs += ms;
-    const expired = expiredLeases(this.run.work, this.nowMs, Infinity);
+    const expired = expiredLeases(this.run, this.nowMs, Infinity);
     this.send({ kind: "tick", leases: expired.map((lease) => ({ ...lease, aliveUntilMs })) });
     return this;
   }
@@ -267,7 +273,7 @@ export class Scenario {
       this.events.push(event);
       this.replayed = apply(this.replayed, event, this.nowMs);
     }
-    this.restored = fromSnapshot(toSnapshot(run), run.plan);
+    this.restored = fromSnapshot(toSnapshot(run), run.plan) as Run;
     const expected = printed(run);
     expect(printed(this.replayed)).toBe(expected);
     expect(printed(this.restored)).toBe(expected);

@@ -25,7 +25,7 @@ export const PLANTS: Record<string, Plant> = {
     find: /\(await (this\.win\(commit, insert\))\)/,
     put: "(base ? await $1 : $1)",
   },
-  "cost-not-reserved": { file: "engine/commands/lease.js", find: /run\.work\?\.reservedCost/, put: "0" },
+  "cost-not-reserved": { file: "engine/cost.js", find: /needed \+ reservedCost\(run\)/, put: "needed" },
   "offer-outlives-lease": { file: "engine/commands/lease.js", find: /cost > work\.lastCost/, put: "false" },
   "child-ids-not-derived": {
     file: "runtime/children.js",

@@ -30,9 +30,9 @@ export const otherRunsAppliers = {
     run.keyHolders = { found };
   },
 
-  workflowsStarted(run, { ids, group, joined = 0 }): void {
+  workflowsStarted(run, { ids, group, joined = 0 }, timeMs): void {
     run.startedRuns += ids.length - joined;
-    run.start = { sequence: run.sequence, ids, group, created: ids.length === joined };
+    run.start = { sequence: run.sequence, timeMs, ids, group, created: ids.length === joined };
     run.keyHolders = undefined;
     if (group) run.groups = run.groups.with(group, ids, true);
     if (ids.length > joined) run.children = run.children.with(run.sequence, ids, true);
@@ -47,8 +47,8 @@ export const otherRunsAppliers = {
     if (run.start.group) run.groups = run.groups.with(run.start.group, ids, true);
   },
 
-  cancelsOwed(run, { ids, reason, cascade, abandons }): void {
-    run.cancels = [...run.cancels, { serial: ++run.serial, ids, reason, cascade }];
+  cancelsOwed(run, { ids, reason, cascade, abandons, undoKey }): void {
+    run.cancels = [...run.cancels, { serial: ++run.serial, ids, reason, cascade, undoKey }];
     if (abandons && run.start) run.start = { ...run.start, abandoned: true };
     if (!ids) run.cascadedAt = run.children.maxKey() ?? 0;
   },

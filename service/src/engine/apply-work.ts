@@ -1,6 +1,11 @@
 import type { Appliers } from "./apply.js";
-import type { Draft } from "./run.js";
-import { treeOf } from "./tree.js";
+import { changeLoad, charge, joinLoad, loadOf, type RevokedLease, setPast } from "./attempts.js";
+import { priceOf } from "./cost.js";
+import { sharedLedgers } from "./permits/claims.js";
+import { type Draft, stepOf, taskOf } from "./run.js";
+import type { TaskPlan } from "./steps/task-plan.js";
+import { firstOf, treeOf } from "./tree.js";
+import { forgetPiece, noteTask } from "./undo.js";
 import {
   findRetry,
   type HeldOutput,
@@ -23,7 +28,6 @@ function edit(run: Draft): WorkDraft {
 function addLease(work: WorkDraft, lease: Lease): void {
   work.leases = work.leases.with(lease.item, lease, true);
   work.expiries = work.expiries.with(timeKey(lease.expiresAtMs, lease.item), lease, true);
-  work.reservedCost += lease.cost;
 }
 
 function removeLease(work: WorkDraft, item: number): Lease {
@@ -32,8 +36,58 @@ function removeLease(work: WorkDraft, item: number): Lease {
   const last = work.leases.size === 1;
   work.leases = last ? NO_WORK.leases : work.leases.without(item);
   work.expiries = last ? NO_WORK.expiries : work.expiries.without(timeKey(lease.expiresAtMs, item));
-  work.reservedCost -= lease.cost;
   return lease;
+}
+
+function planOf(run: Draft, item: number): TaskPlan {
+  const plan = taskOf(run, item);
+  if (!plan) throw new Error(`run ${run.id} has an event of a task that its step lacks`);
+  return plan;
+}
+
+function noteDeclared(work: WorkDraft, handler: string, declared: number): void {
+  if ((work.declared.get(handler) ?? 0) !== declared)
+    work.declared = work.declared.with(handler, declared, true);
+}
+
+/** Ends a lease with its worker's result, which has a cost of `total`. */
+function settleLease(run: Draft, work: WorkDraft, item: number, total: number, succeeded: boolean): Lease {
+  const lease = removeLease(work, item);
+  const { charged = 0, load } = lease;
+  charge(run, loadOf(run, load).price, charged, total, succeeded || total > 0);
+  changeLoad(run, load, -1, -charged);
+  return lease;
+}
+
+/** Ends a lease without a result. With `revoked`, the attempt is still in flight. */
+function abandonLease(
+  run: Draft,
+  work: WorkDraft,
+  item: number,
+  revoked?: { endsByMs: number; timedOut?: true },
+): Lease {
+  const lease = removeLease(work, item);
+  const { sequence, attempt, charged, load, leasedAtMs } = lease;
+  const { leaseMs } = planOf(run, item);
+  // A timeout cuts a lease short, but the handler may go on for as long as it would have without one.
+  const expiresAtMs = Math.max(lease.expiresAtMs, leasedAtMs + leaseMs);
+  const kept: RevokedLease | undefined = revoked && {
+    load,
+    leaseMs,
+    expiresAtMs,
+    endsByMs: revoked.endsByMs,
+  };
+  const { stepIndex, visit } = run;
+  const { price } = loadOf(run, load);
+  const timedOut = revoked?.timedOut;
+  setPast(run, sequence, { stepIndex, visit, item, attempt, price, charged, timedOut, lease: kept });
+  if (!revoked) changeLoad(run, load, -1, -(charged ?? 0));
+  return lease;
+}
+
+/** The attempt may have done its work, though the run will not have its output. */
+function noteDoubt(run: Draft, item: number): void {
+  if (stepOf(run).undo) noteTask(run, item, undefined);
 }
 
 function addRetry(work: WorkDraft, retry: Retry): void {
@@ -61,15 +115,21 @@ export const workAppliers = {
     for (; work.fresh < total; work.fresh++) addRetry(work, { item: work.fresh, attempt: 1, atMs: 0 });
   },
 
-  taskLeased(run, { item, attempt, cost, untilMs }, timeMs): void {
+  taskLeased(run, { item, attempt, cost, declared = 0, untilMs }, timeMs): void {
     const work = edit(run);
     if (item === work.fresh) work.fresh++;
     else
       work.retries = work.retries.without(
         timeKey(findRetry(work, (retry) => retry.item === item)?.atMs ?? 0, item),
       );
-    work.lastCost = cost;
-    addLease(work, { item, attempt, sequence: run.sequence, cost, expiresAtMs: untilMs, leasedAtMs: timeMs });
+    const plan = planOf(run, item);
+    noteDeclared(work, plan.handler, declared);
+    const load = joinLoad(run, {
+      price: priceOf(plan, declared, cost),
+      ledgers: sharedLedgers(run, plan),
+      undoable: stepOf(run).undo !== undefined,
+    });
+    addLease(work, { item, attempt, sequence: run.sequence, load, expiresAtMs: untilMs, leasedAtMs: timeMs });
   },
 
   leaseExtended(run, { item, untilMs }): void {
@@ -77,23 +137,45 @@ export const workAppliers = {
     addLease(work, { ...removeLease(work, item), expiresAtMs: untilMs });
   },
 
-  leaseDeferred(run, { cost }): void {
-    edit(run).lastCost = cost;
+  leaseDeferred(run, { cost, item = 0 }): void {
+    noteDeclared(edit(run), planOf(run, item).handler, cost);
+  },
+
+  leasesRevoked(run, { graceMs }, timeMs): void {
+    const work = edit(run);
+    for (const { item, attempt, leasedAtMs } of work.leases.valuesArray()) {
+      const { leaseMs, timeoutMs = Infinity } = planOf(run, item);
+      const endsByMs = Math.min(timeMs + Math.max(graceMs, leaseMs), leasedAtMs + timeoutMs + leaseMs);
+      abandonLease(run, work, item, { endsByMs });
+      addRetry(work, { item, attempt, atMs: 0 });
+      noteDoubt(run, item);
+    }
+  },
+
+  costReported(run, { item, cost }): void {
+    const work = edit(run);
+    const lease = removeLease(work, item);
+    const { charged = 0, load } = lease;
+    charge(run, loadOf(run, load).price, charged, cost, false);
+    changeLoad(run, load, 0, cost - charged);
+    addLease(work, { ...lease, charged: cost });
   },
 
   taskCompleted(run, { item, output, cost, flaw }): void {
     const work = edit(run);
-    removeLease(work, item);
+    settleLease(run, work, item, cost, true);
     work.held = { item, output, flaw };
-    run.costUnits += cost;
+    forgetPiece(run, item);
   },
 
-  taskFailed(run, { item, attempt, message, cost, retryAtMs, lost }): void {
+  taskFailed(run, { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted }, timeMs): void {
     const work = edit(run);
-    const { sequence } = removeLease(work, item);
-    if (lost) run.lostLeases = run.lostLeases.with(sequence, true, true);
-    run.costUnits += cost;
+    if (!lost) settleLease(run, work, item, cost, false);
+    else
+      abandonLease(run, work, item, timedOut && { timedOut, endsByMs: timeMs + planOf(run, item).leaseMs });
+    if (interrupted) noteDoubt(run, item);
     work.lastError = message;
+    work.firstFailureMs ??= timeMs;
     if (retryAtMs !== undefined) {
       addRetry(work, { item, attempt: attempt + 1, atMs: retryAtMs });
       return;
@@ -103,10 +185,19 @@ export const workAppliers = {
     work.failures = work.failures.with(item, entry, true);
   },
 
-  taskReleased(run, { item, cost, retryAtMs }): void {
+  taskReleased(run, { item, cost, retryAtMs, interrupted }): void {
     const work = edit(run);
-    addRetry(work, { item, attempt: removeLease(work, item).attempt, atMs: retryAtMs });
-    run.costUnits += cost;
+    addRetry(work, { item, attempt: settleLease(run, work, item, cost, false).attempt, atMs: retryAtMs });
+    if (interrupted) noteDoubt(run, item);
+  },
+
+  lateOutputTaken(run): void {
+    const work = edit(run);
+    const [item = 0, output = ""] = [work.late.minKey(), firstOf(work.late)];
+    work.late = work.late.without(item);
+    work.lateBytes -= Buffer.byteLength(output);
+    work.held = { item, output };
+    forgetPiece(run, item);
   },
 
   outputKept(run, { discarded }): void {
@@ -121,21 +212,30 @@ export const workAppliers = {
     work.winner ??= entry;
   },
 
-  outputDropped(run): void {
+  outputDropped(run, { undoable }): void {
     const work = edit(run);
-    addRetry(work, { item: takeHeld(work).item, attempt: 1, atMs: 0 });
+    const { item, output } = takeHeld(work);
+    addRetry(work, { item, attempt: 1, atMs: 0 });
+    if (undoable) noteTask(run, item, output || undefined);
   },
 } satisfies Partial<Appliers>;
 
-/** Ends every lease without a result. The items stay to be done, should the run be retried. */
-export function revokeLeases(run: Draft): void {
+/** Format 1 has no leasesRevoked event: the leases that a run still held as it stopped were simply lost. */
+export function dropLeases(run: Draft): void {
   if (!run.work || run.work.leases.size === 0) return;
   const work = edit(run);
-  for (const { item, attempt, sequence } of work.leases.valuesArray()) {
-    run.lostLeases = run.lostLeases.with(sequence, true, true);
-    removeLease(work, item);
+  for (const { item, attempt } of work.leases.valuesArray()) {
+    abandonLease(run, work, item);
     addRetry(work, { item, attempt, atMs: 0 });
   }
+}
+
+/** The item need not run again when the run is retried. */
+export function keepLateOutput(run: Draft, item: number, output: string): void {
+  const work = edit(run);
+  work.retries = work.retries.without(timeKey(0, item));
+  work.late = work.late.with(item, output, true);
+  work.lateBytes += Buffer.byteLength(output);
 }
 
 /** Gives every unfinished item its attempts afresh, and the failed ones too unless they are kept. */

@@ -1,27 +1,20 @@
 import { RunStatus } from "@weir/sdk/proto";
+import { lateAppliers } from "./apply-late.js";
+import { halt, leaveStep, remember } from "./apply-run.js";
 import { otherRunsAppliers } from "./apply-runs.js";
-import { reviveWork, revokeLeases, workAppliers } from "./apply-work.js";
+import { undoAppliers } from "./apply-undo.js";
+import { reviveWork, workAppliers } from "./apply-work.js";
 import { type Event, type EventOf, isPublic } from "./events.js";
 import { State } from "./json/state.js";
 import { membersOf, objectOf } from "./json/text.js";
 import { ledgerAppliers } from "./permits/ledger.js";
-import { type Draft, type End, NO_UNDO, type Run } from "./run.js";
+import type { Draft, End, Run } from "./run.js";
+import { forgetPiece, itemsDone, NO_UNDO, noteVisit } from "./undo.js";
 import { readOutput } from "./work.js";
 
 export type Appliers = {
   [Type in Event["type"]]: (run: Draft, event: EventOf<Type>, timeMs: number) => void;
 };
-
-const FAILED_UNDOS_NAMED = 100;
-/** What a step to undo takes besides its text. */
-const UNDO_OVERHEAD_BYTES = 40;
-
-/** Stops all that the run has under way, but for a start: its runs are still owed. */
-function halt(run: Draft): void {
-  revokeLeases(run);
-  run.wait = run.keyHolders = run.entered = run.deadlineMs = undefined;
-  run.paused = run.yielded = false;
-}
 
 function end(run: Draft, how: End): void {
   halt(run);
@@ -33,26 +26,14 @@ function end(run: Draft, how: End): void {
   run.newsSequence = run.sequence;
 }
 
-function leaveStep(run: Draft): void {
-  revokeLeases(run);
-  run.work = run.wait = run.start = run.keyHolders = run.wakeAtMs = run.entered = undefined;
-}
-
-function pushUndo(run: Draft, merged: string): void {
-  const stack = run.undo.stack.with(run.sequence, { stepIndex: run.stepIndex, merged }, true);
-  run.undo = { ...run.undo, stack, bytes: run.undo.bytes + Buffer.byteLength(merged) + UNDO_OVERHEAD_BYTES };
-}
-
-function remember(run: Draft, id: string | undefined): void {
-  if (id) run.signalIds = run.signalIds.with(id, true, true);
-}
-
 function startClock(run: Draft, timeMs: number): void {
   run.deadlineMs = run.plan.timeoutMs && timeMs + run.plan.timeoutMs;
 }
 
 const appliers: Appliers = {
   ...workAppliers,
+  ...lateAppliers,
+  ...undoAppliers,
   ...otherRunsAppliers,
   ...ledgerAppliers,
 
@@ -113,7 +94,10 @@ const appliers: Appliers = {
     run.state = run.state.with(members);
     if (signals) run.signals = run.signals.filter(({ sequence }) => !signals.includes(sequence));
     if (loop) run.loops = [...run.loops.filter(({ last }) => last !== loop.last), loop];
-    if (undoable) pushUndo(run, objectOf(members));
+    if (undoable) {
+      if (run.start) forgetPiece(run, run.start.sequence);
+      noteVisit(run, objectOf(members), run.work && itemsDone({ ...run.work, held: undefined }));
+    }
     run.transitions++;
     leaveStep(run);
   },
@@ -140,36 +124,6 @@ const appliers: Appliers = {
 
   delayOpened(run, { wakeAtMs }) {
     run.wakeAtMs = wakeAtMs;
-  },
-
-  compensationStarted(run, { ending, undoesHeld }) {
-    if (undoesHeld) pushUndo(run, run.work?.held?.output || "{}");
-    halt(run);
-    // A failed run that is now cancelled is live again until it is undone.
-    if (run.end) run.newsSequence = run.sequence;
-    run.work = run.wakeAtMs = run.end = undefined;
-    run.undo = { ...run.undo, ending, stoppedAt: run.stepIndex };
-  },
-
-  undoStarted(run, { index }) {
-    const { stack } = run.undo;
-    const latest = stack.maxKey() ?? 0;
-    leaveStep(run);
-    run.undo = { ...run.undo, current: stack.get(latest), stack: stack.without(latest) };
-    run.stepIndex = index;
-    run.visit = run.sequence;
-  },
-
-  undoEnded(run, { succeeded }) {
-    const { undone, failedSteps } = run.undo;
-    const failed = succeeded || failedSteps.length === FAILED_UNDOS_NAMED ? [] : [run.stepIndex];
-    leaveStep(run);
-    run.undo = {
-      ...run.undo,
-      current: undefined,
-      undone: undone + Number(succeeded),
-      failedSteps: [...failedSteps, ...failed],
-    };
   },
 
   claimChanged(run, { ledger, claim }) {

@@ -16,6 +16,10 @@ export const CEILINGS = {
   treeRuns: 100_000,
   /** What the completed steps that have a compensation merged, together. */
   undoBytes: 6 * MIB,
+  /** With outputs that come late, which can no longer be refused by failing the run. */
+  lateUndoBytes: 9 * MIB,
+  /** Runs of one tree that have a tree limit of their own and start others. */
+  treeBranches: 25_000,
   /** Roughly the bytes that one condition handles. */
   conditionCost: 20_000_000,
   /** The source of all the conditions of a definition. CEL is slow to parse. */

@@ -4,6 +4,7 @@ import { GateAnswer } from "@weir/sdk/proto";
 import fc from "fast-check";
 import { forEach, range, type Scenario, scenario, start, task } from "../../test/scenario.js";
 import type { LeasedTask } from "./commands/lease.js";
+import { reservedCost } from "./cost.js";
 import { Refusal } from "./errors.js";
 
 const SEEDED = { seed: 1, numRuns: 150 };
@@ -102,6 +103,7 @@ test("no commands make a run overspend, lose an item, or stall", () => {
           { limits },
         );
         const out: LeasedTask[] = [];
+        const lost = new Set<number>();
         for (const [name, n] of script) {
           try {
             MOVES[name]!(s, n, out);
@@ -109,15 +111,26 @@ test("no commands make a run overspend, lose an item, or stall", () => {
             if (!(error instanceof Refusal && REFUSABLE.includes(name))) throw error;
           }
           const { work, costUnits, transitions, startedRuns, state, end } = s.run;
-          const reserved = work?.leases.valuesArray().reduce((sum, lease) => sum + lease.cost, 0) ?? 0;
-          expect(work?.reservedCost ?? 0).toBe(reserved);
-          expect(costUnits + reserved).toBeLessThanOrEqual(limits.maxCostUnits ?? Infinity);
+          const inFlight = s.run.attempts.loads.reduce((sum, { tasks }) => sum + tasks, 0);
+          expect(inFlight).toBe((work?.leases.size ?? 0) + s.run.attempts.expiries.size);
+          // An attempt whose lease was lost holds no reservation, and may still succeed.
+          const unreserved = s.events.reduce(
+            (sum, event) => sum + (event.type === "lateResult" && lost.has(event.lease) ? event.cost : 0),
+            0,
+          );
+          for (const [sequence, { lease, result }] of s.run.attempts.past.entries())
+            if (!lease && !result) lost.add(sequence);
+          expect(costUnits + reservedCost(s.run) - unreserved).toBeLessThanOrEqual(
+            limits.maxCostUnits ?? Infinity,
+          );
           expect(transitions).toBeLessThanOrEqual(limits.maxTransitions ?? Infinity);
           expect(startedRuns).toBeLessThanOrEqual(limits.maxStartedWorkflows ?? Infinity);
           expect(state.bytes).toBeLessThanOrEqual(limits.maxStateBytes ?? Infinity);
           if (work) {
-            const { leases, retries, failures, succeeded, held, fresh } = work;
-            expect(leases.size + retries.size + failures.size + succeeded + (held ? 1 : 0)).toBe(fresh);
+            const { leases, retries, failures, succeeded, held, late, fresh } = work;
+            expect(leases.size + retries.size + failures.size + late.size + succeeded + (held ? 1 : 0)).toBe(
+              fresh,
+            );
           }
           const { offers, wakeAtMs, children, look } = s.owed;
           expect(

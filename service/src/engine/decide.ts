@@ -20,14 +20,15 @@ import {
 import { look, type Look, news, type News } from "./commands/dependencies.js";
 import { lease, type LeaseTasks } from "./commands/lease.js";
 import { report, type Report } from "./commands/report.js";
+import { reportCost, type ReportCost } from "./commands/report-cost.js";
 import { type SendSignal, signal } from "./commands/signal.js";
 import { tick, type Tick } from "./commands/tick.js";
 import { Decision } from "./decision.js";
 import { Refusal } from "./errors.js";
 import type { Event } from "./events.js";
 import { exceeded, type Limits } from "./limits.js";
-import { permit, type Permit } from "./permits/claims.js";
-import { file, type File, heard, type Heard } from "./permits/granting.js";
+import { permit, type Permit, recall, type Recall } from "./permits/claims.js";
+import { file, type File, heard, type Heard, recalled, type Recalled } from "./permits/filing.js";
 import type { Plan } from "./plan.js";
 import { blankRun, type Origin, type Run } from "./run.js";
 
@@ -35,6 +36,7 @@ import { blankRun, type Origin, type Run } from "./run.js";
 export type Command = { readonly actor?: string | undefined } & (
   | LeaseTasks
   | Report
+  | ReportCost
   | Tick
   | SendSignal
   | AnswerGate
@@ -50,11 +52,14 @@ export type Command = { readonly actor?: string | undefined } & (
   | Permit
   | File
   | Heard
+  | Recall
+  | Recalled
 );
 
 const COMMANDS = {
   lease,
   report,
+  reportCost,
   tick,
   signal,
   answerGate,
@@ -70,6 +75,8 @@ const COMMANDS = {
   permit,
   file,
   heard,
+  recall,
+  recalled,
 };
 
 /** What a command tells its caller, once its events are committed. */

@@ -1,5 +1,6 @@
 import { FailureReason } from "@weir/sdk/proto";
 import { apply } from "./apply.js";
+import { undoableInFlight } from "./attempts.js";
 import { CEILINGS } from "./ceilings.js";
 import { type Event, type EventOf, isPublic } from "./events.js";
 import { depthOf, type Member, objectOf } from "./json/text.js";
@@ -10,6 +11,9 @@ import { type Ending, type Failure, type Run, stepOf } from "./run.js";
 /** In the units of a condition's cost. A loop that needs no worker gives other runs a turn after this much. */
 const EFFORT_PER_DECISION = 25_000_000;
 const EFFORT_PER_EVENT = 8000;
+
+/** How long heartbeats may keep a revoked lease, unless the lease itself is longer. */
+const REVOKED_GRACE_MS = 600_000;
 
 type Completion = EventOf<"stepCompleted">;
 
@@ -48,12 +52,27 @@ export class Decision {
   /** The one way for a run to end short of its last step. With `undoes`, it first undoes what it has done. */
   stop(ending: Ending, undoes: boolean): void {
     const step = stepOf(this.run);
+    this.revokeLeases();
     step.abandon?.(this);
+    if (undoes) this.noteUnfinished();
     // A task whose output was refused has had its effects all the same.
-    const undoesHeld = (step.undo && step.holdsResult && this.run.work?.held && true) || undefined;
+    const undoesHeld = (step.undo && this.run.work?.held && true) || undefined;
     if (undoes && (undoesHeld ?? this.run.undo.stack.size > 0))
       this.emit({ type: "compensationStarted", ending, undoesHeld });
     else this.end(ending);
+  }
+
+  /** Has a run that was undone go back to compensating, for what has been added to its stack since, or is now. */
+  undoAgain(details?: Pick<EventOf<"compensationStarted">, "retriesFailed" | "id">): void {
+    const { failure, cancelReason: reason = "" } = this.run.end ?? {};
+    this.emit({ type: "compensationStarted", ending: failure ? { failure } : { reason }, ...details });
+  }
+
+  /** Puts the part of its step that the run has finished among what is to be undone. */
+  noteUnfinished(): void {
+    const step = stepOf(this.run);
+    if (step.undo && step.mergedSoFar?.(this.run) !== undefined)
+      this.emit({ type: "unfinishedNoted", note: true });
   }
 
   /** Fails the run if this usage would break the limit, and says whether it did. */
@@ -79,6 +98,7 @@ export class Decision {
   }
 
   transition(leaving: EventOf<"stepCompleted" | "stepSkipped" | "stepTimedOut">, nextIndex: number): void {
+    this.revokeLeases();
     this.emit(
       leaving.type === "stepCompleted" && stepOf(this.run).undo ? { ...leaving, undoable: true } : leaving,
     );
@@ -94,6 +114,11 @@ export class Decision {
     if (!this.ended) this.goForward();
     if (this.run.undo.ending) this.goBack(this.run.undo.ending);
     restateClaims(this);
+  }
+
+  private revokeLeases(): void {
+    if (this.run.work?.leases.size)
+      this.emit({ type: "leasesRevoked", note: true, graceMs: REVOKED_GRACE_MS });
   }
 
   private end(ending: Ending): void {
@@ -117,19 +142,29 @@ export class Decision {
         return;
       }
       visit = this.run.visit;
-      stepOf(this.run).advance(this);
+      this.advanceStep();
     }
     if (this.run.claims.size > 0 && !this.ended) heedRefusals(this);
+  }
+
+  private advanceStep(): void {
+    stepOf(this.run).advance(this);
+    while (!this.ended && this.run.work?.late.size && !this.run.work.held) {
+      this.emit({ type: "lateOutputTaken", note: true });
+      stepOf(this.run).advance(this);
+    }
   }
 
   private goBack(ending: Ending): void {
     // The runs of a start are created from the step that the run is at.
     if (this.run.start?.created === false) return;
+    // A compensation that ran before the work that it undoes would find nothing to undo.
+    if (undoableInFlight(this.run) > 0 || this.run.cancels.some(({ undoKey }) => undoKey)) return;
     for (;;) {
       if (this.run.undo.current) stepOf(this.run).advance(this);
       const { current, stack } = this.run.undo;
       if (current) return;
-      const latest = stack.get(stack.maxKey() ?? 0);
+      const latest = stack.get(stack.maxKey() ?? "");
       if (!latest) break;
       this.emit({ type: "undoStarted", index: latest.stepIndex });
     }

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import { breach, forEach, range, refusalOf, scenario, start, task } from "../../test/scenario.js";
+import { reservedCost } from "./cost.js";
 
 const GO = { wait_for_signal: { name: "go" } };
 const DELAY = { delay: { duration: "1s" } };
@@ -167,7 +168,7 @@ describe("max_cost_units", () => {
   test("makes an item wait for those in flight, and fails when none is", () => {
     const s = scenario([forEach()], { items: range(4) }, upTo(7));
     const [a, b, ...rest] = s.lease({ declaredCost: 3 });
-    expect([rest, s.run.work?.reservedCost, s.owed.offers]).toEqual([[], 6, []]);
+    expect([rest, reservedCost(s.run), s.owed.offers]).toEqual([[], 6, []]);
     s.succeed(a!, {}, 1);
     s.succeed(s.take(3));
     expect([s.lease({ declaredCost: 3 }), s.status]).toEqual([[], "RUNNING"]);

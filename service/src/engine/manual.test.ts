@@ -44,6 +44,8 @@ test("the table of ceilings agrees with the code", () => {
     definitionBytes: "Size of a definition",
     treeRuns: "Runs of a tree",
     undoBytes: "Size of what is kept to undo",
+    lateUndoBytes: "The same, with late outputs",
+    treeBranches: "Subtrees with limits, in a tree",
     conditionCost: "Cost of a condition",
     conditionBytes: "Bytes of all conditions",
   };

@@ -8,6 +8,7 @@ const NOTHING = {
   cancels: false,
   look: false,
   statements: false,
+  recall: false,
   answers: false,
   newsSequence: 0,
 };
@@ -58,7 +59,7 @@ test("a start is owed its runs, and a wait a look when it opens and when news wo
 test("every end and every retry is owed to the waiters, and an ended run nothing else", () => {
   const s = scenario([forEach()], { items: range(3) });
   s.fail(s.lease({ maxTasks: 2 })[0]!);
-  expect(s.owed).toEqual({ ...NOTHING, newsSequence: s.run.sequence });
+  expect(s.pass(30_000).owed).toEqual({ ...NOTHING, newsSequence: s.run.sequence });
   expect(s.retry().owed.newsSequence).toBe(s.run.sequence);
   for (const ended of [
     s.cancel(),

@@ -1,8 +1,11 @@
+import { revokedLeases } from "./attempts.js";
 import { waitVerdict } from "./commands/dependencies.js";
-import { awaitsRoom, TASK_OVERHEAD_BYTES, undoItemOf } from "./commands/lease.js";
+import { TASK_OVERHEAD_BYTES, undoBytesOf } from "./commands/lease.js";
+import { awaitsRoom } from "./cost.js";
 import { waitsWithoutBound } from "./deadlock.js";
 import { claimsWakeMs, heldBackBy } from "./permits/claims.js";
 import { ledgerWakeMs } from "./permits/granting.js";
+import { pageToRecall } from "./permits/ledger.js";
 import { type Run, stepOf } from "./run.js";
 import type { TaskPlan } from "./steps/task-plan.js";
 import { firstOf } from "./tree.js";
@@ -32,6 +35,8 @@ export interface Owed {
   readonly statements: boolean;
   /** It is a ledger, and members must get its answers. */
   readonly answers: boolean;
+  /** It is a ledger, and members that it has paged out must get back in line. */
+  readonly recall: boolean;
   /** If not 0, the waiters must have heard of the run as it stood at this sequence. */
   readonly newsSequence: number;
 }
@@ -40,7 +45,7 @@ const NO_OFFERS: readonly Offer[] = [];
 
 function offerFor(run: Run, plan: TaskPlan, count: number): Offer | undefined {
   if (count <= 0 || heldBackBy(run, plan) || awaitsRoom(run, plan)) return undefined;
-  const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + Buffer.byteLength(undoItemOf(run));
+  const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + undoBytesOf(run);
   return { queue: plan.queue, handler: plan.handler, count, bytesEach };
 }
 
@@ -72,9 +77,11 @@ function retryWakeMs(run: Run, { retries }: Work, nowMs: number): number {
 }
 
 function wakeTimeOf(run: Run, nowMs: number): number | undefined {
-  if (run.end) return undefined;
+  const [revoked] = run.attempts.expiries.size > 0 ? revokedLeases(run) : [];
+  if (run.end) return revoked?.expiresAtMs;
   const { work, ledger } = run;
   let soonest = Math.min(
+    revoked?.expiresAtMs ?? Infinity,
     run.deadlineMs ?? Infinity,
     (work && firstOf(work.expiries)?.expiresAtMs) ?? Infinity,
   );
@@ -109,6 +116,7 @@ export function owed(run: Run, nowMs: number): Owed {
     look: owesLook(run),
     statements: run.claims.size > 0 && run.claims.valuesArray().some(({ answered }) => !answered),
     answers: (run.ledger?.unheard.size ?? 0) > 0,
+    recall: run.ledger !== undefined && pageToRecall(run.ledger) !== undefined,
     newsSequence: run.newsSequence,
   };
 }

@@ -64,8 +64,10 @@ export interface Behaviour {
   readonly task?: TaskPlan | undefined;
   /** Set where each item has a plan of its own. `task` is then the first. */
   readonly tasks?: readonly TaskPlan[];
-  /** The output that the run holds is the whole result of the step. */
-  readonly holdsResult?: true;
+  /** For a compensation: what the step would merge had it done only this piece of work, with this result or none. */
+  mergedFor?(piece: number, result: string | undefined): string;
+  /** For a compensation: what the step would merge of the work that it has finished, if there is any. */
+  mergedSoFar?(run: Run): string | undefined;
   readonly start?: StartPlan;
   readonly dependencies?: DependencyPlan;
   readonly gate?: GatePlan;

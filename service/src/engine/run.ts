@@ -1,4 +1,5 @@
 import { type FailureReason, RunStatus } from "@weir/sdk/proto";
+import { type Attempts, NO_ATTEMPTS } from "./attempts.js";
 import type { Breach } from "./errors.js";
 import { State } from "./json/state.js";
 import type { Limits } from "./limits.js";
@@ -7,6 +8,7 @@ import type { Ledger } from "./permits/ledger.js";
 import type { Plan, Step } from "./plan.js";
 import type { TaskPlan } from "./steps/task-plan.js";
 import { type Tree, treeOf } from "./tree.js";
+import { NO_UNDO, type Undo } from "./undo.js";
 import type { Work } from "./work.js";
 
 export interface Failure {
@@ -92,6 +94,7 @@ export interface End {
 export interface Start {
   /** Of its workflowsStarted event. */
   readonly sequence: number;
+  readonly timeMs: number;
   readonly ids: readonly string[];
   readonly group: string;
   readonly created: boolean;
@@ -105,6 +108,8 @@ export interface CancelOrder {
   readonly ids?: readonly string[] | undefined;
   readonly reason: string;
   readonly cascade: boolean;
+  /** The key of the entry that undoes the one run that it cancels, should that have completed first. */
+  readonly undoKey?: string | undefined;
 }
 
 /** The passes that a repeat step has counted, for as long as the run stays between these steps. */
@@ -116,24 +121,6 @@ export interface Loop {
 
 export type Ending =
   { readonly failure: Failure } | { readonly failure?: undefined; readonly reason: string };
-
-export interface Undoable {
-  readonly stepIndex: number;
-  readonly merged: string;
-}
-
-export interface Undo {
-  /** The completed visits that have a compensation, by sequence. */
-  readonly stack: Tree<number, Undoable>;
-  readonly bytes: number;
-  /** Set while the run undoes them. */
-  readonly ending?: Ending | undefined;
-  readonly current?: Undoable | undefined;
-  /** The step that it was at when it began to. */
-  readonly stoppedAt?: number;
-  readonly undone: number;
-  readonly failedSteps: readonly number[];
-}
 
 /** The fold of a run's events. Immutable, so a decision that is not committed is simply dropped. */
 export interface Run {
@@ -153,8 +140,7 @@ export interface Run {
   readonly signals: readonly Signal[];
   readonly signalIds: Tree<string, true>;
   readonly groups: Tree<string, readonly string[]>;
-  /** The sequences of the leases that ended without a result. */
-  readonly lostLeases: Tree<number, true>;
+  readonly attempts: Attempts;
   /** Whether the run ever waited for runs, and so may have edges to clear away. */
   readonly hasWaited: boolean;
   readonly paused: boolean;
@@ -192,10 +178,8 @@ export type Draft = { -readonly [Field in keyof Run]: Run[Field] };
 
 const NO_IDS = treeOf<string, true>();
 const NO_GROUPS = treeOf<string, readonly string[]>();
-const NO_LEASES = treeOf<number, true>();
 const NO_CHILDREN = treeOf<number, readonly string[]>();
 const NO_CLAIMS = treeOf<string, Claim>();
-export const NO_UNDO: Undo = { stack: treeOf(), bytes: 0, undone: 0, failedSteps: [] };
 
 /** A run before its first event. */
 export function blankRun(id: string, plan: Plan, origin: Origin): Run {
@@ -214,7 +198,7 @@ export function blankRun(id: string, plan: Plan, origin: Origin): Run {
     signals: [],
     signalIds: NO_IDS,
     groups: NO_GROUPS,
-    lostLeases: NO_LEASES,
+    attempts: NO_ATTEMPTS,
     hasWaited: false,
     paused: false,
     yielded: false,
@@ -255,7 +239,7 @@ export function statusOf(run: Run): RunStatus {
   return run.undo.ending ? RunStatus.COMPENSATING : stepOf(run).status;
 }
 
-/** Completed or cancelled: nothing that a caller can see will change again. */
+/** Completed or cancelled: it takes no further step. Late costs and compensations may still follow. */
 export function isFinal(run: Run): boolean {
   return run.end !== undefined && run.end.status !== RunStatus.FAILED;
 }

@@ -9,7 +9,10 @@ export interface Lease {
   readonly attempt: number;
   /** Of its taskLeased event. It tells this lease from every other of the run. */
   readonly sequence: number;
-  readonly cost: number;
+  /** The id of the load that it is counted in. */
+  readonly load: number;
+  /** What its worker has reported so far. */
+  readonly charged?: number;
   readonly expiresAtMs: number;
   readonly leasedAtMs: number;
 }
@@ -40,11 +43,14 @@ export interface Work {
   /** The same leases, and the retries, by `timeKey`. */
   readonly expiries: Tree<string, Lease>;
   readonly retries: Tree<string, Retry>;
-  readonly reservedCost: number;
-  /** What the last lease reserved, or could not: the best guess at what the next will. */
-  readonly lastCost: number;
+  /** By handler, what the last worker that asked had declared: the best guess at what the next will. */
+  readonly declared: Tree<string, number>;
   readonly held: HeldOutput | undefined;
+  /** By item, the outputs that came after a budget had stopped the run. A retry takes them, and need not pay again. */
+  readonly late: Tree<number, string>;
+  readonly lateBytes: number;
   readonly lastError: string;
+  readonly firstFailureMs: number | undefined;
   readonly succeeded: number;
   /** Entries of a for-each's result, as JSON, and the bytes that they add to it. */
   readonly results: Tree<number, string>;
@@ -59,10 +65,12 @@ export const NO_WORK: Work = {
   leases: treeOf(),
   expiries: treeOf(),
   retries: treeOf(),
-  reservedCost: 0,
-  lastCost: 0,
+  declared: treeOf(),
   held: undefined,
+  late: treeOf(),
+  lateBytes: 0,
   lastError: "",
+  firstFailureMs: undefined,
   succeeded: 0,
   results: treeOf(),
   failures: treeOf(),
@@ -95,15 +103,6 @@ export function nextAttempt(
 export function liveLease(work: Work | undefined, item: number, sequence: number): Lease | undefined {
   const lease = work?.leases.get(item);
   return lease?.sequence === sequence ? lease : undefined;
-}
-
-export function expiredLeases(work: Work | undefined, nowMs: number, most: number): Lease[] {
-  const expired: Lease[] = [];
-  for (const lease of work?.expiries.values() ?? []) {
-    if (lease.expiresAtMs > nowMs || expired.length === most) break;
-    expired.push(lease);
-  }
-  return expired;
 }
 
 export function resultEntry(item: number, output: string): string {

@@ -4,25 +4,25 @@ import { isFinal } from "../engine/run.js";
 import { toSnapshot } from "../engine/snapshot.js";
 import type { Context } from "./context.js";
 import { type Head, headerOf, runBytes } from "./head.js";
+import { trimJournal } from "./trimming.js";
 
 /** Replaying less than this is as quick as reading a snapshot. */
 const SMALLEST_TAIL_BYTES = 32 * 1024;
 /** A snapshot only saves time, so a run too large for one goes without. */
 const LARGEST_SNAPSHOT_BYTES = 15 * 1024 * 1024;
 
-/** Waits until the tail outweighs a snapshot, so that snapshots at most double what a run writes. */
-async function snapshotIfWorthIt(
-  { store }: Context,
-  { run, position, journalBytes, snapshot }: Head,
-): Promise<void> {
+/** Waits until the tail outweighs a snapshot, so that snapshots at most double what a run writes. Says whether it wrote one. */
+async function snapshotIfWorthIt(context: Context, head: Head): Promise<boolean> {
+  const { run, position, journalBytes, snapshot } = head;
   const tailBytes = journalBytes - snapshot.journalBytes;
-  if (tailBytes <= SMALLEST_TAIL_BYTES || tailBytes <= Math.max(snapshot.bytes, runBytes(run))) return;
+  if (tailBytes <= SMALLEST_TAIL_BYTES || tailBytes <= Math.max(snapshot.bytes, runBytes(run))) return false;
   const text = toSnapshot(run);
-  if (Buffer.byteLength(text) <= LARGEST_SNAPSHOT_BYTES) {
-    await store.writeSnapshot({ runId: run.id, position, namespace: run.origin.namespace, text });
-  }
+  const fits = Buffer.byteLength(text) <= LARGEST_SNAPSHOT_BYTES;
+  if (fits)
+    await context.store.writeSnapshot({ runId: run.id, position, namespace: run.origin.namespace, text });
   snapshot.journalBytes = journalBytes;
   snapshot.bytes = text.length;
+  return fits;
 }
 
 /** Edges to this carry no news. They only tell retention that a run is needed. */
@@ -34,7 +34,7 @@ export function keepAddress(address: string): string {
 const KEEP_EPOCHS = 9e9;
 
 /** Records the runs that a later step may wait for: those that the definition names, and those that joined a group. */
-async function keepNeeded({ io }: Context, { run, snapshot }: Head): Promise<void> {
+export async function keepNeeded({ io }: Context, { run, snapshot }: Head): Promise<void> {
   const { needs, steps } = run.plan;
   const joins = run.groups.size > 0 && steps.some(({ start }) => start?.keys);
   if (isFinal(run) || (needs.runs.length === 0 && !joins)) return;
@@ -61,6 +61,8 @@ export async function checkpoint(
   dueMs: number | undefined,
 ): Promise<void> {
   await keepNeeded(context, head);
-  await snapshotIfWorthIt(context, head);
+  const wroteSnapshot = await snapshotIfWorthIt(context, head);
   await context.io.writeHeader.add(headerOf(head, offers, dueMs));
+  // Only the header tells a load that there is a snapshot.
+  if (wroteSnapshot) await trimJournal(context, head);
 }

@@ -1,13 +1,16 @@
+import { RunStatus } from "@weir/sdk/proto";
 import { addressOf, sha256 } from "../engine/ids.js";
 import { canonical } from "../engine/json/compare.js";
 import { type Run, type Start, stepOf } from "../engine/run.js";
 import { lineageUnder, pinOf, type StartPlan } from "../engine/steps/children.js";
+import { keepNeeded } from "./checkpoint.js";
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
 import { runBytes } from "./head.js";
 import { byKey, ignoreNotFound, refOf } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
+import { TIMING } from "./timing.js";
 
 /** What tells two dispatches under one key apart. */
 export function inputHashOf(input: string): string {
@@ -31,14 +34,17 @@ export class Children {
   async cancel(parent: Run): Promise<void> {
     const [order] = parent.cancels;
     if (!order) return;
-    const { serial, reason, cascade, ids = parent.children.valuesArray().flat() } = order;
+    const { serial, reason, cascade, undoKey, ids = parent.children.valuesArray().flat() } = order;
     const command = { kind: "cancel", reason, cascade, parentId: parent.id } as const;
+    let completedState: string | undefined;
     await inPages(ids, async (id) => {
       const ref = { namespace: parent.origin.namespace, address: addressOf(id) };
       const done = await this.runs.submit(ref, command).catch(ignoreNotFound);
+      if (undoKey && done?.head.run.end?.status === RunStatus.COMPLETED)
+        completedState = done.head.run.state.json;
       return done ? runBytes(done.head.run) : 0;
     });
-    await this.runs.submit(refOf(parent), { kind: "cancelsSent", serial });
+    await this.runs.submit(refOf(parent), { kind: "cancelsSent", serial, completedState });
   }
 
   private async findKeys(parent: Run, plan: StartPlan): Promise<void> {
@@ -49,6 +55,22 @@ export class Children {
       return head ? runBytes(head.run) : 0;
     });
     await this.runs.submit(refOf(parent), { kind: "keysFound", visit: parent.visit, found });
+  }
+
+  /**
+   * Gives a check that the start is not yet carried out. A replica that was frozen for long enough could otherwise
+   * create a child again that has since ended and been erased.
+   */
+  private watchOver(parent: Run, sequence: number): () => Promise<boolean> {
+    const { clock } = this.context;
+    let checkedMs = parent.start?.timeMs ?? 0;
+    let owed = Promise.resolve(true);
+    return () => {
+      if (clock.nowMs() - checkedMs < TIMING.cacheMs) return owed;
+      checkedMs = clock.nowMs();
+      const read = this.runs.read(refOf(parent));
+      return (owed = read.then((head) => head?.run.start?.sequence === sequence && !head.run.start.created));
+    };
   }
 
   /** Creates whichever of the runs do not exist yet. */
@@ -65,6 +87,7 @@ export class Children {
     const inputOf = start.inputs(parent);
     const keys = start.keys?.(parent);
 
+    const isStillOwed = this.watchOver(parent, sequence);
     const replaced = new Map<string, string>();
     const createOne = async (id: string, index: number): Promise<number> => {
       const [input, key] = [inputOf(index), keys?.[index]];
@@ -74,8 +97,11 @@ export class Children {
         key,
         inputHash: key && inputHashOf(input),
       };
-      const run = (await this.runs.create({ id, plan, origin, input }).catch(ignoreNotFound))?.head.run;
-      if (!run) return 0;
+      if (!(await isStillOwed())) return 0;
+      const head = (await this.runs.create({ id, plan, origin, input }).catch(ignoreNotFound))?.head;
+      if (!head) return 0;
+      const { run } = head;
+      if (run.id === id && plan.needs.runs.length > 0) await keepNeeded(this.context, head);
       if (run.id !== id) replaced.set(id, run.id);
       return runBytes(run);
     };

@@ -6,7 +6,7 @@ import type { Head } from "./head.js";
 import { TIMING } from "./timing.js";
 
 /** What is simply owed or not. */
-const CHORES = ["children", "cancels", "look", "statements", "answers"] as const;
+const CHORES = ["children", "cancels", "look", "statements", "answers", "recall"] as const;
 
 type Chore = (typeof CHORES)[number] | "announce" | "tick";
 

@@ -17,7 +17,7 @@ export interface Head {
   /** The cost of replaying the journal to here, from wherever this replica began to read it. */
   readonly journalBytes: number;
   /** What this replica knows checkpoints to have stored: the latest snapshot, and the runs to keep. Shared by the heads of a run. */
-  readonly snapshot: { journalBytes: number; bytes: number; keptEpoch?: number };
+  readonly snapshot: { journalBytes: number; bytes: number; keptEpoch?: number; trimmedMs?: number };
 }
 
 /** The stored body of a commit. It says where the run stood before, so that it can be shown on its own. */
@@ -36,7 +36,7 @@ export function runBytes({
   wait,
   signals,
   signalIds,
-  lostLeases,
+  attempts,
   undo,
   startedRuns,
   ledger,
@@ -45,10 +45,15 @@ export function runBytes({
     (work ? 2 * work.leases.size + work.retries.size + work.results.size : 0) +
     (wait?.ids.length ?? 0) +
     startedRuns +
-    3 * (ledger?.entries.size ?? 0) +
+    (ledger ? 10 * ledger.entries.size + 3 * ledger.accounts.size + ledger.pages.size : 0) +
     signalIds.size +
-    lostLeases.size;
-  const text = state.bytes + undo.bytes + (work?.entryBytes ?? 0) + (work?.held?.output.length ?? 0);
+    3 * attempts.past.size +
+    undo.stack.size;
+  const text =
+    state.bytes +
+    undo.bytes +
+    (work ? work.entryBytes + work.lateBytes : 0) +
+    (work?.held?.output.length ?? 0);
   return 2000 + 150 * records + 2 * text + signals.reduce((sum, { bytes }) => sum + bytes + 100, 0);
 }
 
@@ -84,5 +89,6 @@ export function headerOf(
     dueMs,
     lanes,
     hasSnapshot: snapshot.bytes > 0,
+    undoFailed: run.undo.failed.size > 0,
   };
 }

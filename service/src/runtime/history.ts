@@ -1,3 +1,5 @@
+import type { AppliedAttempt } from "../engine/commands/report-cost.js";
+import type { LeaseRef } from "../engine/commands/report.js";
 import { invalid, Refusal } from "../engine/errors.js";
 import { isPublic, type PublicEvent } from "../engine/events.js";
 import type { Run } from "../engine/run.js";
@@ -16,7 +18,7 @@ const PAGE_WEIGHT = 16;
 export interface Entry {
   readonly sequence: number;
   readonly timeMs: number;
-  /** The name of the step that the run was at. */
+  /** The name of the step that the run was at, or that a late event's attempt belongs to. */
   readonly step: string;
   readonly event: PublicEvent;
 }
@@ -34,7 +36,8 @@ function entriesOf(run: Run, commit: CommitRecord): Entry[] {
     if (event.type === "stepStarted" || event.type === "undoStarted") stepIndex = event.index;
     // A run that has undone its steps ends at the step where it stopped.
     if (event.type === "runFailed" || event.type === "runCancelled") stepIndex = event.stoppedAt ?? stepIndex;
-    const step = event.type === "runDispatched" ? "" : (run.plan.steps[stepIndex]?.name ?? "");
+    const index = "stepIndex" in event ? event.stepIndex : stepIndex;
+    const step = event.type === "runDispatched" ? "" : (run.plan.steps[index]?.name ?? "");
     return { sequence: before + offset + 1, timeMs, step, event };
   });
 }
@@ -70,6 +73,27 @@ export class History {
       size = nextPageSize(size, PAGE_WEIGHT * commits.reduce((sum, { body }) => sum + body.length, 0));
       if (entries.length > 0) yield entries;
     }
+  }
+
+  /** What an attempt was charged with its result. Undefined if this is no lease of the run's, or has had none. */
+  async appliedAttempt(head: Head, { item, sequence }: LeaseRef): Promise<AppliedAttempt | undefined> {
+    if (sequence < 1 || sequence > head.run.sequence) return undefined;
+    let first: Entry | undefined;
+    for await (const entries of this.pages(head, sequence - 1)) {
+      const { event: leased, step } = (first ??= entries[0] as Entry);
+      if (leased.type !== "taskLeased" || leased.item !== item) return undefined;
+      for (const { event } of entries) {
+        const isResult =
+          event.type === "taskCompleted" || event.type === "taskFailed" || event.type === "taskReleased";
+        if (isResult && event.item === item)
+          return {
+            leased,
+            stepIndex: head.run.plan.steps.findIndex(({ name }) => name === step),
+            charged: event.cost,
+          };
+      }
+    }
+    return undefined;
   }
 
   async *watch(ref: RunRef, afterSequence: number, follower: Follower): AsyncGenerator<Update> {

@@ -50,7 +50,15 @@ export class Journal {
     private readonly definitions: Definitions,
   ) {}
 
-  async load(address: string): Promise<Head | undefined> {
+  /** A ledger's journal may be trimmed just as its snapshot has been read. By a second try there is a newer one. */
+  load(address: string): Promise<Head | undefined> {
+    return this.loadOnce(address).catch((error: unknown) => {
+      if (error instanceof UnreadableRun) return this.loadOnce(address);
+      throw error;
+    });
+  }
+
+  private async loadOnce(address: string): Promise<Head | undefined> {
     const stored = await this.context.io.readRun.add(address);
     if (!stored) return undefined;
     const start = await this.restore(stored.first, stored.hasSnapshot).catch(blame(stored.first.runId));
@@ -128,11 +136,12 @@ export class Journal {
     return (await this.win(commit, insert)) ? head : undefined;
   }
 
-  /** Deals with a mark whose run is gone. That of a tombstone says when the journal may go too. */
-  async tidy(mark: CommitKey): Promise<void> {
+  /** Deals with a mark whose run is gone. That of a tombstone says when the journal may go too, after what `first` deletes. */
+  async tidy(mark: CommitKey, first: (tombstone: CommitRecord) => Promise<void>): Promise<void> {
     const { io } = this.context;
     const commit = await io.readCommit.add(mark);
     if (!commit || bodyOf(commit)[3] !== "deleted") return io.clearMark.add(mark);
+    await first(commit);
     await io.eraseRun.add(mark.runId);
     await io.eraseJournal.add(mark);
   }
@@ -161,10 +170,12 @@ export class Journal {
     if (dispatched?.type !== "runDispatched") throw new Error("its history does not begin with its dispatch");
     const plan = await this.definitions.byHash(first.namespace, dispatched.definitionHash);
     if (!plan) throw new Error("its definition is missing");
-    const stored = hasSnapshot ? await this.context.io.readSnapshot.add(first.runId) : undefined;
+    const found = hasSnapshot ? await this.context.io.readSnapshot.add(first.runId) : undefined;
+    const restored = found && fromSnapshot(found.text, plan);
+    const stored = restored && found;
     const [commit] = stored ? await this.read(first.runId, stored.position, 1) : [first];
     if (!commit) throw new Error("its snapshot is ahead of its journal");
-    const run = stored ? fromSnapshot(stored.text, plan) : blankRun(first.runId, plan, dispatched.origin);
+    const run = restored ?? blankRun(first.runId, plan, dispatched.origin);
     const snapshot = { journalBytes: 0, bytes: stored?.text.length ?? 0 };
     return this.extend({ run, journalBytes: 0, snapshot }, commit, !stored);
   }

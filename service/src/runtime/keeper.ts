@@ -1,6 +1,6 @@
 import { type Offer, offersOf, owed } from "../engine/owed.js";
 import { type Run, statusOf } from "../engine/run.js";
-import type { CommitKey } from "../store/store.js";
+import type { CommitKey, CommitRecord } from "../store/store.js";
 import { checkpoint } from "./checkpoint.js";
 import { type Context, logFailure } from "./context.js";
 import { type Chores, Duty, hasChores } from "./duty.js";
@@ -30,6 +30,7 @@ export class Keeper {
     private readonly journal: Journal,
     private readonly matcher: Matcher,
     private readonly chores: Chores,
+    private readonly beforeErasing: (tombstone: CommitRecord) => Promise<void>,
   ) {}
 
   get size(): number {
@@ -38,7 +39,8 @@ export class Keeper {
 
   /** Whether all that the run has is tasks which no worker here is about to take. */
   queues(run: Run, nowMs: number): boolean {
-    if (run.work?.leases.size !== 0) return false;
+    // A run that names others needs a checkpoint, which keeps those from being deleted.
+    if (run.work?.leases.size !== 0 || run.plan.needs.runs.length > 0) return false;
     const todo = owed(run, nowMs);
     if (todo.offers.length === 0 || todo.wakeAtMs !== undefined || todo.newsSequence > 0 || hasChores(todo))
       return false;
@@ -64,7 +66,7 @@ export class Keeper {
   adopt(runs: readonly { runId: string; position?: number }[]): Promise<void> {
     return inPages(runs, async ({ runId, position: mark }) => {
       const head = await this.runs.read(byId(undefined, runId));
-      if (!head && mark !== undefined) await this.journal.tidy({ runId, position: mark });
+      if (!head && mark !== undefined) await this.journal.tidy({ runId, position: mark }, this.beforeErasing);
       if (!head) return 0;
       const duty = this.duties.get(runId);
       if (duty) duty.listedAt = undefined;

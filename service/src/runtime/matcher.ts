@@ -186,7 +186,7 @@ export class Matcher {
     bytesEach: number,
   ): Job<LeasedTask[]> {
     const { namespace, queue, workerId, costs } = poll.request;
-    const maxBytes = Math.min(poll.bytes, maxTasks * bytesEach);
+    const maxBytes = Math.max(bytesEach, Math.min(poll.bytes, maxTasks * bytesEach));
     const declaredCost = costs.get(handler) ?? 0;
     poll.room -= maxTasks;
     poll.bytes -= maxBytes;

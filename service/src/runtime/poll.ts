@@ -47,7 +47,9 @@ export class Poll {
   }
 
   takes(bytesEach: number): boolean {
-    return !this.closed && !this.claiming && this.room > 0 && this.bytes >= bytesEach;
+    // A compensation can be larger than a whole answer should be, and then goes alone.
+    const fits = this.bytes >= bytesEach || this.bytes === MAX_BYTES;
+    return !this.closed && !this.claiming && this.room > 0 && fits;
   }
 
   hold(): void {

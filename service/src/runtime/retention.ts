@@ -2,7 +2,6 @@ import { RunStatus } from "@weir/sdk/proto";
 import { Refusal } from "../engine/errors.js";
 import { addressOf } from "../engine/ids.js";
 import { owed } from "../engine/owed.js";
-import { treeLedger } from "../engine/permits/tree-budget.js";
 import { isFinal, rootIdOf, type Run } from "../engine/run.js";
 import type { ListCursor } from "../store/store.js";
 import { keepAddress } from "./checkpoint.js";
@@ -10,7 +9,7 @@ import { type Context, logFailure } from "./context.js";
 import { hasChores } from "./duty.js";
 import { type Head, runBytes } from "./head.js";
 import { byId, type RunRef, unknownRun } from "./jobs.js";
-import { ledgerRef } from "./ledgers.js";
+import type { Ledgers } from "./ledgers.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
 import type { Settings } from "./settings.js";
@@ -20,6 +19,13 @@ const PAGE = 500;
 const ENDED = [RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.CANCELLED];
 const LONGEST_PAUSE_MS = 600_000;
 
+/** Whether a run that has failed, and so may be retried, still has a say in what is deleted. */
+type Counts = (failed: Run) => boolean;
+
+function isOpen(run: Run, counts: Counts): boolean {
+  return !run.end || (!isFinal(run) && counts(run));
+}
+
 /** Deletes ended runs, on request or when their namespace has kept them long enough. */
 export class Retention {
   private readonly sweptMs = new Map<string, number>();
@@ -28,6 +34,7 @@ export class Retention {
     private readonly context: Context,
     private readonly runs: Runs,
     private readonly settings: Settings,
+    private readonly ledgers: Ledgers,
   ) {}
 
   keepForMs(namespace: string): number | undefined {
@@ -41,7 +48,8 @@ export class Retention {
   async delete(ref: RunRef): Promise<void> {
     const head = await this.runs.read(ref);
     if (!head) throw unknownRun(ref);
-    const reason = await this.deleteUnlessNeeded(head);
+    // Failed runs that need each other could otherwise never be deleted.
+    const reason = await this.deleteUnlessNeeded(head, () => isFinal(head.run));
     if (reason) throw new Refusal("precondition", `run ${head.run.id} cannot be deleted yet: ${reason}`);
   }
 
@@ -59,6 +67,7 @@ export class Retention {
     const { context } = this;
     // Asked again for each run, so that raising or ending the retention stops a pass that is under way.
     const cutoffMs = (): number => Math.max(0, nowMs - (this.keepForMs(namespace) ?? Infinity));
+    const isKept = ({ end }: Run): boolean => !end || end.timeMs > cutoffMs();
     // A run ends after it was created, so the index of lists finds the expired ones too.
     for (
       let after: ListCursor | undefined = { createdUs: (cutoffMs() + 1) * 1000, runId: "" };
@@ -68,7 +77,7 @@ export class Retention {
       const page: ListCursor[] = await context.store.listRuns({ ...query, after });
       await inPages(page, async ({ runId }) => {
         const head = await this.runs.read(byId(namespace, runId));
-        if (head?.run.end && head.run.end.timeMs <= cutoffMs()) await this.deleteUnlessNeeded(head);
+        if (head && !isKept(head.run)) await this.deleteUnlessNeeded(head, isKept);
         return head ? runBytes(head.run) : 0;
       }).catch(logFailure(context, "an expired run could not be deleted"));
       after = page[PAGE - 1];
@@ -76,22 +85,20 @@ export class Retention {
   }
 
   /** Returns why it did not. */
-  private async deleteUnlessNeeded(head: Head): Promise<string | undefined> {
+  private async deleteUnlessNeeded(head: Head, counts: Counts): Promise<string | undefined> {
     const { run } = head;
-    const reason = await this.needFor(run);
+    const reason = await this.needFor(run, counts);
     if (reason) return reason;
     if (!(await this.runs.delete(head))) return "it changed just now";
-    const ledger = run.claims.size > 0 || run.children.size > 0 ? await this.ledgerOfRoot(run) : undefined;
-    if (ledger) await this.runs.delete(ledger);
+    // After a crash here, the ledger goes when the root's journal does.
+    if (!run.origin.parent && run.claims.size + run.children.size > 0)
+      await this.ledgers.deleteTree(run.origin.namespace, run.id);
     return undefined;
   }
 
-  private ledgerOfRoot(run: Run): Promise<Head | undefined> | undefined {
-    return run.origin.parent ? undefined : this.runs.read(ledgerRef(run.origin.namespace, treeLedger(run)));
-  }
-
-  private async needFor(run: Run): Promise<string | undefined> {
+  private async needFor(run: Run, counts: Counts): Promise<string | undefined> {
     if (!run.end) return "it is live; cancel it first";
+    if (run.attempts.loads.length > 0) return "an attempt that it revoked has yet to end";
     if (hasChores(owed(run, 0))) return "it is still passing on its end";
     const { namespace, parent } = run.origin;
     const address = addressOf(run.id);
@@ -101,15 +108,15 @@ export class Retention {
     const waiters = edges.flat().map(({ waiterId }) => waiterId);
     for (const id of new Set([...(parent ? [parent.id, rootIdOf(run)] : []), ...waiters])) {
       const other = id === run.id ? undefined : await this.runs.read(byId(namespace, id));
-      if (other && !isFinal(other.run))
+      if (other && isOpen(other.run, counts))
         return `run ${id}, which is live or may be retried, ${waiters.includes(id) ? "waits for" : "started"} it`;
     }
-    const descendant = await this.openDescendant(run);
+    const descendant = await this.openDescendant(run, counts);
     return descendant && `its descendant ${descendant} is live or may be retried; cancel with cascade first`;
   }
 
   /** A cascade and a tree's budget reach a run only through its ancestors. */
-  private async openDescendant(run: Run): Promise<string | undefined> {
+  private async openDescendant(run: Run, counts: Counts): Promise<string | undefined> {
     let open = undefined as string | undefined;
     const parents = run.children.size > 0 ? [run] : [];
     for (let parent = parents.pop(); parent && !open; parent = parents.pop()) {
@@ -117,7 +124,7 @@ export class Retention {
       await inPages(parent.children.valuesArray().flat(), async (id) => {
         const child = open ? undefined : (await this.runs.read(byId(origin.namespace, id)))?.run;
         if (child?.origin.parent?.id !== parentId) return 0;
-        if (!isFinal(child) || child.start?.created === false) open = id;
+        if (isOpen(child, counts) || child.start?.created === false) open = id;
         else if (child.children.size > 0) parents.push(child);
         return runBytes(child);
       });

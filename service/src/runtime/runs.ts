@@ -2,7 +2,6 @@ import { LRUCache } from "lru-cache";
 import { type Answer, type Command, decide, type Decided, dispatch, type NewRun } from "../engine/decide.js";
 import type { Event } from "../engine/events.js";
 import { addressOf } from "../engine/ids.js";
-import { owed } from "../engine/owed.js";
 import { isFinal, type Run } from "../engine/run.js";
 import type { CommitKey } from "../store/store.js";
 import { takeBounded } from "./batcher.js";
@@ -71,8 +70,6 @@ export class Runs {
   read(ref: RunRef, empty?: Job["empty"]): Promise<Head | undefined> {
     const named = (head: Head | undefined): Head | undefined =>
       isNamedBy(head?.run, ref) ? head : undefined;
-    const cached = this.cache.get(ref.address);
-    if (cached && this.isSettled(cached)) return Promise.resolve(named(cached));
     return new Promise((resolve, fail) => {
       const done = (head: Head | undefined): void => {
         resolve(named(head));
@@ -212,7 +209,7 @@ export class Runs {
         this.context.observer?.committed(head?.run, proposal.run, proposal.events, proposal.timeMs);
         this.hooks.committed(committed, head?.rests === true);
         head = committed;
-      } else if (!current && !(head && this.isSettled(head))) {
+      } else if (!current) {
         continue;
       }
       for (const [index, verdict] of verdicts.entries()) {
@@ -221,12 +218,6 @@ export class Runs {
       }
       return;
     }
-  }
-
-  /** No answer about it will change, short of its deletion. */
-  private isSettled(head: Head): boolean {
-    const { run } = head;
-    return isFinal(run) && !this.outdated.has(head) && (run.claims.size === 0 || !owed(run, 0).statements);
   }
 
   private async refresh(address: string, known: Head | undefined): Promise<Head | undefined> {

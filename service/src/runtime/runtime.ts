@@ -3,6 +3,7 @@ import { Children } from "./children.js";
 import { Clock, SYNC_EVERY_MS } from "./clock.js";
 import { type Context, type Log, logFailure, repeat } from "./context.js";
 import { Definitions } from "./definitions.js";
+import type { Chores } from "./duty.js";
 import { Followers } from "./followers.js";
 import { History } from "./history.js";
 import { type Host, sleep } from "./host.js";
@@ -18,6 +19,7 @@ import { Presence } from "./presence.js";
 import { Retention } from "./retention.js";
 import { Runs } from "./runs.js";
 import { Settings } from "./settings.js";
+import { SharedLimits } from "./shared-limits.js";
 import { Starter } from "./starter.js";
 import { Sweeper } from "./sweeper.js";
 import { TIMING } from "./timing.js";
@@ -48,6 +50,7 @@ export class Runtime {
   readonly history: History;
   readonly lister: Lister;
   readonly settings: Settings;
+  readonly limits: SharedLimits;
   readonly ledgers: Ledgers;
   readonly retention: Retention;
   readonly monitor: Monitor;
@@ -77,31 +80,36 @@ export class Runtime {
       },
     });
     this.settings = new Settings(context);
-    this.ledgers = new Ledgers(context, this.runs, this.settings);
+    this.limits = new SharedLimits(context, this.runs, this.settings);
+    this.ledgers = new Ledgers(context, this.runs, this.limits);
     this.matcher = new Matcher(context, {
-      limited: (namespace) => this.ledgers.limited(namespace),
+      limited: (namespace) => this.limits.limited(namespace),
       enqueue: this.runs.enqueue.bind(this.runs),
       adopt: (runIds) => this.keeper.adopt(runIds.map((runId) => ({ runId }))),
     });
     this.starter = new Starter(context, this.runs, this.definitions);
     this.presence = new Presence(context);
     this.monitor = new Monitor(context, this.presence);
-    this.retention = new Retention(context, this.runs, this.settings);
-    this.workers = new Workers(context, this.runs, this.matcher, this.presence);
+    this.retention = new Retention(context, this.runs, this.settings, this.ledgers);
+    this.history = new History(journal, this.runs);
+    this.workers = new Workers(context, this.runs, this.matcher, this.presence, this.history);
     this.waits = new Waits(context, this.runs);
     const children = new Children(context, this.runs, this.definitions);
-    this.keeper = new Keeper(context, this.runs, journal, this.matcher, {
+    const chores: Chores = {
       children: (run) => children.start(run),
       cancels: (run) => children.cancel(run),
       statements: (run) => this.ledgers.fileStatements(run),
       answers: (run) => this.ledgers.deliverAnswers(run),
+      recall: (run) => this.ledgers.recall(run),
       look: (run) => this.waits.look(run),
       announce: (run) => this.waits.announce(run),
       tick: (run) => (run.ledger ? this.ledgers : this.workers).tick(run),
       offer: this.matcher.offer.bind(this.matcher),
-    });
+    };
+    this.keeper = new Keeper(context, this.runs, journal, this.matcher, chores, ({ namespace, runId }) =>
+      this.ledgers.deleteTree(namespace, runId),
+    );
     this.followers = new Followers(context, this.runs);
-    this.history = new History(journal, this.runs);
     this.lister = new Lister(context, this.runs, this.keeper);
   }
 
@@ -132,6 +140,9 @@ export class Runtime {
     const sweeper = new Sweeper(context, this.keeper, () => !this.saturated && !this.followers.draining);
     repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => sweeper.sweep());
     repeat(context, TIMING.sweepEveryMs, "retention failed", () => this.retention.sweep());
+    repeat(context, TIMING.recheckMs, "a change to a limit could not be passed on", () =>
+      this.limits.recover(),
+    );
   }
 
   /** Ends the calls that wait, so that their callers go elsewhere. */

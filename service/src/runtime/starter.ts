@@ -4,6 +4,7 @@ import { ADDRESS_LENGTH, keyAddress, RUN_ID_LENGTH } from "../engine/ids.js";
 import type { Limits } from "../engine/limits.js";
 import type { Plan, WorkflowName } from "../engine/plan.js";
 import type { Origin, Pin, Run } from "../engine/run.js";
+import { keepNeeded } from "./checkpoint.js";
 import { inputHashOf } from "./children.js";
 import type { Context } from "./context.js";
 import { type Definitions, unknownHash, unknownWorkflow } from "./definitions.js";
@@ -105,6 +106,7 @@ export class Starter {
       return signal;
     };
     const { head, answer } = await this.runs.create({ id, plan, origin, input, limits, actor }, then, bytes);
+    if (plan.needs.runs.length > 0) await keepNeeded(this.context, head);
     return { head, created: answer.created, mismatch, duplicateSignal: answer.answer === "duplicate" };
   }
 

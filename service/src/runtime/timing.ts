@@ -19,6 +19,8 @@ export const TIMING = {
   cacheMs: 60_000,
   /** How long the journal of a deleted run is kept: well beyond the life of any cache entry. */
   tombstoneMs: 300_000,
+  /** How often a busy ledger's journal is trimmed, to what is younger than that. */
+  trimEveryMs: 60_000,
   /** How often a replica writes down which workers poll it. */
   presenceMs: 10_000,
   /** How long a wait's home has to act on news before the replica that has the news does. */

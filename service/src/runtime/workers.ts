@@ -1,10 +1,12 @@
 import type { LeasedTask } from "../engine/commands/lease.js";
 import type { Receipt, Report, Result } from "../engine/commands/report.js";
-import type { CheckedLease } from "../engine/commands/tick.js";
-import { type Run, taskOf } from "../engine/run.js";
-import { expiredLeases, liveLease } from "../engine/work.js";
+import { type CheckedLease, expiredLeases, leaseMsOf } from "../engine/commands/tick.js";
+import type { Run } from "../engine/run.js";
+import { liveLease } from "../engine/work.js";
 import type { Cancellation } from "./cancellation.js";
 import { type Context, logFailure } from "./context.js";
+import type { Head } from "./head.js";
+import type { History } from "./history.js";
 import { byId, isNotFound, refOf } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
 import type { Matcher } from "./matcher.js";
@@ -19,6 +21,7 @@ export interface TaskReport {
   readonly token: Token;
   readonly result: Result;
   readonly costUnits?: number;
+  readonly interrupted?: boolean;
 }
 
 /** What workers ask of the runtime, and the end of the leases that they let lapse. */
@@ -28,6 +31,7 @@ export class Workers {
     private readonly runs: Runs,
     private readonly matcher: Matcher,
     private readonly presence: Presence,
+    private readonly history: History,
   ) {}
 
   async poll(request: PollRequest, waitMs: number, cancellation: Cancellation): Promise<LeasedTask[]> {
@@ -65,21 +69,32 @@ export class Workers {
     return { stale, tasks };
   }
 
-  /** Says whether the lease is stale. A heartbeat commits nothing: expiry reads it. */
+  /** Says whether the lease is lost or revoked. A heartbeat commits nothing: expiry reads it. */
   async heartbeat(namespace: string, token: Token): Promise<boolean> {
-    const ref = byId(namespace, token.runId);
     try {
-      let head = await this.runs.read(ref);
-      if (head && head.run.sequence < token.sequence) head = await this.runs.read(ref, "proof");
-      const plan =
-        head && liveLease(head.run.work, token.item, token.sequence) && taskOf(head.run, token.item);
-      if (!plan) return true;
-      const untilMs = this.context.clock.nowMs() + plan.leaseMs;
+      const run = (await this.headFor(namespace, token))?.run;
+      const leaseMs = run && leaseMsOf(run, token);
+      if (!leaseMs) return true;
+      const untilMs = this.context.clock.nowMs() + leaseMs;
       await this.context.io.writeHeartbeat.add({ namespace, token: formatToken(token), untilMs });
-      return false;
+      return !liveLease(run.work, token.item, token.sequence);
     } catch (error) {
       if (this.isGone(error)) return true;
       throw error;
+    }
+  }
+
+  /** Records what an attempt has cost in all, whatever has become of it. */
+  async reportCost(namespace: string, token: Token, costUnits: number): Promise<void> {
+    const ref = byId(namespace, token.runId);
+    const command = { kind: "reportCost", item: token.item, sequence: token.sequence, costUnits } as const;
+    try {
+      if ((await this.runs.submit(ref, command)).answer === "recorded") return;
+      const head = await this.headFor(namespace, token);
+      const applied = head && (await this.history.appliedAttempt(head, token));
+      await this.runs.submit(ref, { ...command, applied });
+    } catch (error) {
+      if (!this.isGone(error)) throw error;
     }
   }
 
@@ -87,15 +102,25 @@ export class Workers {
   async tick(run: Run): Promise<void> {
     const { clock, io } = this.context;
     const readAtMs = clock.nowMs();
-    const checks = expiredLeases(run.work, readAtMs, EXPIRIES_PER_TICK).map(
+    const checks = expiredLeases(run, readAtMs, EXPIRIES_PER_TICK).map(
       async ({ item, sequence }): Promise<CheckedLease> => {
         const beatMs = await io.readHeartbeat.add(formatToken({ runId: run.id, item, sequence }));
         // A worker cannot be blamed for heartbeats that nobody could record.
-        const untilMs = Math.max(beatMs ?? 0, clock.healthySinceMs() + (taskOf(run, item)?.leaseMs ?? 0));
+        const untilMs = Math.max(
+          beatMs ?? 0,
+          clock.healthySinceMs() + (leaseMsOf(run, { item, sequence }) ?? 0),
+        );
         return { item, sequence, aliveUntilMs: untilMs > readAtMs ? untilMs : undefined };
       },
     );
     await this.runs.submit(refOf(run), { kind: "tick", leases: await Promise.all(checks) });
+  }
+
+  /** A deposed primary may show a journal that ends before the lease. Only a write can tell. */
+  private async headFor(namespace: string, token: Token): Promise<Head | undefined> {
+    const ref = byId(namespace, token.runId);
+    const head = await this.runs.read(ref);
+    return head && head.run.sequence < token.sequence ? this.runs.read(ref, "proof") : head;
   }
 
   /** One run that is missing or damaged must not hold up the rest of a worker's batch. */
@@ -106,11 +131,12 @@ export class Workers {
 
   private async reportOne(
     namespace: string | undefined,
-    { token, result, costUnits }: TaskReport,
+    { token, result, costUnits, interrupted }: TaskReport,
     poll?: Poll,
   ): Promise<Receipt> {
     const ref = byId(namespace, token.runId);
-    const command: Report = { kind: "report", item: token.item, sequence: token.sequence, result, costUnits };
+    const { item, sequence } = token;
+    const command: Report = { kind: "report", item, sequence, result, costUnits, interrupted };
     const bytes = result.kind === "output" ? result.json.length : result.kind === "error" ? 10_000 : 0;
     const { answer } = await this.runs.submit(ref, command, { bytes, poll });
     if (answer !== "unknown") return answer;

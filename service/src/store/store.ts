@@ -161,6 +161,8 @@ export interface Store {
   writeHeaders(headers: readonly Header[]): Promise<void>;
   /** Deletes all that is stored of these runs but their journals, which frees their addresses. */
   eraseRuns(runIds: readonly string[]): Promise<void>;
+  /** Deletes the commits before these, but for the first of each run. */
+  eraseCommits(below: readonly CommitKey[]): Promise<void>;
   /** Deletes the journals that end in these commits, and those last. */
   eraseJournals(tombstones: readonly CommitKey[]): Promise<void>;
   /** Keeps the one at the higher position. */

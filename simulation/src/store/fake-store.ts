@@ -86,15 +86,15 @@ export class FakeStore extends FakeCatalog implements s.Store {
     await this.link.write(runIds, (runId) => tables.rowOf(runId) && tables.runs.delete(addressOf(runId)));
   }
 
-  async eraseJournals(tombstones: readonly s.CommitKey[]): Promise<void> {
-    const erase = (key: s.CommitKey): void => {
-      this.tables.commits.delete(idOf(key));
-      this.tables.marks.delete(idOf(key));
-    };
-    await this.link.write(tombstones, ({ runId, position: last }) => {
-      for (let position = 1; position < last; position++) erase({ runId, position });
+  async eraseCommits(below: readonly s.CommitKey[]): Promise<void> {
+    await this.link.write(below, ({ runId, position: last }) => {
+      for (let position = 1; position < last; position++) this.tables.eraseCommit({ runId, position });
     });
-    await this.link.write(tombstones, erase);
+  }
+
+  async eraseJournals(tombstones: readonly s.CommitKey[]): Promise<void> {
+    await this.eraseCommits(tombstones);
+    await this.link.write(tombstones, (key) => this.tables.eraseCommit(key));
   }
 
   async writeSnapshot(snapshot: s.Snapshot): Promise<void> {

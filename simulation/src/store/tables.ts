@@ -49,6 +49,11 @@ export class Tables {
     return row?.header.runId === runId ? row : undefined;
   }
 
+  eraseCommit(key: s.CommitKey): void {
+    this.commits.delete(idOf(key));
+    this.marks.delete(idOf(key));
+  }
+
   publish(writer: string, change: (listener: s.ChangeListener) => void): void {
     for (const subscriber of this.subscribers) subscriber(writer, change);
   }

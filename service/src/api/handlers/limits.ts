@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import { invalid } from "../../engine/errors.js";
-import { EMPTY_ACCOUNT, SHARED } from "../../engine/permits/ledger.js";
+import { EMPTY_ACCOUNT, SHARED, waitingIn } from "../../engine/permits/ledger.js";
 import { type Caps, ledgerName, type Scope } from "../../engine/permits/permits.js";
 import type { Call } from "../route.js";
 import { namespaceOf, refuseUnknownFields, validate } from "../validate.js";
@@ -33,9 +33,7 @@ export async function setLimit(
   const scope = readScope(request.limit?.scope, "limit.scope");
   const caps = { tasks, cost: maxCostUnits === undefined ? undefined : Number(maxCostUnits), tasksPerSecond };
   const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(namespace), 0, () =>
-    runtime.ledgers.setLimit(namespace, scope, caps),
-  );
+  await admission.run(admission.commands.of(namespace), 0, () => runtime.limits.set(namespace, scope, caps));
   return create(pb.SetLimitResponseSchema);
 }
 
@@ -47,7 +45,7 @@ export async function deleteLimit(
   validate(pb.DeleteLimitRequestSchema, request);
   const [namespace, scope] = [namespaceOf(call), readScope(request.scope, "scope")];
   await admission.run(admission.commands.of(namespace), 0, () =>
-    runtime.ledgers.setLimit(namespace, scope, undefined),
+    runtime.limits.set(namespace, scope, undefined),
   );
   return create(pb.DeleteLimitResponseSchema);
 }
@@ -62,14 +60,14 @@ export async function listLimits(
   const limits = await admission.run(admission.lists.of(namespace), 0, async () => {
     await settings.refresh();
     return Promise.all(
-      ledgers.limits(namespace).map(async ({ scope, caps }) => {
-        const { accounts, line } = await ledgers.read(namespace, ledgerName(scope));
-        const { held } = accounts.get(SHARED) ?? EMPTY_ACCOUNT;
+      runtime.limits.all(namespace).map(async ({ scope, caps }) => {
+        const ledger = await ledgers.read(namespace, ledgerName(scope));
+        const { held } = ledger.accounts.get(SHARED) ?? EMPTY_ACCOUNT;
         return {
           limit: limitView(scope, caps),
           heldTasks: held.tasks,
           heldCostUnits: BigInt(held.cost),
-          waitingRuns: line.size,
+          waitingRuns: waitingIn(ledger),
         };
       }),
     );

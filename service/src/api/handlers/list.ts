@@ -33,6 +33,7 @@ export async function listRuns(
     workflowName: request.workflowName || undefined,
     labels: Object.entries(request.labels),
     parentId: request.startedByRunId || undefined,
+    undoFailed: request.compensationFailed || undefined,
     after: readPageToken(request.pageToken),
     limit: Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE),
   };

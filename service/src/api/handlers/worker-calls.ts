@@ -31,7 +31,12 @@ function readResult({ outcome }: pb.TaskResult, path: string): Result {
     case "outputJson":
       return { kind: "output", json: outcome.value };
     case "error":
-      return { kind: "error", ...outcome.value };
+      return {
+        kind: "error",
+        message: outcome.value.message,
+        stack: outcome.value.stack,
+        permanent: outcome.value.permanent,
+      };
     default:
       return {
         kind: "release",
@@ -71,7 +76,12 @@ export async function reportTasks(
           ? result.message.length + result.stack.length
           : 0;
     const costUnits = given.costUnits === undefined ? undefined : Number(given.costUnits);
-    return { token: readToken(given.token, `${path}.token`), result, costUnits };
+    return {
+      token: readToken(given.token, `${path}.token`),
+      result,
+      costUnits,
+      interrupted: given.interrupted,
+    };
   });
   const next = request.next && readPoll(namespace, request.next);
   const { cancellation } = call;
@@ -100,9 +110,17 @@ export async function heartbeat(
   validate(pb.HeartbeatRequestSchema, request);
   const namespace = namespaceOf(call);
   const tokens = request.tokens.map((token, index) => readToken(token, `tokens[${String(index)}]`));
-  const beat = (): Promise<boolean[]> =>
-    Promise.all(tokens.map((token) => runtime.workers.heartbeat(namespace, token)));
-  const stale = await admission.run(admission.results.of(namespace), 0, beat, tokens.length);
+  const costs = request.costs.map(({ token, costUnits }, index) => ({
+    token: readToken(token, `costs[${String(index)}].token`),
+    costUnits: Number(costUnits),
+  }));
+  const { workers } = runtime;
+  const beat = async (): Promise<boolean[]> => {
+    // Costs go first, so that a worker hears at once if one has broken its run's budget.
+    await Promise.all(costs.map(({ token, costUnits }) => workers.reportCost(namespace, token, costUnits)));
+    return Promise.all(tokens.map((token) => workers.heartbeat(namespace, token)));
+  };
+  const stale = await admission.run(admission.results.of(namespace), 0, beat, tokens.length + costs.length);
   return {
     $typeName: "weir.v1.HeartbeatResponse",
     staleTokens: request.tokens.filter((_token, index) => stale[index]),

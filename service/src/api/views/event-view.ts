@@ -1,5 +1,6 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type RunEvent, RunEventSchema } from "@weir/sdk/proto";
+import type { EventOf } from "../../engine/events.js";
 import type { Outcome, Sighting } from "../../engine/run.js";
 import type { Entry } from "../../runtime/history.js";
 import { budgetView, failureView } from "./run-view.js";
@@ -9,7 +10,17 @@ function idsThat(sightings: readonly Sighting[], outcome: Outcome): string[] {
   return sightings.filter((sighting) => sighting.outcome === outcome).map(({ id }) => id);
 }
 
-function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>["kind"] {
+type Kind = MessageInitShape<typeof RunEventSchema>["kind"];
+
+function lateKindOf({ item: itemIndex, attempt, cost, result }: EventOf<"lateResult">): Kind {
+  const late = { itemIndex, costUnits: BigInt(cost), late: true };
+  if (result.kind === "release") return { case: "taskReleased", value: late };
+  return result.kind === "output"
+    ? { case: "taskCompleted", value: { ...late, attempt, outputJson: result.json } }
+    : { case: "taskFailed", value: { ...late, attempt, message: result.message, stack: result.stack } };
+}
+
+function kindOf({ event, step }: Entry): Kind {
   switch (event.type) {
     case "runDispatched":
       return { case: event.type, value: { inputJson: event.input, budget: budgetView(event.limits) } };
@@ -36,7 +47,10 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
       };
     case "taskLeased": {
       const { item: itemIndex, attempt, worker: workerId, cost } = event;
-      return { case: event.type, value: { itemIndex, attempt, workerId, reservedCostUnits: BigInt(cost) } };
+      return {
+        case: event.type,
+        value: { itemIndex, attempt, workerId, reservedCostUnits: BigInt(event.reserved ?? cost) },
+      };
     }
     case "taskCompleted": {
       const { item: itemIndex, attempt, output: outputJson, cost } = event;
@@ -57,6 +71,14 @@ function kindOf({ event, step }: Entry): MessageInitShape<typeof RunEventSchema>
         value: { itemIndex, costUnits: BigInt(cost), retryTime: timestampOf(retryAtMs) },
       };
     }
+    case "costReported":
+    case "lateCost":
+      return {
+        case: "costReported",
+        value: { itemIndex: event.item, attempt: event.attempt, costUnits: BigInt(event.cost) },
+      };
+    case "lateResult":
+      return lateKindOf(event);
     case "workflowsStarted":
       return {
         case: event.type,

@@ -1,5 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
+import { undoableInFlight } from "../../engine/attempts.js";
+import { awaitsRoom, reservedCost } from "../../engine/cost.js";
 import type { Breach } from "../../engine/errors.js";
 import type { Limits } from "../../engine/limits.js";
 import { heldBackBy } from "../../engine/permits/claims.js";
@@ -8,6 +10,8 @@ import { type Failure, rootIdOf, type Run, statusOf, stepOf } from "../../engine
 import { firstOf } from "../../engine/tree.js";
 import type { TreeUsage } from "../../runtime/ledgers.js";
 import { timestampIfSet, timestampOf } from "./time.js";
+
+const FAILED_STEPS_NAMED = 100;
 
 export function breachView({ limitName, limit, needed }: Breach): pb.BudgetExceeded {
   return { $typeName: "weir.v1.BudgetExceeded", limitName, limit: BigInt(limit), needed: BigInt(needed) };
@@ -61,6 +65,7 @@ function tasksView(run: Run): pb.TaskProgress | undefined {
   const ledger = heldBackBy(run, plan);
   // The tasks of a parallel step all begin among the retries.
   const untried = tasks ? work.retries.valuesArray().filter(({ atMs }) => atMs === 0).length : 0;
+  const isWaiting = work.fresh < work.total || work.retries.size > 0;
   const retryAtMs = firstOf(work.retries)?.atMs;
   return {
     $typeName: "weir.v1.TaskProgress",
@@ -74,16 +79,27 @@ function tasksView(run: Run): pb.TaskProgress | undefined {
     failedCount: work.failures.size,
     retryTime: retryAtMs ? timestampOf(retryAtMs) : undefined,
     lastError: work.lastError,
-    heldBackBy: ledger ? describeLedger(ledger) : "",
+    heldBackBy: ledger
+      ? describeLedger(ledger)
+      : isWaiting && awaitsRoom(run, plan)
+        ? "the run's budget"
+        : "",
   };
 }
 
-function compensationView({ undo, plan }: Run): pb.Compensation | undefined {
+function compensationView(run: Run): pb.Compensation | undefined {
+  const { undo, plan } = run;
   if (undo.stoppedAt === undefined) return undefined;
   return create(pb.CompensationSchema, {
     undoneCount: undo.undone,
     remainingCount: undo.stack.size + (undo.current ? 1 : 0),
-    failedSteps: undo.failedSteps.map((index) => plan.steps[index]?.name ?? ""),
+    failedSteps: undo.failed
+      .valuesArray()
+      .slice(-FAILED_STEPS_NAMED)
+      .reverse()
+      .map(({ stepIndex }) => plan.steps[stepIndex]?.name ?? ""),
+    failedCount: undo.failed.size,
+    awaitedCount: undoableInFlight(run),
   });
 }
 
@@ -120,7 +136,7 @@ export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
         costUnits: BigInt(run.costUnits),
         startedWorkflows: run.startedRuns,
         stateBytes: run.state.bytes,
-        reservedCostUnits: BigInt(run.work?.reservedCost ?? 0),
+        reservedCostUnits: BigInt(reservedCost(run)),
         tree: tree && treeView(tree),
       },
     },

@@ -1,7 +1,30 @@
 import type * as pb from "@weir/sdk/proto";
-import type { LeasedTask } from "../../engine/commands/lease.js";
+import type { LeasedTask, UndoOrder } from "../../engine/commands/lease.js";
 import { formatToken } from "../../runtime/tokens.js";
+import { failureView } from "./run-view.js";
 import { durationOf } from "./time.js";
+
+function taskIdPrefix(runId: string, visit: number): string {
+  return `${runId}-${String(visit)}-`;
+}
+
+function undoView(runId: string, { entry, ending, stoppedAt, fansOut }: UndoOrder): pb.Undo {
+  const { from = 0, to = 0, except } = entry.items ?? {};
+  const spared = new Set(except);
+  const items = Array.from({ length: to - from }, (_, offset) => from + offset).filter(
+    (item) => !spared.has(item),
+  );
+  const prefix = taskIdPrefix(runId, entry.visit);
+  return {
+    $typeName: "weir.v1.Undo",
+    failure: ending.failure && failureView(ending.failure, stoppedAt),
+    cancelReason: ending.failure ? "" : ending.reason,
+    outcomeKnown: entry.result !== undefined,
+    taskId: items.length === 1 ? prefix + items.join() : "",
+    itemIndexes: fansOut ? items : [],
+    taskIdPrefix: fansOut ? prefix : "",
+  };
+}
 
 export function taskView(task: LeasedTask): pb.LeasedTask {
   const { runId, plan } = task;
@@ -15,7 +38,8 @@ export function taskView(task: LeasedTask): pb.LeasedTask {
     itemJson: task.itemJson,
     itemIndex: task.item,
     attempt: task.attempt,
-    taskId: `${runId}-${String(task.visit)}-${String(task.item)}`,
+    taskId: taskIdPrefix(runId, task.visit) + String(task.item),
+    undo: task.undo && undoView(runId, task.undo),
     traceparent: task.traceparent ?? "",
     lease: durationOf(plan.leaseMs),
     timeout: plan.timeoutMs === undefined ? undefined : durationOf(plan.timeoutMs),

@@ -19,6 +19,8 @@ export interface ChildrenCreated {
 export interface CancelsSent {
   readonly kind: "cancelsSent";
   readonly serial: number;
+  /** For an order with an `undoKey`: the last state of its child, if that had completed. */
+  readonly completedState?: string | undefined;
 }
 
 export function keysFound(decision: Decision, { visit, found }: KeysFound): void {
@@ -31,8 +33,12 @@ export function childrenCreated(decision: Decision, { sequence, replaced }: Chil
   const { start } = decision.run;
   if (start?.sequence !== sequence || start.created) return;
   decision.emit({ type: "childrenCreated", note: true, replaced: replaced?.length ? replaced : undefined });
+  if (replaced?.length && decision.run.undo.ending) decision.noteUnfinished();
 }
 
-export function cancelsSent(decision: Decision, { serial }: CancelsSent): void {
-  if (decision.run.cancels[0]?.serial === serial) decision.emit({ type: "cancelsSent", note: true });
+export function cancelsSent(decision: Decision, { serial, completedState: state }: CancelsSent): void {
+  const [order] = decision.run.cancels;
+  if (order?.serial !== serial) return;
+  decision.emit({ type: "cancelsSent", note: true });
+  if (order.undoKey) decision.emit({ type: "childSettled", note: true, key: order.undoKey, state });
 }

@@ -17,9 +17,10 @@ describe("cancelling", () => {
   test("revokes leases, and nothing revives the run", () => {
     const s = scenario([task("a")]);
     const leased = s.take();
-    const { run } = s.cancel("no longer needed");
-    expect(run.end?.cancelReason).toBe("no longer needed");
+    s.cancel("no longer needed");
     expect([s.succeed(leased), s.lease()]).toEqual(["stale", []]);
+    const { run } = s;
+    expect(run.end?.cancelReason).toBe("no longer needed");
     for (const call of [() => s.retry(), () => s.setBudget({ maxCostUnits: 9 })]) {
       expect(refusalOf(call).kind).toBe("precondition");
     }
@@ -146,7 +147,7 @@ describe("RetryRun", () => {
     for (const step of [task("a"), forEach()]) {
       const s = scenario([step], { items: [1] }, { limits: { maxCostUnits: 1 } });
       s.fail(s.take(), "broken", 2);
-      expect(s.setBudget({ maxCostUnits: 3 }).retry().work().status).toBe("COMPLETED");
+      expect(s.setBudget({ maxCostUnits: 4 }).retry().work().status).toBe("COMPLETED");
     }
   });
 

@@ -1,10 +1,10 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
+import { reservedCost } from "../cost.js";
 import type { Decision } from "../decision.js";
 import { Refusal } from "../errors.js";
 import type { Limits } from "../limits.js";
 import { isFinal, type Run, statusOf, stepOf } from "../run.js";
 import { verdictOf } from "../steps/quorum.js";
-import { costWith } from "./lease.js";
 
 const TREE_LIMITS = ["maxTreeCostUnits", "maxTreeRuns"] as const;
 
@@ -67,6 +67,10 @@ function keepsFailures(run: Run): boolean {
 
 export function retry(decision: Decision, { retryId = "" }: Retry): void {
   if (decision.run.signalIds.has(retryId)) return;
+  if (decision.run.end && decision.run.undo.failed.size > 0) {
+    decision.undoAgain({ retriesFailed: true, id: retryId || undefined });
+    return;
+  }
   if (statusOf(decision.run) !== RunStatus.FAILED)
     throw wrongStatus(decision.run, "only a failed run can be retried");
   if (decision.run.undo.stoppedAt !== undefined)
@@ -94,5 +98,6 @@ export function setBudget(decision: Decision, command: SetBudget): void {
   }
   decision.emit({ type: "budgetChanged", limits });
   const lowered = (limits.maxCostUnits ?? Infinity) < (before.maxCostUnits ?? Infinity);
-  if (lowered && !decision.ended) decision.breaks("maxCostUnits", costWith(decision.run, 0));
+  if (lowered && !decision.ended)
+    decision.breaks("maxCostUnits", decision.run.costUnits + reservedCost(decision.run));
 }

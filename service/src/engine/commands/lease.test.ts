@@ -30,7 +30,7 @@ describe("leasing", () => {
 });
 
 describe("leases", () => {
-  test("a lost one uses up an attempt but costs nothing, and its result is stale", () => {
+  test("a lost one uses up an attempt, and its result is stale but charged", () => {
     const s = scenario([task("a", { retry: { max_attempts: 2 } })]);
     const lost = s.take();
     expect(s.pass(29_999).run.work?.leases.size).toBe(1);
@@ -38,7 +38,7 @@ describe("leases", () => {
     expect(second).toMatchObject({ attempt: 2, visit: lost.visit });
     expect(s.succeed(lost, { v: 1 })).toBe("stale");
     expect(s.pass(30_000).failure).toMatch(/^TASK_FAILED: the lease was lost/);
-    expect([s.state, s.run.costUnits]).toEqual([{}, 0]);
+    expect([s.state, s.run.costUnits]).toEqual([{}, 1]);
   });
 
   test("a late result counts until the loss is recorded", () => {

@@ -1,21 +1,23 @@
+import { awaitsRoom, obstacleTo, type Price, priceOf, reservationAt } from "../cost.js";
 import type { Decision } from "../decision.js";
-import { exceeded } from "../limits.js";
 import { heldBackBy, type Need, sharedLedgers, takePermits } from "../permits/claims.js";
 import { countsTreeCost, treeLedger } from "../permits/tree-budget.js";
-import { type Failure, type Run, stepOf, taskOf } from "../run.js";
+import { type Ending, type Run, stepOf, taskOf } from "../run.js";
 import type { TaskPlan } from "../steps/task-plan.js";
+import { itemOf, type Undoable } from "../undo.js";
 import { nextAttempt } from "../work.js";
 
 /** More than a leased task takes on the wire besides its state and item. */
 export const TASK_OVERHEAD_BYTES = 800;
-const MAX_TASK_BYTES = 3.5 * 1024 * 1024;
+/** More than a compensation takes to say why it runs, and to name each task that it undoes. */
+const UNDO_BYTES = { cause: 16_000, eachItem: 3 };
 
 /** A worker has room for tasks. Every lease passes through here. */
 export interface LeaseTasks {
   readonly kind: "lease";
   readonly queue: string;
   readonly handler: string;
-  /** What the worker says that its handler costs. 0 means 1. */
+  /** What the worker says that its handler costs, or 0. */
   readonly declaredCost: number;
   readonly workerId: string;
   readonly maxTasks: number;
@@ -28,6 +30,7 @@ export interface LeasedTask {
   readonly runId: string;
   readonly step: string;
   readonly plan: TaskPlan;
+  /** With the run and the item, it names the task. */
   readonly visit: number;
   readonly sequence: number;
   readonly item: number;
@@ -36,6 +39,17 @@ export interface LeasedTask {
   readonly itemJson: string;
   readonly bytes: number;
   readonly traceparent: string | undefined;
+  /** Set for a compensation. */
+  readonly undo: UndoOrder | undefined;
+}
+
+export interface UndoOrder {
+  readonly entry: Undoable;
+  readonly ending: Ending;
+  /** The step that the run was stopped at. */
+  readonly stoppedAt: string;
+  /** The step to undo is a for-each or a parallel step. */
+  readonly fansOut: boolean;
 }
 
 /** When a lease ends unless it is extended past `untilMs`. The timeout bounds it, heartbeats or not. */
@@ -43,39 +57,46 @@ export function leaseEnd(plan: TaskPlan, leasedAtMs: number, untilMs: number): n
   return Math.min(untilMs, leasedAtMs + (plan.timeoutMs ?? Infinity));
 }
 
-export function costWith(run: Run, cost: number): number {
-  return run.costUnits + (run.work?.reservedCost ?? 0) + cost;
+/** What a compensation takes on the wire that another task does not. */
+export function undoBytesOf(run: Run): number {
+  const { current } = run.undo;
+  if (!current) return 0;
+  const items = current.items ? current.items.to - current.items.from : 0;
+  return Buffer.byteLength(itemOf(run, current)) + UNDO_BYTES.cause + items * UNDO_BYTES.eachItem;
 }
 
-/** The failure that one more task of this cost would cause. A compensation is always affordable. */
-export function overspend(run: Run, cost: number): Failure | undefined {
-  return run.undo.ending ? undefined : exceeded(run.limits, "maxCostUnits", costWith(run, cost));
+function undoOrderOf({ undo, plan }: Run): UndoOrder | undefined {
+  const { current: entry, ending, stoppedAt = 0 } = undo;
+  if (!entry || !ending) return undefined;
+  const { task, tasks } = plan.steps[entry.stepIndex] ?? {};
+  // A compensation is not told the long lists of runs that a failure may have.
+  const told = ending.failure ? { failure: { ...ending.failure, dependencyIds: [], cycle: [] } } : ending;
+  return {
+    entry,
+    ending: told,
+    stoppedAt: plan.steps[stoppedAt]?.name ?? "",
+    fansOut: !!(tasks ?? task?.itemsKey),
+  };
 }
 
-/** Whether a task will most likely not fit the budget until some in flight have ended. */
-export function awaitsRoom(run: Run, plan: TaskPlan | undefined): boolean {
-  const { work } = run;
-  return !!work && work.leases.size > 0 && !!overspend(run, plan?.costUnits ?? work.lastCost);
-}
-
-/** What the step being undone merged, unless no answer to a poll could carry it together with the state. */
-export function undoItemOf({ undo, state }: Run): string {
-  const merged = undo.current?.merged ?? "";
-  return merged && state.bytes + Buffer.byteLength(merged) <= MAX_TASK_BYTES ? merged : "";
-}
-
-function needsOf(run: Run, plan: TaskPlan, cost: number, { limited }: LeaseTasks): Need[] {
+function needsOf(run: Run, plan: TaskPlan, price: Price, { limited }: LeaseTasks): Need[] {
   const shared = limited ? sharedLedgers(run, plan).filter(limited) : [];
-  const needs = shared.map((ledger) => ({ ledger, each: { tasks: 1, cost, runs: 0 } }));
-  if (cost > 0 && countsTreeCost(run))
-    needs.unshift({ ledger: treeLedger(run), each: { tasks: 0, cost, runs: 0 } });
+  const needs: Need[] = shared.map((ledger) => ({ ledger, each: { tasks: 1, cost: price.cost, runs: 0 } }));
+  // Even a task that is planned to be free asks its tree, as it may report a cost.
+  if (countsTreeCost(run) && !run.undo.ending) {
+    const each = { tasks: 0, cost: reservationAt(run, price), runs: 0 };
+    needs.unshift({ ledger: treeLedger(run), each, price });
+  }
   return needs;
 }
 
-/** The admission gate: the step's concurrency, then the run's budget, then the limits that span runs. */
+/** A task must pass the step's concurrency, then the run's budget, then the limits that span runs. */
 export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
   const { nowMs, run: before } = decision;
-  const { id: runId, visit, state: whole, origin } = before;
+  const { id: runId, state: whole, origin } = before;
+  const { declaredCost: declared } = command;
+  const undo = undoOrderOf(before);
+  const visit = undo?.entry.undoVisit ?? before.visit;
   const { name: step, tasks: plans } = stepOf(before);
   const serves = (item: number): boolean => {
     const plan = taskOf(before, item);
@@ -93,19 +114,19 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       work && nextAttempt(work, nowMs, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
     const plan = next && taskOf(run, next.item);
     if (!plan || work.leases.size >= plan.maxConcurrency) break;
-    const cost = plan.costUnits ?? Math.max(1, command.declaredCost);
-    const failure = overspend(run, cost);
-    if (failure) {
-      // Those in flight may yet fail, or cost less than they reserved.
-      if (work.leases.size === 0) decision.fail(failure);
-      // The offer was made for a cheaper worker, and would keep bringing this one back.
-      else if (cost > work.lastCost) decision.emit({ type: "leaseDeferred", note: true, cost });
+    const { item, attempt } = next;
+    const price = priceOf(plan, declared);
+    const obstacle = obstacleTo(run, price);
+    if (obstacle) {
+      if (obstacle !== "room") decision.fail(obstacle);
+      // The offer was made for a worker that declares another cost, and would keep bringing this one back.
+      else if (!awaitsRoom(run, plan))
+        decision.emit({ type: "leaseDeferred", note: true, cost: declared, item });
       break;
     }
-    const { item, attempt } = next;
     const state = plan.itemsKey ? whole.without(plan.itemsKey) : whole;
-    const itemJson = (plan.itemsKey ? whole.items(plan.itemsKey)?.[item] : undoItemOf(run)) ?? "";
-    const bytes = TASK_OVERHEAD_BYTES + state.bytes + Buffer.byteLength(itemJson);
+    const itemJson = (plan.itemsKey ? whole.items(plan.itemsKey)?.[item] : itemOf(run, undo?.entry)) ?? "";
+    const bytes = TASK_OVERHEAD_BYTES + state.bytes + (undo ? undoBytesOf(run) : Buffer.byteLength(itemJson));
     if ((room -= bytes) < 0) break;
     if (permits <= 0) {
       const open = Math.min(
@@ -113,10 +134,20 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
         plan.maxConcurrency - work.leases.size,
       );
       const count = plans ? 1 : Math.min(open, command.maxTasks - tasks.length);
-      if ((permits = takePermits(decision, needsOf(run, plan, cost, command), count)) === 0) break;
+      if ((permits = takePermits(decision, needsOf(run, plan, price, command), count)) === 0) break;
     }
     const untilMs = leaseEnd(plan, nowMs, nowMs + plan.leaseMs);
-    decision.emit({ type: "taskLeased", item, attempt, worker: command.workerId, cost, untilMs });
+    const reserved = reservationAt(run, price);
+    decision.emit({
+      type: "taskLeased",
+      item,
+      attempt,
+      worker: command.workerId,
+      cost: price.cost,
+      declared: declared || undefined,
+      reserved: reserved > price.cost ? reserved : undefined,
+      untilMs,
+    });
     const { sequence } = decision.run;
     const { traceparent } = origin;
     tasks.push({
@@ -131,6 +162,7 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       itemJson,
       bytes,
       traceparent,
+      undo,
     });
   }
   return tasks;

@@ -1,12 +1,16 @@
 import { FailureReason } from "@weir/sdk/proto";
+import { loadOf, type PastAttempt, pastAttempt } from "../attempts.js";
 import { CEILINGS } from "../ceilings.js";
+import { costOfSuccess } from "../cost.js";
 import type { Decision } from "../decision.js";
 import { clip, Refusal } from "../errors.js";
+import type { EventOf } from "../events.js";
 import { readObject } from "../json/read.js";
 import { exceeded } from "../limits.js";
 import { type Failure, type Run, taskOf } from "../run.js";
 import type { TaskPlan } from "../steps/task-plan.js";
-import { type Lease, liveLease } from "../work.js";
+import { doubtfulEntry, keyOf } from "../undo.js";
+import { type Lease, liveLease, timeKey } from "../work.js";
 
 /** Room for a "_next_step", which is not stored in the state. */
 const MAX_OUTPUT_BYTES = CEILINGS.stateBytes + 2048;
@@ -27,7 +31,10 @@ export type Result =
 export interface Report extends LeaseRef {
   readonly kind: "report";
   readonly result: Result;
+  /** All that the attempt has cost. */
   readonly costUnits?: number;
+  /** The handler was stopped part-way. */
+  readonly interrupted?: boolean;
 }
 
 /** "unknown" is a lease from beyond this run's history: it is forged, or the history is not all here. */
@@ -44,11 +51,13 @@ export function failAttempt(
   decision: Decision,
   plan: TaskPlan,
   lease: Lease,
-  how: { message: string; cost: number; permanent?: boolean; stack?: string; lost?: true },
+  how: Omit<EventOf<"taskFailed">, "type" | "item" | "attempt" | "retryAtMs"> & { permanent?: boolean },
 ): void {
   const { item, attempt } = lease;
   const { permanent, ...details } = how;
-  const last = permanent === true || attempt >= plan.maxAttempts;
+  const triedForMs = decision.nowMs - (decision.run.work?.firstFailureMs ?? decision.nowMs);
+  const last =
+    permanent === true || attempt >= plan.maxAttempts || triedForMs >= (plan.retryForMs ?? Infinity);
   const retryAtMs = last ? undefined : decision.nowMs + backoffMs(decision.run, plan, lease);
   decision.emit({ type: "taskFailed", item, attempt, ...details, retryAtMs });
 }
@@ -66,32 +75,78 @@ function checkOutput(run: Run, text: string): { output: string; flaw?: Failure }
   }
 }
 
-export function report(decision: Decision, { item, sequence, result, costUnits }: Report): Receipt {
+function clipped(result: Result & { kind: "error" }): { message: string; stack: string } {
+  return {
+    message: clip(result.message, 2000) || "the handler failed without a message",
+    stack: clip(result.stack, 8000),
+  };
+}
+
+/** The highest of the figures that an attempt's worker has given, if it has given any. */
+function highest(charged: number | undefined, reported: number | undefined): number | undefined {
+  return charged === undefined ? reported : Math.max(charged, reported ?? 0);
+}
+
+/** Whether a retry of the run could take this output, in place of paying for the task again. */
+function sparesRetry({ end, work, visit }: Run, past: PastAttempt, bytes: number): boolean {
+  if (end?.failure?.reason !== FailureReason.BUDGET_EXCEEDED || !work || past.visit !== visit) return false;
+  return work.retries.has(timeKey(0, past.item)) && work.lateBytes + bytes <= CEILINGS.stateBytes;
+}
+
+/** The run has gone on without this result. It is still charged, shown in the history, and undone. */
+function reportLate(decision: Decision, past: PastAttempt, command: Report): void {
   const { run } = decision;
+  const { result, sequence: lease } = command;
+  const { stepIndex, visit, item, attempt } = past;
+  const reported = highest(past.charged, command.costUnits);
+  const late = { type: "lateResult", lease, stepIndex, item, attempt } as const;
+  if (result.kind !== "output") {
+    decision.emit({
+      ...late,
+      cost: reported ?? 0,
+      result: result.kind === "error" ? { ...result, ...clipped(result) } : result,
+      interrupted: command.interrupted || past.timedOut,
+    });
+    return;
+  }
+  const { output: json, flaw } = checkOutput(run, result.json);
+  const bytes = Buffer.byteLength(json);
+  const isOwed = doubtfulEntry(run, keyOf({ visit, piece: item })) !== undefined;
+  decision.emit({
+    ...late,
+    cost: costOfSuccess(past.price, reported),
+    result: { kind: "output", json },
+    undoable: (isOwed && !flaw && run.undo.bytes + bytes <= CEILINGS.lateUndoBytes) || undefined,
+    kept: (!flaw && sparesRetry(run, past, bytes)) || undefined,
+  });
+  if (isOwed && run.end && run.undo.stoppedAt !== undefined) decision.undoAgain();
+}
+
+export function report(decision: Decision, command: Report): Receipt {
+  const { run, nowMs } = decision;
+  const { item, sequence, result } = command;
   const plan = taskOf(run, item);
   const lease = liveLease(run.work, item, sequence);
   if (!plan || !lease) {
     if (sequence > run.sequence) return "unknown";
-    return run.lostLeases.has(sequence) ? "stale" : "repeated";
+    const past = pastAttempt(run, item, sequence);
+    if (past && !past.result) reportLate(decision, past, command);
+    return past && past.result !== "applied" ? "stale" : "repeated";
   }
+  const reported = highest(lease.charged, command.costUnits);
+  // A worker may report a timeout before the service has acted on it.
+  const interrupted =
+    command.interrupted || nowMs >= lease.leasedAtMs + (plan.timeoutMs ?? Infinity) || undefined;
   if (result.kind === "output") {
-    const cost = Math.max(costUnits ?? lease.cost, plan.costUnits === 0 ? 0 : 1);
+    const cost = costOfSuccess(loadOf(run, lease.load).price, reported);
     const { output, flaw } = checkOutput(run, result.json);
     decision.emit({ type: "taskCompleted", item, attempt: lease.attempt, cost, output, flaw });
   } else if (result.kind === "release") {
-    decision.emit({
-      type: "taskReleased",
-      item,
-      cost: costUnits ?? 0,
-      retryAtMs: decision.nowMs + Math.min(Math.max(0, result.afterMs), MAX_RELEASE_MS),
-    });
+    const retryAtMs = nowMs + Math.min(Math.max(0, result.afterMs), MAX_RELEASE_MS);
+    decision.emit({ type: "taskReleased", item, cost: reported ?? 0, retryAtMs, interrupted });
   } else {
-    failAttempt(decision, plan, lease, {
-      message: clip(result.message, 2000) || "the handler failed without a message",
-      stack: clip(result.stack, 8000),
-      permanent: result.permanent,
-      cost: costUnits ?? 0,
-    });
+    const { permanent } = result;
+    failAttempt(decision, plan, lease, { ...clipped(result), permanent, cost: reported ?? 0, interrupted });
   }
   return "applied";
 }

@@ -1,5 +1,6 @@
+import { pastAttempt, revokedLeases } from "../attempts.js";
 import type { Decision } from "../decision.js";
-import { taskOf } from "../run.js";
+import { type Run, taskOf } from "../run.js";
 import { liveLease } from "../work.js";
 import { leaseEnd } from "./lease.js";
 import { failAttempt, type LeaseRef } from "./report.js";
@@ -15,21 +16,54 @@ export interface Tick {
   readonly leases: readonly CheckedLease[];
 }
 
-export function tick(decision: Decision, { leases }: Tick): void {
-  const { nowMs } = decision;
-  for (const { item, sequence, aliveUntilMs } of leases) {
-    const plan = taskOf(decision.run, item);
-    const lease = liveLease(decision.run.work, item, sequence);
-    if (!plan || !lease || lease.expiresAtMs > nowMs) continue;
-    const timedOut = leaseEnd(plan, lease.leasedAtMs, Infinity) <= nowMs;
-    if (!timedOut && aliveUntilMs !== undefined && aliveUntilMs > lease.expiresAtMs) {
-      const untilMs = leaseEnd(plan, lease.leasedAtMs, aliveUntilMs);
-      decision.emit({ type: "leaseExtended", note: true, item, untilMs });
-      continue;
+/** How long a heartbeat extends this lease, live or revoked. Undefined if it is neither. */
+export function leaseMsOf(run: Run, { item, sequence }: LeaseRef): number | undefined {
+  return liveLease(run.work, item, sequence)
+    ? taskOf(run, item)?.leaseMs
+    : pastAttempt(run, item, sequence)?.lease?.leaseMs;
+}
+
+/** The leases, live or revoked, that have expired unless heartbeats say otherwise. */
+export function expiredLeases(run: Run, nowMs: number, most: number): LeaseRef[] {
+  const expired: LeaseRef[] = [];
+  for (const leases of [run.work?.expiries.values() ?? [], revokedLeases(run)]) {
+    for (const { item, sequence, expiresAtMs } of leases) {
+      if (expiresAtMs > nowMs || expired.length >= most) break;
+      expired.push({ item, sequence });
     }
-    const message = timedOut
-      ? `the attempt timed out after ${String(plan.timeoutMs)} ms`
-      : `the lease was lost: no result or heartbeat came for ${String(plan.leaseMs)} ms`;
-    failAttempt(decision, plan, lease, { message, cost: 0, lost: true });
+  }
+  return expired;
+}
+
+function checkLive(decision: Decision, { item, sequence, aliveUntilMs }: CheckedLease): void {
+  const { run, nowMs } = decision;
+  const plan = taskOf(run, item);
+  const lease = liveLease(run.work, item, sequence);
+  if (!plan || !lease || lease.expiresAtMs > nowMs) return;
+  const timedOut = leaseEnd(plan, lease.leasedAtMs, Infinity) <= nowMs || undefined;
+  if (!timedOut && aliveUntilMs !== undefined && aliveUntilMs > lease.expiresAtMs) {
+    const untilMs = leaseEnd(plan, lease.leasedAtMs, aliveUntilMs);
+    decision.emit({ type: "leaseExtended", note: true, item, untilMs });
+    return;
+  }
+  const message = timedOut
+    ? `the attempt timed out after ${String(plan.timeoutMs)} ms`
+    : `the lease was lost: no result or heartbeat came for ${String(plan.leaseMs)} ms`;
+  const cost = lease.charged ?? 0;
+  failAttempt(decision, plan, lease, { message, cost, lost: true, timedOut, interrupted: true });
+}
+
+function checkRevoked(decision: Decision, { item, sequence, aliveUntilMs = 0 }: CheckedLease): void {
+  const lease = pastAttempt(decision.run, item, sequence)?.lease;
+  if (!lease || lease.expiresAtMs > decision.nowMs) return;
+  const aliveMs = Math.min(aliveUntilMs, lease.endsByMs);
+  const untilMs = aliveMs > lease.expiresAtMs ? aliveMs : undefined;
+  decision.emit({ type: "revocationChecked", note: true, lease: sequence, untilMs });
+}
+
+export function tick(decision: Decision, { leases }: Tick): void {
+  for (const lease of leases) {
+    checkLive(decision, lease);
+    checkRevoked(decision, lease);
   }
 }

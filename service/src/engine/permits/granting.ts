@@ -1,16 +1,36 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
+import { CEILINGS } from "../ceilings.js";
+import { UNSEEN, windowAt } from "../cost.js";
 import type { Decision } from "../decision.js";
-import { exceeded } from "../limits.js";
+import { aboveCeiling, exceeded } from "../limits.js";
 import type { Plan } from "../plan.js";
 import type { Failure } from "../run.js";
-import { CEILINGS } from "../ceilings.js";
-import { firstOf } from "../tree.js";
-import { EMPTY_ACCOUNT, EMPTY_LEDGER, type Ledger, SHARED } from "./ledger.js";
-import { type Amount, type Caps, isNothing, type LedgerAnswer, plus, type Statement } from "./permits.js";
+import {
+  type Account,
+  EMPTY_ACCOUNT,
+  EMPTY_LEDGER,
+  hasOwnAccount,
+  type Ledger,
+  pageToRecall,
+  SHARED,
+} from "./ledger.js";
+import { type Amount, type Permits, plus, type Statement } from "./permits.js";
 import { treeRunsExceeded } from "./tree-budget.js";
 
-/** How often a ledger that keeps runs waiting looks whether its limit was changed. */
-const CAPS_EVERY_MS = 10_000;
+/** No stored history depends on these, so the simulation shrinks them, to meet with a few runs what takes thousands. */
+export const LEDGER_BOUNDS = {
+  /** Members in line that stay in memory. */
+  line: 4000,
+  /** Members that are paged out together. */
+  page: 1000,
+  /** Members of a tree that are remembered though they hold and want nothing. */
+  idle: 1000,
+  /** How long the ledger of a shared limit is kept with no members. */
+  emptyMs: 60_000,
+};
+
+/** By then, every replica has heard of a change to a limit, and none will bring the old one. */
+const CONFIRM_CAPS_AFTER_MS = 10_000;
 /** A rate makes up for a timer that is this late, and no later. */
 const RATE_SLACK_MS = 200;
 const GRANTS_PER_DECISION = 1000;
@@ -19,27 +39,81 @@ function fitting(cap: number | undefined, used: number, each: number): number {
   return cap === undefined || each === 0 ? Infinity : Math.floor((cap - used) / each);
 }
 
-/** Why the want can never be met, whatever those in flight come to. */
-function refusalOf({ accounts, caps }: Ledger, statement: Statement, each: Amount): Failure | undefined {
-  if (each.cost > (caps.cost ?? Infinity)) {
-    const message = `the task costs ${String(each.cost)}, but its shared limit allows ${String(caps.cost)} in flight`;
-    return { reason: FailureReason.BUDGET_EXCEEDED, message };
-  }
-  for (const [depth, id] of (statement.accounts ?? []).entries()) {
+function inTree(id: string, failure: Failure | undefined): Failure | undefined {
+  return failure && { ...failure, message: `in the tree of run ${id}, ${failure.message}` };
+}
+
+/** The limit that would be broken if the member spent this much more. */
+export function overspendingOf(
+  { accounts }: Ledger,
+  statement: Statement,
+  cost: number,
+): Failure | undefined {
+  for (const id of statement.accounts ?? []) {
     const { limits, spent } = accounts.get(id) ?? EMPTY_ACCOUNT;
-    const failure =
-      (each.cost > 0 ? exceeded(limits, "maxTreeCostUnits", spent.cost + each.cost) : undefined) ??
-      (each.runs > 0 ? treeRunsExceeded(limits, depth === 0, 1 + spent.runs + each.runs) : undefined);
-    if (failure) return { ...failure, message: `in the tree of run ${id}, ${failure.message}` };
+    const failure = inTree(id, exceeded(limits, "maxTreeCostUnits", spent.cost + cost));
+    if (failure) return failure;
   }
   return undefined;
 }
 
+function overgrowthOf(
+  { accounts, branches }: Ledger,
+  statement: Statement,
+  runs: number,
+): Failure | undefined {
+  for (const [depth, id] of (statement.accounts ?? []).entries()) {
+    const { limits, spent } = accounts.get(id) ?? EMPTY_ACCOUNT;
+    const failure = inTree(id, treeRunsExceeded(limits, depth === 0, 1 + spent.runs + runs));
+    if (failure) return failure;
+  }
+  if (!hasOwnAccount(statement) || statement.spent.runs > 0) return undefined;
+  const what = "the runs of a tree that have a tree limit of their own and start others";
+  return aboveCeiling(what, CEILINGS.treeBranches, branches + 1);
+}
+
+/** What each of these permits takes, given all that the ledger's members have seen. */
+function worthOf({ seen }: Ledger, { each, price }: Permits): Amount {
+  return price ? { ...each, cost: Math.max(each.cost, seen.get(price.key)?.most ?? 0) } : each;
+}
+
+/** The cost that an account holds, likewise. */
+export function heldCostOf({ seen }: Ledger, { held, priced = [] }: Account): number {
+  return priced.reduce(
+    (sum, { key, tasks, cost }) => sum + Math.max(0, tasks * (seen.get(key)?.most ?? 0) - cost),
+    held.cost,
+  );
+}
+
+/** Why the want can never be met, whatever those in flight come to. */
+function refusalOf(ledger: Ledger, statement: Statement, want: Permits): Failure | undefined {
+  const { cost, runs } = worthOf(ledger, want);
+  if (cost > (ledger.caps.cost ?? Infinity)) {
+    const message = `the task costs ${String(cost)}, but its shared limit allows ${String(ledger.caps.cost)} in flight`;
+    return { reason: FailureReason.BUDGET_EXCEEDED, message };
+  }
+  return runs > 0 ? overgrowthOf(ledger, statement, runs) : overspendingOf(ledger, statement, cost);
+}
+
+/** How many more tasks of a cost that is not yet known may be in flight. */
+function windowFor({ accounts, seen }: Ledger, statement: Statement): number {
+  const price = statement.want?.price;
+  const window = price ? windowAt(price, seen.get(price.key) ?? UNSEEN) : Infinity;
+  if (window === Infinity) return window;
+  const limited = statement.accounts
+    ?.map((id) => accounts.get(id))
+    .find((each) => each?.limits.maxTreeCostUnits !== undefined);
+  return window - (limited?.priced?.find(({ key }) => key === price?.key)?.tasks ?? 0);
+}
+
 /** How many permits there is room for, rate aside. */
-function roomFor({ accounts, caps }: Ledger, statement: Statement, each: Amount): number {
+function roomFor(ledger: Ledger, statement: Statement, want: Permits): number {
+  const { accounts, caps } = ledger;
+  const each = worthOf(ledger, want);
   const rooms = (statement.accounts ?? [SHARED]).map((id, depth) => {
-    const { limits, spent, held } = accounts.get(id) ?? EMPTY_ACCOUNT;
-    const used = plus(spent, held);
+    const account = accounts.get(id) ?? EMPTY_ACCOUNT;
+    const { limits, spent, held } = account;
+    const used = plus(spent, { ...held, cost: heldCostOf(ledger, account) });
     const maxRuns = limits.maxTreeRuns ?? (depth === 0 ? CEILINGS.treeRuns : undefined);
     return Math.min(
       fitting(caps.tasks, used.tasks, each.tasks),
@@ -47,11 +121,17 @@ function roomFor({ accounts, caps }: Ledger, statement: Statement, each: Amount)
       fitting(maxRuns, 1 + used.runs, each.runs),
     );
   });
-  return Math.min(...rooms);
+  return Math.min(windowFor(ledger, statement), ...rooms);
 }
 
-function firstInLine({ line, entries }: Ledger): Statement | undefined {
-  return entries.get(firstOf(line) ?? "")?.statement;
+/** A member that only waits to learn what its handler costs holds up nobody behind it. */
+function firstInLine(ledger: Ledger): Statement | undefined {
+  if (pageToRecall(ledger)) return undefined;
+  for (const member of ledger.line.values()) {
+    const statement = ledger.entries.get(member)?.statement;
+    if (statement && windowFor(ledger, statement) > 0) return statement;
+  }
+  return undefined;
 }
 
 /** Strictly in line, so that a costly task is not overtaken for ever. Says whether it answered anyone. */
@@ -59,8 +139,8 @@ function answerFirst(decision: Decision, ledger: Ledger): boolean {
   const statement = firstInLine(ledger);
   if (!statement?.want) return false;
   const { member, want } = statement;
-  const refusal = refusalOf(ledger, statement, want.each);
-  let granted = Math.min(want.count, roomFor(ledger, statement, want.each));
+  const refusal = refusalOf(ledger, statement, want);
+  let granted = Math.min(want.count, roomFor(ledger, statement, want));
   let rateFromMs: number | undefined;
   if (ledger.caps.tasksPerSecond !== undefined) {
     const gapMs = 1000 / ledger.caps.tasksPerSecond;
@@ -78,17 +158,34 @@ function answerFirst(decision: Decision, ledger: Ledger): boolean {
   return true;
 }
 
-export function ledgerWakeMs(ledger: Ledger): number {
+function isShared({ accounts }: Ledger): boolean {
+  return (accounts.maxKey() ?? SHARED) === SHARED;
+}
+
+/** When a ledger has nothing that a new one would lack. That of a tree lasts as long as its root. */
+export function expiryOf(ledger: Ledger): number {
+  const { entries, pages, caps, changedMs, rateFromMs } = ledger;
+  if (entries.size + pages.size > 0 || !isShared(ledger)) return Infinity;
+  const rateMs = caps.tasksPerSecond ? rateFromMs + 1000 / caps.tasksPerSecond + RATE_SLACK_MS : 0;
+  return Math.ceil(Math.max(changedMs + LEDGER_BOUNDS.emptyMs, rateMs));
+}
+
+/** When a ledger that keeps runs waiting must make sure of its limit. It does so once, and is told of changes. */
+export function confirmationOf(ledger: Ledger): number {
+  const isSure = ledger.capsConfirmed || ledger.line.size === 0 || !isShared(ledger);
+  return isSure ? Infinity : ledger.capsCheckedMs + CONFIRM_CAPS_AFTER_MS;
+}
+
+function grantOf(ledger: Ledger): number {
   const statement = firstInLine(ledger);
   if (!statement?.want) return Infinity;
-  const { each } = statement.want;
-  if (refusalOf(ledger, statement, each)) return 0;
-  const { tasksPerSecond = Infinity } = ledger.caps;
-  const grantMs =
-    roomFor(ledger, statement, each) >= 1
-      ? Math.floor(ledger.rateFromMs + 1000 / tasksPerSecond) + 1
-      : Infinity;
-  return Math.min(grantMs, statement.accounts ? Infinity : ledger.capsCheckedMs + CAPS_EVERY_MS);
+  if (refusalOf(ledger, statement, statement.want)) return 0;
+  if (roomFor(ledger, statement, statement.want) < 1) return Infinity;
+  return Math.floor(ledger.rateFromMs + 1000 / (ledger.caps.tasksPerSecond ?? Infinity)) + 1;
+}
+
+export function ledgerWakeMs(ledger: Ledger): number {
+  return Math.min(grantOf(ledger), confirmationOf(ledger), expiryOf(ledger));
 }
 
 /** The definition of every ledger. Its status keeps it out of lists. */
@@ -112,39 +209,3 @@ export const LEDGER_PLAN: Plan = {
     },
   ],
 };
-
-/** Brings a ledger its limit as it now stands, and perhaps a statement. */
-export interface File {
-  readonly kind: "file";
-  readonly caps: Caps;
-  readonly statement?: Statement;
-}
-
-export function file(decision: Decision, { caps, statement }: File): void {
-  const ledger = decision.run.ledger ?? EMPTY_LEDGER;
-  const isOld = ledger.capsCheckedMs + CAPS_EVERY_MS <= decision.nowMs;
-  if (isOld || JSON.stringify(caps) !== JSON.stringify(ledger.caps))
-    decision.emit({ type: "capsChecked", note: true, caps });
-  if (statement && statement.serial > (ledger.entries.get(statement.member)?.statement.serial ?? 0)) {
-    decision.emit({ type: "statementFiled", note: true, statement });
-  }
-}
-
-/** A member has committed this answer. */
-export interface Heard {
-  readonly kind: "heard";
-  readonly member: string;
-  readonly answer: LedgerAnswer;
-  /** False if it has no dealings with the ledger: a slow replica filed a statement long since withdrawn. */
-  readonly known: boolean;
-}
-
-export function heard(decision: Decision, { member, answer, known }: Heard): void {
-  const { entries, unheard } = decision.run.ledger ?? EMPTY_LEDGER;
-  const entry = entries.get(member);
-  if (!entry || !unheard.has(member) || JSON.stringify(entry.answer) !== JSON.stringify(answer)) return;
-  const { accounts, held, want } = entry.statement;
-  // A tree remembers what each member has spent. A shared limit forgets those that hold nothing.
-  const leaves = !accounts && (!known || (isNothing(held) && !want));
-  decision.emit({ type: "answerHeard", note: true, member, leaves });
-}

@@ -1,3 +1,4 @@
+import type { Price, Seen } from "../cost.js";
 import type { Limits } from "../limits.js";
 import type { Failure } from "../run.js";
 
@@ -16,6 +17,30 @@ export const NOTHING: Amount = { tasks: 0, cost: 0, runs: 0 };
 export interface Permits {
   readonly each: Amount;
   readonly count: number;
+  /** Of the tasks that they are for, in a tree. */
+  readonly price?: Price | undefined;
+}
+
+/** The tasks of one price among what is held. A tree values them anew when any member has seen them cost more. */
+export interface Priced {
+  readonly key: string;
+  readonly tasks: number;
+  readonly cost: number;
+}
+
+/** Sorted by key, and undefined if empty, so that equal sums are equal as JSON. */
+export function plusPriced(
+  a: readonly Priced[] = [],
+  b: readonly Priced[] = [],
+  times = 1,
+): Priced[] | undefined {
+  const sums = new Map(a.map((priced) => [priced.key, priced]));
+  for (const { key, tasks, cost } of b) {
+    const sum = sums.get(key) ?? { tasks: 0, cost: 0 };
+    sums.set(key, { key, tasks: sum.tasks + times * tasks, cost: sum.cost + times * cost });
+  }
+  const left = [...sums.values()].filter(({ tasks }) => tasks > 0);
+  return left.length > 0 ? left.sort((x, y) => (x.key < y.key ? -1 : 1)) : undefined;
 }
 
 export function plus(a: Amount, b: Amount, times = 1): Amount {
@@ -33,13 +58,33 @@ export interface Statement {
   /** Orders the runs that wait: by priority, then by age. */
   readonly rank: string;
   readonly spent: Amount;
-  /** By tasks in flight, and by permits not yet used. */
+  /** What the run's previous statement said that it had spent, for a ledger that has forgotten the run since. */
+  readonly spentBefore?: Amount | undefined;
+  /** By attempts in flight, and by permits not yet used. */
   readonly held: Amount;
+  readonly priced?: readonly Priced[] | undefined;
   /** Any number of them, from one up, is a grant. */
   readonly want?: Permits | undefined;
   /** In a tree: the runs whose limits cover this one, root first, and its own limits. */
   readonly accounts?: readonly string[];
   readonly limits?: Limits;
+  /** In a tree: what the run has seen tasks cost, by the key of their price. */
+  readonly seen?: readonly (readonly [string, Seen])[] | undefined;
+}
+
+/** The statement with this many of these permits added to what it holds. */
+export function holding(statement: Statement, { each, price }: Permits, count: number): Statement {
+  const more = price && [{ key: price.key, tasks: 1, cost: each.cost }];
+  return {
+    ...statement,
+    held: plus(statement.held, each, count),
+    priced: plusPriced(statement.priced, more, count),
+  };
+}
+
+/** Free tasks hold no cost, but they count among those that a tree has in flight. */
+export function holdsNothing({ held, priced }: Statement): boolean {
+  return isNothing(held) && !priced;
 }
 
 /** With neither a grant nor a refusal, it says that the statement is filed and any want must wait. */
@@ -49,6 +94,8 @@ export interface LedgerAnswer {
   readonly filing: number;
   readonly granted?: number;
   readonly refusal?: Failure;
+  /** What the statement added to the run's spending has left the tree over its limit. */
+  readonly breach?: Failure | undefined;
 }
 
 /** A shared limit. */

@@ -150,7 +150,7 @@ describe("a parallel step", () => {
     s.fail(b!);
     expect([s.failure, s.succeed(a!)]).toEqual(['TASK_FAILED: "b" failed: broken', "stale"]);
     for (const { handler } of s.retry().owed.offers) s.succeed(s.lease({ handler })[0]!, { by: handler });
-    expect([s.state, s.run.transitions, s.run.costUnits]).toEqual([{ by: "c" }, 1, 3]);
+    expect([s.state, s.run.transitions, s.run.costUnits]).toEqual([{ by: "c" }, 1, 4]);
   });
 
   test("begins only if all its tasks are affordable", () => {
@@ -190,7 +190,7 @@ describe("compensation", () => {
     const first = s.take();
     s.succeed(first, { ignored: true });
     expect([last.itemJson, first.itemJson, s.state, s.step]).toEqual(['{"n":2}', '{"n":1}', { n: 2 }, "go"]);
-    expect(s.run).toMatchObject({ end: { cancelReason: "why" }, undo: { undone: 1, failedSteps: [0] } });
+    expect(s.run).toMatchObject({ end: { cancelReason: "why" }, undo: { undone: 1, failed: { size: 1 } } });
   });
 
   test("follows a failure only if asked to, takes no signal, and rules out a retry", () => {

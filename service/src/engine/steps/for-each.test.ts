@@ -125,7 +125,7 @@ describe("modes", () => {
     const [a, b] = s.lease({ maxTasks: 2 });
     s.succeed(b!, { v: "b" });
     expect(s.state.out).toMatchObject({ succeeded: 1, skipped: 2, winner: { index: 1 } });
-    expect([s.succeed(a!), s.run.costUnits]).toEqual(["stale", 1]);
+    expect([s.succeed(a!), s.run.costUnits]).toEqual(["stale", 2]);
   });
 
   test("any fails only when every item has", () => {

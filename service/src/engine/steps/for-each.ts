@@ -4,10 +4,11 @@ import { apply } from "../apply.js";
 import type { Decision } from "../decision.js";
 import { quote } from "../errors.js";
 import type { Event } from "../events.js";
-import { depthOf } from "../json/text.js";
+import { depthOf, objectOf } from "../json/text.js";
 import { exceeded, invalidState, tooDeep } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure, Run } from "../run.js";
+import { treeOf } from "../tree.js";
 import { type HeldOutput, NO_WORK, resultEntry, type Work } from "../work.js";
 import { compileQuorum, successesNeeded, verdictOf } from "./quorum.js";
 import { lacking } from "./state-keys.js";
@@ -24,6 +25,11 @@ function resultOf(counts: Work, skipped: number, entries: Work): string {
     `"failed":${String(counts.failures.size)},"skipped":${String(skipped)},"winner":${entries.winner ?? "null"},` +
     `"results":[${entries.results.valuesArray().join(",")}],"failures":[${entries.failures.valuesArray().join(",")}]}`
   );
+}
+
+/** The result of the items that have ended, with the rest as skipped. */
+function resultSoFar(work: Work): string {
+  return resultOf(work, work.total - work.succeeded - work.failures.size, work);
 }
 
 export function forEach(message: ForEach, context: StepContext): Behaviour {
@@ -77,7 +83,7 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
         message: `${tally}, the last with: ${work.lastError}`,
       });
     } else if (verdict === "met") {
-      decision.completeStep([[resultKey, resultOf(work, total - succeeded - failures.size, work)]]);
+      decision.completeStep([[resultKey, resultSoFar(work)]]);
     } else {
       decision.fail(outgrown(decision.run));
     }
@@ -86,6 +92,13 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
   return {
     status: RunStatus.RUNNING,
     task: plan,
+    mergedFor(item, output): string {
+      const winner = output === undefined || message.discardOutputs ? undefined : resultEntry(item, output);
+      const results = treeOf<number, string>(winner ? [[item, winner]] : []);
+      const alone = { ...NO_WORK, total: 1, succeeded: Number(output !== undefined), results, winner };
+      return objectOf([[resultKey, resultSoFar(alone)]]);
+    },
+    mergedSoFar: ({ work }) => (work?.succeeded ? objectOf([[resultKey, resultSoFar(work)]]) : undefined),
     advance(decision): void {
       if (decision.outOfTransitions()) return;
       const { state, work } = decision.run;

@@ -1,11 +1,11 @@
 import { FailureReason, type Parallel, RunStatus } from "@weir/sdk/proto";
 import type { Decision } from "../decision.js";
 import { quote } from "../errors.js";
-import { type Member, membersOf } from "../json/text.js";
+import { type Member, membersOf, objectOf } from "../json/text.js";
 import { exceeded } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import { type HeldOutput, readOutput, type Work } from "../work.js";
-import { compileFixedTask, jumpIn, refuseOutput, tasksMayBegin } from "./task-plan.js";
+import { compileFixedTask, jumpIn, mergedOutput, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
 /** The outputs so far, and perhaps one more, merged in the order of the list. */
 function merged({ results }: Work, held?: HeldOutput): Member[] {
@@ -40,6 +40,8 @@ export function parallel(message: Parallel, context: StepContext): Behaviour {
     status: RunStatus.RUNNING,
     task: tasks[0],
     tasks,
+    mergedFor: mergedOutput,
+    mergedSoFar: ({ work }) => (work?.succeeded ? objectOf(merged(work)) : undefined),
     advance(decision): void {
       if (decision.outOfTransitions()) return;
       const before = decision.run.work;

@@ -1,9 +1,10 @@
 import type { RunWorkflow } from "@weir/sdk/proto";
 import type { Decision } from "../decision.js";
 import { childId } from "../ids.js";
-import { isObject } from "../json/text.js";
+import { isObject, objectOf } from "../json/text.js";
 import type { Behaviour, StepContext } from "../plan.js";
-import type { Run } from "../run.js";
+import { type Run, stepOf } from "../run.js";
+import { keyOf } from "../undo.js";
 import { compileTarget, mayStart } from "./children.js";
 import { ALL } from "./quorum.js";
 import { lacking } from "./state-keys.js";
@@ -29,6 +30,7 @@ export function runWorkflow(message: RunWorkflow, context: StepContext): Behavio
   return {
     ...wait,
     start: { target, inputs: (parent) => () => inputOf(parent) },
+    mergedFor: (_start, state) => (resultKey && state ? objectOf([[resultKey, state]]) : (state ?? "{}")),
     advance(decision): void {
       const { start } = decision.run;
       if (decision.outOfTransitions() || start?.created === false) return;
@@ -36,9 +38,15 @@ export function runWorkflow(message: RunWorkflow, context: StepContext): Behavio
       else begin(decision);
     },
     abandon(decision): void {
-      const { start, wait: open } = decision.run;
+      const { run } = decision;
+      const { start, wait: open } = run;
+      if (!start || start.abandoned) return;
       // A completed child is kept, so that a retry after a broken limit need not run it again.
-      if (!start || start.abandoned || open?.completed === 1) return;
+      const abandons = open?.completed !== 1 || undefined;
+      // The child may complete before its cancellation reaches it, and the step must then be undone.
+      const undoKey = stepOf(run).undo && keyOf({ visit: run.visit, piece: start.sequence });
+      if (undoKey) decision.emit({ type: "childNoted", note: true, start: start.sequence });
+      else if (!abandons) return;
       const reason = "its parent left the step that ran it";
       decision.emit({
         type: "cancelsOwed",
@@ -46,7 +54,8 @@ export function runWorkflow(message: RunWorkflow, context: StepContext): Behavio
         ids: start.ids,
         reason,
         cascade: false,
-        abandons: true,
+        abandons,
+        undoKey,
       });
     },
   };

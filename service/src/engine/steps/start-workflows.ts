@@ -4,7 +4,7 @@ import type { Decision } from "../decision.js";
 import { quote } from "../errors.js";
 import { childId, isKey, keyAddress } from "../ids.js";
 import { State } from "../json/state.js";
-import { isObject, type Member, membersOf, nameIn } from "../json/text.js";
+import { isObject, type Member, membersOf, nameIn, objectOf } from "../json/text.js";
 import { aboveCeiling, invalidState } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure, Run } from "../run.js";
@@ -87,6 +87,7 @@ export function startWorkflows(message: StartWorkflows, context: StepContext): B
         return (index) => base.with(ownMembers(items[index] ?? "null", index)).json;
       },
     },
+    mergedSoFar: ({ start }) => (start?.ids.length ? objectOf(resultOf(start.ids)) : undefined),
     advance(decision): void {
       if (decision.outOfTransitions()) return;
       const { start, state, startedRuns } = decision.run;

@@ -3,9 +3,10 @@ import type { Decision } from "../decision.js";
 import { millisOf } from "../duration.js";
 import { invalid } from "../errors.js";
 import type { State } from "../json/state.js";
-import { nameIn } from "../json/text.js";
+import { nameIn, objectOf } from "../json/text.js";
+import { ledgerName } from "../permits/permits.js";
 import type { StepContext } from "../plan.js";
-import type { Failure } from "../run.js";
+import { type Failure, stepOf } from "../run.js";
 import { NEXT_STEP_KEY, readOutput } from "../work.js";
 import { ALL, type Quorum } from "./quorum.js";
 import { lacking } from "./state-keys.js";
@@ -18,12 +19,16 @@ export interface TaskPlan {
   readonly queue: string;
   readonly costUnits: number | undefined;
   readonly maxAttempts: number;
+  /** No attempt follows one that fails this long after the first did. */
+  readonly retryForMs?: number;
   readonly initialBackoffMs: number;
   readonly maxBackoffMs: number;
   readonly leaseMs: number;
   readonly timeoutMs: number | undefined;
   readonly maxConcurrency: number;
   readonly quorum: Quorum;
+  /** The ledger of the queue's shared limit, should it have one. */
+  readonly queueLedger: string;
   readonly limitGroup: string;
   readonly limitGroupKey: string;
   /** Set for a for-each. */
@@ -39,9 +44,11 @@ export function compileTask(task: Task, { definition }: StepContext, path: strin
   const initialBackoff = task.retry?.initialBackoff ?? definition.retry?.initialBackoff;
   const maxBackoff = task.retry?.maxBackoff ?? definition.retry?.maxBackoff;
   const initialBackoffMs = initialBackoff ? millisOf(initialBackoff) : 1000;
+  const queue = task.queue || definition.queue || DEFAULT_QUEUE;
   return {
     handler: task.handler,
-    queue: task.queue || definition.queue || DEFAULT_QUEUE,
+    queue,
+    queueLedger: ledgerName({ kind: "queue", name: queue, value: "" }),
     costUnits: task.costUnits === undefined ? undefined : Number(task.costUnits),
     maxAttempts: task.retry?.maxAttempts ?? definition.retry?.maxAttempts ?? 3,
     initialBackoffMs,
@@ -90,6 +97,13 @@ export function tasksMayBegin(decision: Decision, plans: readonly TaskPlan[]): b
 
 /** An output that cannot be applied fails the run. If it still cannot after a retry, its task runs again. */
 export function refuseOutput(decision: Decision, failure: Failure): void {
-  if (decision.run.work?.held?.refused) decision.emit({ type: "outputDropped", note: true });
+  const { run } = decision;
+  if (run.work?.held?.refused)
+    decision.emit({ type: "outputDropped", note: true, undoable: stepOf(run).undo && true });
   else decision.fail(failure);
+}
+
+/** What a task whose output goes straight into the state merges. */
+export function mergedOutput(_item: number, output = "{}"): string {
+  return objectOf(readOutput(output).members);
 }

@@ -7,7 +7,7 @@ import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure } from "../run.js";
 import { type HeldOutput, NEXT_STEP_KEY, readOutput } from "../work.js";
 import { compileJump } from "./jumps.js";
-import { compileTask, refuseOutput, tasksMayBegin } from "./task-plan.js";
+import { compileTask, mergedOutput, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
 function forbiddenJump(jump: string): Failure {
   const name = stringOf(jump);
@@ -45,7 +45,7 @@ export function task(message: Task, context: StepContext): Behaviour {
   return {
     status: RunStatus.RUNNING,
     task: plan,
-    holdsResult: true,
+    mergedFor: mergedOutput,
     advance(decision): void {
       if (decision.outOfTransitions()) return;
       const { work, costUnits } = decision.run;

@@ -2,9 +2,13 @@ import { RunStatus, type Task } from "@weir/sdk/proto";
 import type { Step, StepContext } from "../plan.js";
 import { compileFixedTask, groupMissing } from "./task-plan.js";
 
+const DAY_MS = 86_400_000;
+
 /** What a run does in place of a step while it undoes that step. No budget applies. */
 export function undoStep(task: Task, context: StepContext, path: string): Step {
-  const plan = { ...compileFixedTask(task, context, path), costUnits: 0 };
+  // Giving up leaves the work done, so only the compensation's own policy may bound its attempts.
+  const patience = task.retry?.maxAttempts ? {} : { maxAttempts: Infinity, retryForMs: DAY_MS };
+  const plan = { ...compileFixedTask(task, context, path), ...patience, costUnits: 0 };
   return {
     name: context.name,
     status: RunStatus.COMPENSATING,

@@ -70,9 +70,13 @@ export class MongoStore extends MongoCatalog implements s.Store {
     );
   }
 
+  eraseCommits(below: readonly s.CommitKey[]): Promise<void> {
+    const ranges = below.map((key) => ({ _id: { $gt: key.runId, $lt: documents.commitId(key) } }));
+    return this.database.delete("commits", ranges);
+  }
+
   async eraseJournals(tombstones: readonly s.CommitKey[]): Promise<void> {
-    const below = tombstones.map((key) => ({ _id: { $gt: key.runId, $lt: documents.commitId(key) } }));
-    await this.database.delete("commits", below);
+    await this.eraseCommits(tombstones);
     await this.database.delete("commits", [{ _id: { $in: tombstones.map(documents.commitId) } }]);
   }
 
