@@ -140,3 +140,59 @@ test("retention is off until set, counts from a run's end, and keeps to its name
   await admin.setRetention({});
   expect((await admin.getRetention({})).keepFor).toBeUndefined();
 });
+
+test("a run that a queued run names is kept", async () => {
+  const { weir, kept } = enter();
+  const named = await weir.dispatch(quick);
+  const later = await weir.dispatch(workflow([task("unserved"), { waitForWorkflow: { runId: named.id } }]));
+  expect(await kept(named)).toContain(later.id);
+});
+
+test("a run is kept while an attempt that it revoked may still report", async () => {
+  const { weir, deleted, kept } = enter();
+  const run = await weir.dispatch(workflow([task("a")]));
+  const leased = await weir.lease("a");
+  await weir.workflows.cancelRun(byId(run));
+  expect(await kept(run)).toContain("an attempt that it revoked");
+  await weir.complete(leased);
+  await deleted(run);
+});
+
+async function failedTree(weir: Driver) {
+  const steps = [start([task("child")], { groupKey: "all" }), { waitForWorkflows: { groupKey: "all" } }];
+  const parent = await weir.dispatch(workflow(steps, { budget: { maxTreeCostUnits: 5 } }), { items: [1] });
+  const leased = await weir.lease("child");
+  await weir.fail(leased);
+  await weir.failure(parent);
+  return [parent, { id: leased.runId }] as const;
+}
+
+test.each(["parent", "child"])(
+  "a failed parent and its failed child can be deleted, the %s first",
+  async (first) => {
+    const { weir, deleted } = enter();
+    const family = await failedTree(weir);
+    for (const run of first === "parent" ? family : family.toReversed()) await deleted(run);
+  },
+);
+
+test("a failed parent and its failed child expire, and their ledger with them", async () => {
+  const { weir, admin, gone } = enter();
+  const family = await failedTree(weir);
+  await admin.setRetention({ keepFor: { seconds: 1n } });
+  for (const run of family) await gone(run);
+  await eventually(async () =>
+    expect(await db.collection("headers").countDocuments({ ns: `${weir.namespace}/ledgers` })).toBe(0),
+  );
+});
+
+test("a child that outlives its root cannot spend outside the tree's budget", async () => {
+  const { weir, deleted } = enter();
+  const [parent, child] = await failedTree(weir);
+  await deleted(parent);
+  await weir.workflows.retryRun(byId(child));
+  await eventually(async () => {
+    expect(await weir.poll("child", { wait: { nanos: 200_000_000 } })).toEqual([]);
+    expect((await weir.get(child)).failure?.message).toContain("the tree's budget");
+  });
+});

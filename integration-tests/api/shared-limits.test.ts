@@ -3,7 +3,7 @@ import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { beforeAll, expect, test } from "@jest/globals";
 import { AdminService, FailureReason, LimitSchema } from "@weir/sdk/proto";
-import { forEach, range, task, workflow } from "../support/definitions.js";
+import { ANY, forEach, range, task, workflow } from "../support/definitions.js";
 import { Driver, eventually, stateOf } from "../support/driver.js";
 import { type Service, startService } from "../support/service.js";
 
@@ -103,3 +103,32 @@ test("a waiting parent holds no slot, and a lost lease gives its slot back", asy
   expect((await weir.work("child", { v: 1 })).attempt).toBe(2);
   expect(await weir.result(run)).toEqual({ v: 1 });
 });
+
+test("a revoked attempt keeps its permit until it reports", async () => {
+  const { weir, list } = await limitedBy({ ...QUEUE, maxTasks: 5 });
+  const again = { repeat: { fromStep: "each", while: "true", maxIterations: 100 } };
+  await weir.dispatch(workflow([forEach(ANY), again]), { items: range(5) });
+  const [winner, loser] = await weir.leaseMany("item", 5);
+  await weir.complete(winner!);
+  await weir.lease("item");
+  expect([await weir.poll("item", BRIEFLY), await list()]).toMatchObject([[], [{ heldTasks: 5 }]]);
+  await weir.complete(loser!);
+  await weir.lease("item");
+});
+
+test.each([[{ maxTasks: 0 }], [{ maxTasksPerSecond: 0.01 }]])(
+  "tasks that a queue holds back with %j leave their group's permits to other queues",
+  async (caps) => {
+    const { weir, set } = await limitedBy({ scope: { group: "llm" }, maxTasks: 3 });
+    await set({ scope: { queue: "slow" }, ...caps });
+    const on = (queue: string) => workflow([task("a", { queue, limitGroup: "llm" })]);
+    const held = await Promise.all(range(20).map(() => weir.dispatch(on("slow"))));
+    await eventually(async () => {
+      await weir.poll("a", { queue: "slow", ...BRIEFLY });
+      const runs = await Promise.all(held.map((run) => weir.get(run)));
+      expect(runs.filter(({ tasks }) => !tasks!.heldBackBy && !tasks!.leasedCount)).toEqual([]);
+    });
+    await Promise.all(range(2).map(() => weir.dispatch(on("default"))));
+    await weir.leaseMany("a", 2);
+  },
+);

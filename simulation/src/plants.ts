@@ -26,7 +26,20 @@ export const PLANTS: Record<string, Plant> = {
     put: "(base ? await $1 : $1)",
   },
   "cost-not-reserved": { file: "engine/cost.js", find: /needed \+ reservedCost\(run\)/, put: "needed" },
-  "offer-outlives-lease": { file: "engine/commands/lease.js", find: /cost > work\.lastCost/, put: "false" },
+  "offer-outlives-lease": {
+    file: "engine/commands/lease.js",
+    find: /else if \(!/,
+    put: "else if (false && !",
+  },
+  "revoked-holds-nothing": { file: "engine/apply-work.js", find: /item, \{ endsByMs \}/, put: "item" },
+  "late-costs-dropped": { file: "runtime/workers.js", find: /\{ \.\.\.command, applied \}/, put: "command" },
+  "late-success-is-free": {
+    file: "engine/commands/report.js",
+    find: /\(past\.price, reported\)/,
+    put: "({ cost: 0 }, reported)",
+  },
+  "doubts-not-undone": { file: "engine/apply-work.js", find: /if \(interrupted\)/g, put: "if (false)" },
+  "finished-items-not-undone": { file: "engine/decision.js", find: /if \(undoes\)/, put: "if (false)" },
   "child-ids-not-derived": {
     file: "runtime/children.js",
     find: /create\(\{ id, (plan, origin, input \})/,

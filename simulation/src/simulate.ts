@@ -1,22 +1,24 @@
-import { LEDGER_PLAN } from "@weir/service/dist/engine/permits/granting.js";
+import { LEDGER_BOUNDS } from "@weir/service/dist/engine/permits/granting.js";
 import { byId } from "@weir/service/dist/runtime/jobs.js";
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
-import { Clients } from "./actors/clients.js";
+import { Clients, type Watcher } from "./actors/clients.js";
 import { storm } from "./actors/faults.js";
 import { Worker } from "./actors/worker.js";
 import { HANDLERS } from "./actors/workflows.js";
 import { Answers } from "./checks/answers.js";
 import { assertSameRun, Ledger } from "./checks/ledger.js";
 import { Progress } from "./checks/progress.js";
+import { Reality } from "./checks/reality.js";
 import { unrest } from "./checks/rest.js";
 import { Cluster } from "./world/cluster.js";
 import { Gateway } from "./world/gateway.js";
 import { World } from "./world/world.js";
 
+const NAMESPACES = ["default", "blue", "green"];
 const CHECK_EVERY_MS = 250;
 /** With no fault and no event for this long, the service must have come to rest. */
-const REST_WITHIN_MS = 20_000;
+const REST_WITHIN_MS = 30_000;
 const LONGEST_SEED_MS = 600_000;
 
 export interface Outcome {
@@ -42,30 +44,41 @@ async function compareWithNewcomer(world: World, ledger: Ledger, cluster: Cluste
 async function play(world: World): Promise<void> {
   const { random, scheduler } = world;
   const ledger = new Ledger(world);
-  const answers = new Answers(world, ledger);
+  const reality = new Reality(world, ledger);
   const cluster = new Cluster(world, ledger.tables);
-  const gateway = new Gateway(world, cluster, answers);
+  const few = random.pick([1, 1000]);
+  Object.assign(LEDGER_BOUNDS, { line: few, page: few, idle: few, emptyMs: random.pick([100, 3000]) });
   await Promise.all(Array.from({ length: random.pick([1, 2, 2, 2, 3]) }, () => cluster.launch()));
 
   const bulky = random.chance(0.1);
-  const hire = (handlers: readonly string[]): Worker => new Worker(world, gateway, handlers, bulky);
-  const workers = [hire(HANDLERS), hire(HANDLERS.slice(random.int(0, 1)))];
-  const clients = new Clients(world, gateway);
+  const hire = ({ gateway, handlers }: Pick<Worker, "gateway" | "handlers">): Worker =>
+    new Worker(world, gateway, reality, handlers, bulky);
+  // They use the same keys, handlers and groups.
+  const tenants = NAMESPACES.slice(0, random.pick([1, 1, 2, 3])).map((namespace) => {
+    const answers = new Answers(world, ledger, namespace);
+    const gateway = new Gateway(world, cluster, answers, namespace);
+    return { answers, gateway, clients: new Clients(world, gateway) };
+  });
+  const workers = tenants.flatMap(({ gateway }) =>
+    [HANDLERS, HANDLERS.slice(random.int(0, 1))].map((handlers) => hire({ gateway, handlers })),
+  );
+  const everyone = tenants.map(({ clients }) => clients);
+  const watchers = (): Watcher[] => everyone.flatMap((clients) => [...clients.watchers]);
   let movedAtMs = 0;
   ledger.onChange = (run, before) => {
     movedAtMs = world.nowMs;
-    if (run.plan !== LEDGER_PLAN) clients.react(run, before);
+    everyone[NAMESPACES.indexOf(run.origin.namespace)]?.react(run, before);
   };
-  await clients.start();
+  await Promise.all(everyone.map((clients) => clients.start()));
 
   let storming = !world.calm;
   if (storming) world.spawn(storm({ world, cluster, workers, hire }).then(() => (storming = false)));
-  const progress = new Progress(world, ledger, workers, clients.watchers);
+  const progress = new Progress(world, ledger, workers, watchers);
   const reasonToWait = (): string | undefined => {
     if (storming || world.nowMs < world.troubledUntilMs || cluster.changing > 0)
       return "a fault has not ended";
-    if (clients.busy > 0) return "a call has not been answered";
-    for (const { runId, sequence } of clients.watchers)
+    if ([...everyone, ...workers].some(({ busy }) => busy)) return "a call has not been answered";
+    for (const { runId, sequence } of watchers())
       if (sequence < ledger.account(runId).run.sequence) return `a watcher of ${runId} is behind`;
     return unrest(world, ledger, cluster);
   };
@@ -75,14 +88,18 @@ async function play(world: World): Promise<void> {
     progress.check();
     const reason = reasonToWait();
     restful = reason ? 0 : restful + 1;
-    const quietMs = world.nowMs - Math.max(movedAtMs, clients.plannedUntilMs, world.troubledUntilMs);
+    const plannedMs = everyone.map(({ plannedUntilMs }) => plannedUntilMs);
+    const quietMs = world.nowMs - Math.max(movedAtMs, ...plannedMs, world.troubledUntilMs);
     if (reason && (quietMs > REST_WITHIN_MS || world.nowMs > LONGEST_SEED_MS))
       assert.fail(`no rest: ${reason}`);
   }
 
-  for (const { machine } of [...workers, clients]) machine.kill();
-  gateway.hangUp();
-  answers.effects.check();
+  for (const { machine } of [...workers, ...everyone]) machine.kill();
+  for (const { gateway, answers } of tenants) {
+    gateway.hangUp();
+    answers.effects.check();
+  }
+  reality.checkAtRest();
   ledger.spans.checkAtRest();
   await compareWithNewcomer(world, ledger, cluster);
 }

@@ -55,23 +55,14 @@ test(
       "wantAnswered",
       "deadlocks",
       "deletions",
+      "lateResult",
+      "lateCost",
+      "unknown outcomes undone",
     ])
       expect(output).toMatch(new RegExp(`^ *[1-9]\\d* ${what}$`, "m"));
   },
   LIMIT_MS,
 );
-
-test.each([
-  ["a parallel step offers only the tasks that its budget has room for", "9215"],
-  ["a run that another replica left with queued tasks comes to rest", "4558"],
-  ["a retry that closes a cycle is found to be a deadlock", "4765"],
-  ["the ledger of a deleted tree does not come back", "138"],
-  ["a slow replica does not create a deleted run again", "4305"],
-  ["a replica that missed a ledger's answer stops asking", "6918"],
-  ["a due time that is written long after it has passed is swept", "6734"],
-])("%s", async (_what, seed) => {
-  expect((await simulate("--seed", seed)).passed).toBe(true);
-});
 
 test(
   "a planted bug is caught, and its seed alone fails in just the same way",

@@ -23,10 +23,10 @@ export const lateAppliers = {
     charge(run, past.price, past.charged ?? 0, cost, result.kind === "output");
     setPast(run, lease, { ...past, charged: cost, result: "late", lease: undefined });
     const key = keyOf({ visit: past.visit, piece: past.item });
-    if (result.kind === "output") {
-      confirmPiece(run, key, undoable && result.json);
-      if (kept) keepLateOutput(run, past.item, result.json);
-    } else if (!interrupted) settleDoubt(run, key);
+    const output = result.kind === "output" ? result.json : undefined;
+    if (output === undefined && !interrupted) settleDoubt(run, key);
+    else confirmPiece(run, key, undoable && output);
+    if (kept) keepLateOutput(run, past.item, output ?? "");
   },
 
   revocationChecked(run, { lease, untilMs }): void {

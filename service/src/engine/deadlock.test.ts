@@ -1,7 +1,8 @@
 import { expect, test } from "@jest/globals";
 import fc from "fast-check";
-import { range } from "../../test/scenario.js";
+import { range, scenario, task } from "../../test/scenario.js";
 import { deadlockOf, type Waiter } from "./deadlock.js";
+import { sightingOf } from "./run.js";
 
 /** Runs 0 to 5 may wait. The others are at work. */
 const graphs = fc
@@ -48,4 +49,13 @@ test("a deadlock is found exactly where brute force finds one, with a shortest r
     { seed: 1, numRuns: 2000 },
   );
   expect([...lengths]).toEqual(expect.arrayContaining([undefined, 2, 3, 4]));
+});
+
+test("a retry that closes a cycle while its waiter is about to fail is found to be a deadlock", () => {
+  const second = scenario([task("a"), { wait_for_workflow: { state_key: "first" } }]);
+  const first = scenario([{ wait_for_workflow: { run_id: second.id } }]).look();
+  second.fail(second.take());
+  first.send({ kind: "news", sighting: sightingOf(second.run) });
+  expect(second.retry().work({ first: first.id }).look().status).toBe("WAITING_FOR_WORKFLOWS");
+  expect(first.look().look().failure).toMatch(/^DEADLOCK/);
 });

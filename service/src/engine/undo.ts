@@ -120,7 +120,7 @@ export function doubtfulEntry({ undo }: Run, key: string): Undoable | undefined 
   return entry?.result === undefined ? entry : undefined;
 }
 
-/** The piece has succeeded. If it was undone before that was known, it is undone again. */
+/** The piece has succeeded, or without a result may have. If it was undone before it had ended, it is undone again. */
 export function confirmPiece(run: Draft, key: string, result: string | undefined): void {
   const entry = doubtfulEntry(run, key);
   if (entry) shelve(run, "stack", key, { ...entry, result });

@@ -1,4 +1,3 @@
-import type { RunStatus } from "@weir/sdk/proto";
 import { type Run, statusOf } from "../engine/run.js";
 import type { ListCursor, ListQuery } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
@@ -28,17 +27,17 @@ export class Lister {
     const found = await this.show(
       query.namespace,
       cursors.map(({ runId }) => runId),
-      query.statuses,
+      (run) => query.statuses.includes(statusOf(run)) && (!query.undoFailed || run.undo.failed.size > 0),
       summarize,
     );
     return { found, next: listed.length > query.limit ? cursors.at(-1) : undefined };
   }
 
-  /** Those of the runs that exist, can be read, and have one of the statuses, if any are given. */
+  /** Those of the runs that exist, can be read, and still match: their headers may lag. */
   async show<T>(
     namespace: string,
     runIds: readonly string[],
-    statuses: readonly RunStatus[] | undefined,
+    matches: (run: Run) => boolean,
     summarize: (run: Run) => T,
   ): Promise<T[]> {
     const found = runIds.map((): T[] => []);
@@ -48,7 +47,7 @@ export class Lister {
         logFailure(this.context, "a listed run cannot be read", runId)(error);
       });
       if (!head) return 0;
-      if (statuses?.includes(statusOf(head.run)) ?? true) found[index] = [summarize(head.run)];
+      if (matches(head.run)) found[index] = [summarize(head.run)];
       return runBytes(head.run);
     });
     return found.flat();

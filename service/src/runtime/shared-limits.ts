@@ -13,7 +13,7 @@ const LIMIT = "limit";
 /** A change to a group's limit that has yet to reach the ledgers of all its values. */
 const CHANGE = "limit change";
 /** By then, the replica that made the change has either passed it on or died. */
-const TAKE_OVER_CHANGE_AFTER_MS = 15_000;
+const TAKE_OVER_CHANGE_AFTER_MS = 10_000;
 const PAGE = 500;
 /** No caller can name a namespace that ends like this. */
 export const LEDGERS = "/ledgers";

@@ -36,9 +36,9 @@ export class Clients {
 
   constructor(
     private readonly world: World,
-    private readonly gateway: Gateway,
+    readonly gateway: Gateway,
   ) {
-    this.machine = new Machine(world, "the clients");
+    this.machine = new Machine(world, `the clients of ${gateway.namespace}`);
     this.random = world.random;
   }
 
@@ -46,7 +46,13 @@ export class Clients {
   async start(): Promise<void> {
     const limit = { scope: { scope: { case: "group", value: GROUPS.fixed } }, maxTasks: FIXED_CAP } as const;
     await this.gateway.insist(this.machine, "setLimit", { limit });
+    const scope = { scope: { case: "group", value: GROUPS.stopped } } as const;
+    await this.gateway.insist(this.machine, "setLimit", { limit: { scope, maxTasks: 0 } });
     await this.machine.sleep(200);
+    const lift = (): Promise<unknown> =>
+      this.gateway.insist(this.machine, "setLimit", { limit: { scope, maxTasks: 1 } });
+    // Sometimes after the ledgers have made sure of the stop, so that only being told can wake them.
+    this.soon(lift, this.random.chance(0.1) ? 14_000 : this.delayMs());
     for (let left = this.random.int(0, 3); left > 0; left--) this.soon(() => this.changeLimit());
     const crowded = this.random.chance(0.03);
     for (let left = crowded ? 15 : this.random.int(2, 3); left > 0; left--) this.soon(() => this.dispatch());
@@ -60,7 +66,7 @@ export class Clients {
     if (!before) {
       this.runIds.push(run.id);
       if (random.chance(0.3)) this.world.spawn(this.watch(run.id));
-      if (random.chance(0.1))
+      if (random.chance(0.15))
         this.soon(() => gateway.insist(machine, "cancelRun", { run: ref, cascade: random.chance(0.5) }));
       if (random.chance(0.1)) this.soon(() => this.pause(ref));
       if (random.chance(0.1))
@@ -80,7 +86,8 @@ export class Clients {
       this.soon(() => gateway.insist(machine, "cancelRun", { run: dependency }), 0);
     }
     if (before?.visit === run.visit && statusOf(before) === status) return;
-    if (status === RunStatus.FAILED && random.chance(0.5)) this.soon(() => this.retry(run));
+    if (run.end && (status === RunStatus.FAILED || run.undo.failed.size > 0) && random.chance(0.5))
+      this.soon(() => this.retry(run));
     // Only a run without a key, as a repeated dispatch would start a deleted one's key afresh.
     if (run.end && !run.origin.key && random.chance(0.3))
       this.soon(() => gateway.insist(machine, "deleteRun", { run: ref }));

@@ -6,7 +6,8 @@ export interface Targets {
   readonly world: World;
   readonly cluster: Cluster;
   readonly workers: Worker[];
-  hire(handlers: readonly string[]): Worker;
+  /** Gives a worker like this one. */
+  hire(like: Worker): Worker;
 }
 
 /** Long enough, at the top, for another replica to take over. */
@@ -61,7 +62,7 @@ const FAULTS: Record<string, (targets: Targets, replica: Replica) => void> = {
     if (world.random.chance(0.5)) worker.machine.onDeath.clear();
     worker.machine.kill();
     world.trouble("dead workers");
-    workers.push(hire(worker.handlers));
+    workers.push(hire(worker));
   },
   zombieWorker({ world, workers }) {
     world.random.pick(workers).machine.freeze(world.trouble("zombie workers", durationMs(world)));

@@ -16,8 +16,9 @@ export const SIGNALS = ["go", "ok", "yes"];
 /** A delay that outlasts the simulation. */
 export const FAR_MS = 86_400_000;
 
-/** One limit stays as it is for the whole seed, and clients keep changing the other. */
-export const GROUPS = { fixed: "fixed", changing: "changing" };
+/** One limit stays as it is, clients keep changing another, and the third stops each customer's tasks at first. */
+export const GROUPS = { fixed: "fixed", changing: "changing", stopped: "stopped" };
+const CUSTOMER_KEY = "customer";
 export const FIXED_CAP = 2;
 const CONDITIONS = ["true", "false", "has(state.token)"];
 /** The keys of the first runs, which may be the waiter's own, or not dispatched yet. */
@@ -38,6 +39,7 @@ export class Sketch {
     readonly generation = 0,
   ) {
     const name = `w${random.hex(5)}`;
+    this.give(CUSTOMER_KEY, random.int(1, 2));
     for (let left = random.int(1, generation === 0 ? 4 : 2); left > 0;) {
       const [kind, { weight, make }] = random.pick(Object.entries(KINDS));
       // Named apart from every other step of the seed, as states are merged across runs.
@@ -93,10 +95,12 @@ function quorumOf(random: Random, size: number): { mode: pb.WaitMode; quorum: nu
 }
 
 function taskOf(random: Random): TaskInit {
+  const limitGroup = random.maybe(0.3, random.pick([GROUPS.fixed, ...Object.values(GROUPS)]));
   return {
     handler: random.chance(0.02) ? UNSERVED : random.pick(HANDLERS),
     costUnits: random.maybe(0.3, BigInt(random.int(0, 3))),
-    limitGroup: random.maybe(0.3, random.pick(Object.values(GROUPS))),
+    limitGroup,
+    limitGroupKey: limitGroup === GROUPS.stopped ? CUSTOMER_KEY : undefined,
     // On either side of the time for which a replica keeps a timer.
     lease: durationFromMs(random.pick([600, 1500, 4500])),
     timeout: random.maybe(0.1, durationFromMs(random.int(100, 2500))),
@@ -114,7 +118,7 @@ function guardsOf(random: Random, kind: string): Partial<StepInit> {
     when: random.maybe(0.1, random.pick(CONDITIONS)),
     timeout: timed ? durationFromMs(random.int(1, 4000)) : undefined,
     onTimeout: timed ? random.maybe(0.5, "_end") : undefined,
-    compensation: random.maybe(0.25, { ...taskOf(random), handler: random.pick(HANDLERS) }),
+    compensation: random.maybe(0.35, { ...taskOf(random), handler: random.pick(HANDLERS) }),
   };
 }
 

@@ -41,8 +41,9 @@ export class Answers implements Auditor {
   constructor(
     private readonly world: World,
     private readonly ledger: Ledger,
+    private readonly namespace: string,
   ) {
-    this.effects = new Effects(ledger);
+    this.effects = new Effects(ledger, namespace);
   }
 
   begin<N extends Name>(name: N, request: Request<N>): Listener<N> {
@@ -68,7 +69,7 @@ export class Answers implements Auditor {
     registerWorkflow: () => ({
       answered: ({ definitionHash }): void => {
         assert(
-          this.ledger.tables.definitions.has(`default:${definitionHash}`),
+          this.ledger.tables.definitions.has(`${this.namespace}:${definitionHash}`),
           "a registration is not durable",
         );
       },
@@ -220,7 +221,8 @@ export class Answers implements Auditor {
           const stale = staleTokens.includes(text);
           const states = this.ledger.statesSince(runId, began);
           assert(
-            states.some(({ work }) => !liveLease(work, item, sequence) === stale),
+            (stale && this.ledger.account(runId).deleted) ||
+              states.some(({ work }) => !liveLease(work, item, sequence) === stale),
             `a heartbeat for ${text} got a false answer`,
           );
         }
@@ -230,7 +232,7 @@ export class Answers implements Auditor {
 
   private idOf({ run }: Pick<pb.RetryRunRequest, "run">): string {
     if (run.case === "runId") return run.value;
-    return this.ledger.tables.runs.get(keyAddress("default", run.value ?? ""))?.header.runId ?? "";
+    return this.ledger.tables.runs.get(keyAddress(this.namespace, run.value ?? ""))?.header.runId ?? "";
   }
 
   /** With `orRetried`, it is enough that the run was retried: it may have failed again within that commit. */
@@ -257,6 +259,7 @@ export class Answers implements Auditor {
       run,
       `run ${view.id} was shown at event ${String(view.sequence)}, as it never durably was during the call`,
     );
+    assert.equal(run.origin.namespace, this.namespace, "another namespace's run was shown");
     const { run: latest, entries } = this.ledger.account(view.id);
     if (this.world.calm && latest.end && !run.end) {
       const endedAtMs = entries[latest.newsSequence - 1]?.durableAtMs ?? 0;
@@ -269,7 +272,9 @@ export class Answers implements Auditor {
     assert(tasks.length <= (poll?.maxTasks ?? 0), "a worker got more tasks than it asked for");
     for (const { token, attempt } of tasks) {
       const { runId, sequence } = tokenOf(token);
-      const lease = this.ledger.account(runId).rules.leases.get(sequence);
+      const { run, rules } = this.ledger.account(runId);
+      assert.equal(run.origin.namespace, this.namespace, "another namespace's task was handed out");
+      const lease = rules.leases.get(sequence);
       assert(
         lease && lease.event.worker === poll?.workerId && lease.event.attempt === attempt,
         `the lease ${token} is not durably this worker's`,

@@ -5,7 +5,10 @@ import type { Ledger } from "./ledger.js";
 export class Effects {
   private readonly tallies = new Map<string, { unanswered: number; claimed: number }>();
 
-  constructor(private readonly ledger: Ledger) {}
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly namespace: string,
+  ) {}
 
   /** Returns the function to call on a definite answer, with whether it says that this attempt took effect. */
   attempt(id: string): (tookEffect: boolean) => true {
@@ -22,12 +25,13 @@ export class Effects {
   check(): void {
     const done: string[] = [];
     for (const { run, entries, rules } of this.ledger.accounts.values()) {
+      if (run.origin.namespace !== this.namespace) continue;
       if (run.origin.labels.length > 0 && !run.origin.parent)
         done.push(new Map(run.origin.labels).get("order") ?? "");
       for (const { event } of entries) {
         if (event.type === "signalReceived") done.push((JSON.parse(event.data) as { id: string }).id);
         if (event.type === "gateAnswered") done.push(event.id);
-        if (event.type === "runRetried") done.push(`retry ${run.id}`);
+        if (event.type === "runRetried" || "retriesFailed" in event) done.push(`retry ${run.id}`);
       }
       for (const id of rules.childIds) assert(this.ledger.accounts.has(id), `the child ${id} is missing`);
     }

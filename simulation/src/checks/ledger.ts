@@ -90,6 +90,8 @@ export class Ledger implements Witness, Others {
       `${runId.slice(0, 6)} commit ${String(position)} by ${writer}${rests ? " rests" : ""}: ${types}`,
     );
     this.world.count("commits");
+    // A first commit that lands late may find its address free again. The journal still ends in the run's tombstone.
+    if (position === 0 && this.accounts.get(runId)?.deleted) return;
     const account = position === 0 ? this.open(commit, events[0]) : this.account(runId);
     const before = account.run;
     assert(
@@ -172,6 +174,10 @@ export class Ledger implements Witness, Others {
     try {
       account.rules.check(event, before, run, timeMs);
       this.spans.check(event, before, run);
+      if (this.world.calm && event.type === "revocationChecked" && !event.untilMs) {
+        const { expiresAtMs = 0, endsByMs } = before.attempts.past.get(event.lease)?.lease ?? {};
+        assert(expiresAtMs >= (endsByMs ?? 0), "a worker lost a revoked lease that it kept alive");
+      }
       if (this.world.calm && event.type === "taskFailed")
         assert(!event.message.startsWith("the lease was lost"), "a worker lost a lease that it kept alive");
     } catch (error) {
@@ -182,7 +188,12 @@ export class Ledger implements Witness, Others {
     if (event.type === "claimChanged") account.idleClaims = 0;
     if (!isPublic(event)) return;
     account.idleClaims = 0;
-    const step = event.type === "runDispatched" ? "" : stepOf(run).name;
+    const step =
+      event.type === "runDispatched"
+        ? ""
+        : "stepIndex" in event
+          ? (run.plan.steps[event.stepIndex]?.name ?? "")
+          : stepOf(run).name;
     account.entries.push({ sequence: run.sequence, timeMs, step, event, durableAtMs: this.world.nowMs });
   }
 }

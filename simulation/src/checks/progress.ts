@@ -18,10 +18,10 @@ const RECOVERY_MS = 10_000;
 
 /** What the run could do now, were the service to act, other than hand out a task. */
 export function overdue(run: Run, ledger: Ledger, nowMs: number): string | undefined {
-  const { children, cancels, statements, answers, look, wakeAtMs = Infinity } = owed(run, nowMs);
+  const { children, cancels, statements, answers, recall, look, wakeAtMs = Infinity } = owed(run, nowMs);
   if (children) return "create its children";
   if (cancels) return "cancel its children";
-  if (statements || answers) return "deal with a ledger";
+  if (statements || answers || recall) return "deal with a ledger";
   if (wakeAtMs <= nowMs) return "act on its timer";
   const quorum = stepOf(run).dependencies?.quorum;
   if (!run.wait || !quorum || run.paused) return undefined;
@@ -47,7 +47,7 @@ export class Progress {
     private readonly world: World,
     private readonly ledger: Ledger,
     private readonly workers: readonly Worker[],
-    private readonly watchers: ReadonlySet<Watcher>,
+    private readonly watchers: () => Watcher[],
   ) {}
 
   check(): void {
@@ -70,6 +70,7 @@ export class Progress {
       if (what) stall(run, `run ${run.id} has failed to ${what}`, PROMPT_MS);
       else if (offers.length > 0) {
         const idle = this.workers
+          .filter(({ gateway }) => gateway.namespace === run.origin.namespace)
           .filter(({ handlers }) => offers.some(({ handler }) => handlers.includes(handler)))
           .map((worker) => worker.idleSinceMs ?? nowMs);
         stall(
@@ -80,7 +81,7 @@ export class Progress {
         );
       }
     }
-    for (const { runId, sequence } of this.watchers) {
+    for (const { runId, sequence } of this.watchers()) {
       const unseen = ledger.account(runId).entries[sequence];
       if (unseen)
         stall(unseen, `a watcher of ${runId} has not seen event ${String(unseen.sequence)}`, PROMPT_MS);

@@ -58,6 +58,8 @@ export function unrest(world: World, ledger: Ledger, cluster: Cluster): string |
     if (!straggled && ledger.account(waiterId).run.wait?.epoch !== epoch)
       return `edges of run ${waiterId} are left over`;
   }
+  if ([...ledger.tables.settings.keys()].some((id) => id.includes("limit change")))
+    return "a change to a limit has not been passed on";
   const holder = cluster.replicas.find(({ runtime }) => holdings(runtime) > 0);
   return holder && `${holder.machine.name} still has a run in its care`;
 }

@@ -3,7 +3,8 @@ import { decide } from "@weir/service/dist/engine/decide.js";
 import { offersOf } from "@weir/service/dist/engine/owed.js";
 import { type Event, type EventOf, isPublic } from "@weir/service/dist/engine/events.js";
 import type { Limits } from "@weir/service/dist/engine/limits.js";
-import { isFinal, type Run, stepOf } from "@weir/service/dist/engine/run.js";
+import { sharedLedgers } from "@weir/service/dist/engine/permits/claims.js";
+import { isFinal, type Run, stepOf, taskOf } from "@weir/service/dist/engine/run.js";
 import { successesNeeded } from "@weir/service/dist/engine/steps/quorum.js";
 import assert from "node:assert/strict";
 
@@ -12,7 +13,14 @@ export interface Lease {
   /** The result that was applied, or "lost". */
   outcome?: EventOf<"taskCompleted" | "taskFailed" | "taskReleased"> | "lost";
   handedOut?: true;
+  readonly ledgers: readonly string[];
+  charged: number;
+  /** Its lease ran out before its result came. */
+  lapsed?: true;
+  hadLateResult?: true;
 }
+
+const AFTER_THE_END: Event["type"][] = ["lateCost", "lateResult", "compensationStarted"];
 
 /** What the rules need to know of other runs. */
 export interface Others {
@@ -47,24 +55,31 @@ export class Rules {
   readonly leases = new Map<number, Lease>();
   readonly childIds = new Set<string>();
   readonly live = new Map<number, Lease>();
+  /** Those that hold a reservation and permits: the live ones, and the revoked ones that have not ended. */
+  readonly inFlight = new Set<Lease>();
+  highestCostLimit = 0;
   private readonly doneItems = new Set<number>();
   private readonly pendingSignals = new Set<number>();
   private lastDoneItem = 0;
   private limits: Limits = {};
   private spent = 0;
-  /** The charges, each cut to what its lease reserved. */
-  plannedCost = 0;
+  /** The completed visits that have a compensation. */
   private readonly toUndo: number[] = [];
+  private readonly undone = new Set<number>();
   private transitions = 0;
 
   constructor(private readonly others: Others) {}
 
   check(event: Event, before: Run, after: Run, timeMs: number): void {
-    assert(!isFinal(before) || !isPublic(event), "an event follows the run's end");
+    assert(
+      !isFinal(before) || !isPublic(event) || AFTER_THE_END.includes(event.type),
+      "an event follows the run's end",
+    );
     switch (event.type) {
       case "runDispatched":
       case "budgetChanged":
         this.limits = event.limits;
+        this.highestCostLimit = Math.max(this.highestCostLimit, event.limits.maxCostUnits ?? Infinity);
         break;
       case "workOpened":
         this.within("maxForEachItems", stepOf(after).task?.itemsKey ? event.total : 0);
@@ -76,6 +91,24 @@ export class Rules {
       case "taskFailed":
       case "taskReleased":
         this.reported(event);
+        break;
+      case "costReported":
+        this.charge(this.live.get(event.item), event.cost);
+        break;
+      case "lateCost":
+        this.charge(this.leases.get(event.lease), event.cost);
+        break;
+      case "lateResult":
+        this.reportedLate(event);
+        break;
+      case "revocationChecked":
+        if (event.untilMs === undefined) this.lapse(this.leases.get(event.lease));
+        break;
+      case "leasesRevoked":
+        this.revoke();
+        break;
+      case "lateOutputTaken":
+        this.doneItems.add((this.lastDoneItem = after.work?.held?.item ?? 0));
         break;
       case "outputDropped":
         this.doneItems.delete(this.lastDoneItem);
@@ -90,11 +123,11 @@ export class Rules {
         for (const [id] of event.replaced ?? []) this.childIds.delete(id);
         break;
       case "compensationStarted":
-        if (event.undoesHeld) this.toUndo.push(before.stepIndex);
+        if (event.retriesFailed) this.undone.clear();
         this.leave();
         break;
       case "undoStarted":
-        assert.equal(event.index, this.toUndo.pop(), "a step is undone out of turn");
+        this.undoing(after);
         break;
       case "undoEnded":
       case "stepTimedOut":
@@ -138,25 +171,62 @@ export class Rules {
       !run.end && !this.live.has(event.item) && !this.doneItems.has(event.item),
       "a task is leased out of turn",
     );
-    const lease = { event };
+    const lease = {
+      event,
+      charged: 0,
+      ledgers: sharedLedgers(run, taskOf(run, event.item) ?? assert.fail()),
+    };
+    this.inFlight.add(lease);
     this.live.set(event.item, lease);
     this.leases.set(run.sequence, lease);
     assert(this.live.size <= (stepOf(run).task?.maxConcurrency ?? 0), "too many items are in flight");
     if (run.undo.ending) return;
-    this.within(
-      "maxCostUnits",
-      [...this.live.values()].reduce((sum, each) => sum + each.event.cost, this.spent),
-    );
+    this.within("maxCostUnits", this.spent + this.reserved);
+  }
+
+  private get reserved(): number {
+    return [...this.inFlight].reduce((sum, { event, charged }) => sum + Math.max(0, event.cost - charged), 0);
+  }
+
+  private charge(lease: Lease | undefined, total: number): void {
+    assert(lease && total >= lease.charged, "a charge has no lease, or goes down");
+    this.spent += total - lease.charged;
+    lease.charged = total;
+  }
+
+  private lapse(lease: Lease | undefined): void {
+    assert(lease && this.inFlight.delete(lease), "a lease runs out twice");
+    lease.lapsed = true;
   }
 
   private reported(event: EventOf<"taskCompleted" | "taskFailed" | "taskReleased">): void {
     const lease = this.live.get(event.item);
     assert(lease, "a result is applied without a lease");
     this.live.delete(event.item);
-    lease.outcome = event.type === "taskFailed" && event.lost ? "lost" : event;
-    this.spent += event.cost;
-    this.plannedCost += Math.min(event.cost, lease.event.cost);
+    this.charge(lease, event.cost);
+    const lost = event.type === "taskFailed" && event.lost;
+    lease.outcome = lost ? "lost" : event;
+    if (!lost) this.inFlight.delete(lease);
+    else if (!event.timedOut) this.lapse(lease);
     if (event.type === "taskCompleted") this.doneItems.add((this.lastDoneItem = event.item));
+  }
+
+  private reportedLate(event: EventOf<"lateResult">): void {
+    const lease = this.leases.get(event.lease);
+    assert(lease?.outcome === "lost" && !lease.hadLateResult, "an attempt has a second result");
+    lease.hadLateResult = true;
+    this.charge(lease, event.cost);
+    this.inFlight.delete(lease);
+  }
+
+  /** Completed visits are undone once each, latest first. Reality checks the rest. */
+  private undoing({ undo: { current } }: Run): void {
+    assert(current);
+    if (current.piece !== undefined) return;
+    assert(!this.undone.has(current.visit), "a visit is undone twice");
+    this.undone.add(current.visit);
+    if (this.toUndo.includes(current.visit))
+      assert.equal(current.visit, this.toUndo.pop(), "a step is undone out of turn");
   }
 
   private completed(
@@ -177,7 +247,7 @@ export class Rules {
           successesNeeded(quorum, ids.length),
         "a wait ends early",
       );
-    if (stepOf(before).undo) this.toUndo.push(before.stepIndex);
+    if (stepOf(before).undo) this.toUndo.push(before.visit);
     this.leave();
   }
 

@@ -1,11 +1,18 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import type { Event } from "@weir/service/dist/engine/events.js";
-import { isNothing } from "@weir/service/dist/engine/permits/permits.js";
-import { isFinal, rootIdOf, type Run, stepOf, taskOf } from "@weir/service/dist/engine/run.js";
+import { isNothing, ledgerName } from "@weir/service/dist/engine/permits/permits.js";
+import { isFinal, rootIdOf, type Run, stepOf } from "@weir/service/dist/engine/run.js";
 import { successesNeeded } from "@weir/service/dist/engine/steps/quorum.js";
 import assert from "node:assert/strict";
 import { FIXED_CAP, GROUPS } from "../actors/workflows.js";
 import type { Account, Ledger } from "./ledger.js";
+
+/** A cancelled run may go back to its compensations at any time, and needs no other run for them. */
+function wasUndone({ undo }: Run): boolean {
+  return undo.stoppedAt !== undefined;
+}
+
+const FIXED_LEDGER = ledgerName({ kind: "group", name: GROUPS.fixed, value: "" });
 
 function waitId({ id, wait }: Run): string {
   return `${id}:${String(wait?.epoch)}`;
@@ -21,7 +28,7 @@ export class Spans {
 
   check(event: Event, before: Run, after: Run): void {
     if (event.type === "runDispatched" || event.type === "taskLeased") this.checkTrees(after);
-    if (event.type === "taskLeased") this.checkFixedLimit();
+    if (event.type === "taskLeased") this.checkFixedLimit(after.origin.namespace);
     const failure =
       event.type === "runFailed"
         ? event.failure
@@ -39,12 +46,17 @@ export class Spans {
     if (run.ledger) return;
     assert(run.end, `the live run ${run.id} is deleted`);
     const above = run.origin.parent ? [run.origin.parent.id, rootIdOf(run)] : [];
+    // A failed run does not keep another, and may be retried just as that is deleted.
     for (const { run: other, deleted } of [
       ...above.map((id) => this.ledger.account(id)),
       ...this.tree(run.id),
     ])
       assert(
-        other.id === run.id || !!deleted || isFinal(other),
+        other.id === run.id ||
+          !!deleted ||
+          isFinal(other) ||
+          (!isFinal(run) && this.ledger.hasEverFailed(other.id)) ||
+          wasUndone(other),
         `run ${run.id} is deleted, but ${other.id} needs it`,
       );
   }
@@ -61,16 +73,28 @@ export class Spans {
         assert(!!run.end || run.paused, `run ${run.id} outlived a cascade from ${id}`);
     for (const { run, deleted } of this.ledger.accounts.values()) {
       if (!run.ledger || deleted) continue;
-      const { line, accounts } = run.ledger;
+      const { line, pages, accounts } = run.ledger;
       assert(
-        line.size === 0 && accounts.valuesArray().every(({ held }) => isNothing(held)),
+        line.size + pages.size === 0 &&
+          accounts.valuesArray().every(({ held, priced }) => isNothing(held) && !priced),
         `the ledger ${run.id} has a permit out, or a run in line`,
       );
+      this.checkTreeLedger(run.ledger);
+    }
+  }
+
+  /** Whatever it has forgotten, a ledger has counted every unit of its tree once. */
+  private checkTreeLedger({ accounts }: NonNullable<Run["ledger"]>): void {
+    for (const [id, { spent }] of accounts.toArray()) {
+      const top = this.ledger.accounts.get(id);
+      if (!top || top.deleted || top.run.limits.maxTreeCostUnits === undefined) continue;
+      const cost = this.tree(id).reduce((sum, { run }) => sum + run.costUnits, 0);
+      assert.equal(spent.cost, cost, `the tree of ${id} has not counted what its runs were charged`);
     }
   }
 
   /** The run and its ancestors. */
-  private lineOf(run: Run): Run[] {
+  lineOf(run: Run): Run[] {
     const { parent } = run.origin;
     return parent ? [run, ...this.lineOf(this.ledger.account(parent.id).run)] : [run];
   }
@@ -89,16 +113,20 @@ export class Spans {
       const tree = this.tree(id);
       let cost = 0;
       for (const { rules } of tree)
-        cost += [...rules.live.values()].reduce((sum, { event }) => sum + event.cost, rules.plannedCost);
+        for (const lease of rules.leases.values()) {
+          // Only what exceeds a declared cost, or is reported after a lease has ended, is not reserved first.
+          if (rules.inFlight.has(lease)) cost += lease.event.cost;
+          else if (typeof lease.outcome === "object") cost += Math.min(lease.outcome.cost, lease.event.cost);
+        }
       assert(tree.length <= maxTreeRuns, `the tree of ${id} has too many runs`);
       assert(cost <= maxTreeCostUnits, `the tree of ${id} is overspent`);
     }
   }
 
-  private checkFixedLimit(): void {
-    const leases = [...this.ledger.accounts.values()].flatMap(({ run, rules }) =>
-      [...rules.live.keys()].filter((item) => taskOf(run, item)?.limitGroup === GROUPS.fixed),
-    );
+  private checkFixedLimit(namespace: string): void {
+    const leases = [...this.ledger.accounts.values()]
+      .filter(({ run }) => run.origin.namespace === namespace)
+      .flatMap(({ rules }) => [...rules.inFlight].filter(({ ledgers }) => ledgers.includes(FIXED_LEDGER)));
     assert(leases.length <= FIXED_CAP, "a shared limit has more leases than its cap");
   }
 

@@ -2,6 +2,7 @@ import { create, type Message, type MessageInitShape, type MessageShape } from "
 import { Code, type ConnectError } from "@connectrpc/connect";
 import { AdminService, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import type { Call } from "@weir/service/dist/api/route.js";
+import { NAMESPACE_HEADER } from "@weir/service/dist/api/validate.js";
 import { Cancellation } from "@weir/service/dist/runtime/cancellation.js";
 import type { Cluster, Replica } from "./cluster.js";
 import type { Machine } from "./machine.js";
@@ -34,14 +35,15 @@ export interface Outcome<N extends Name> {
   readonly code?: Code;
 }
 
-/** The network and the load balancer between callers and replicas. */
+/** The network and the load balancer between the callers of one namespace and the replicas. */
 export class Gateway {
   private readonly serving = new Set<Cancellation>();
 
   constructor(
     private readonly world: World,
-    private readonly cluster: Cluster,
+    private readonly cluster: Pick<Cluster, "replicas">,
     private readonly auditor: Auditor,
+    readonly namespace: string,
   ) {}
 
   /** Calls until the answer is one that trying again would not change. */
@@ -74,6 +76,8 @@ export class Gateway {
     const request = create(METHODS[name].input, init as never) as Request<N>;
     const cancellation = new Cancellation();
     const latencyMs = world.latencyMs();
+    const header = (key: string): string | undefined =>
+      key === NAMESPACE_HEADER ? this.namespace : undefined;
 
     return new Promise((resolve) => {
       let open = true;
@@ -112,9 +116,7 @@ export class Gateway {
           () => open && sever(),
         );
       replica.machine.after(latencyMs, () => {
-        world.spawn(
-          this.serve(replica, name, request, { header: () => undefined, cancellation }, send).then(end),
-        );
+        world.spawn(this.serve(replica, name, request, { header, cancellation }, send).then(end));
       });
     });
   }

@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import { invalid, Refusal } from "../../engine/errors.js";
 import type { WorkflowName } from "../../engine/plan.js";
+import { type Run, statusOf } from "../../engine/run.js";
 import { takeBounded } from "../../runtime/batcher.js";
 import type { Call } from "../route.js";
 import { namespaceOf, validate } from "../validate.js";
@@ -27,7 +28,8 @@ export async function* watchRuns(
     workflowName: request.workflowName || undefined,
     labels: Object.entries(request.labels),
   };
-  const statuses = request.statuses.length > 0 ? request.statuses : undefined;
+  const matches = (run: Run): boolean =>
+    request.statuses.length === 0 || request.statuses.includes(statusOf(run));
   const $typeName = "weir.v1.WatchRunsResponse";
   const leave = admission.feeds.of(namespace).enter();
   const feed = runtime.monitor.store.followHeaders(filter, request.cursor);
@@ -38,7 +40,7 @@ export async function* watchRuns(
       if (runtime.followers.draining)
         throw new Refusal("unavailable", "this replica is shutting down; watch again");
       const { runIds, cursor } = await feed.next();
-      const unsent = await runtime.lister.show(namespace, runIds, statuses, (run) => fittedView(run, false));
+      const unsent = await runtime.lister.show(namespace, runIds, matches, (run) => fittedView(run, false));
       if (unsent.length === 0 && host.monotonicMs() - sentAt < HEARTBEAT_MS) continue;
       do {
         const runs = takeMessage(unsent, weigh);

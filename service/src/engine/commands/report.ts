@@ -119,7 +119,6 @@ function reportLate(decision: Decision, past: PastAttempt, command: Report): voi
     undoable: (isOwed && !flaw && run.undo.bytes + bytes <= CEILINGS.lateUndoBytes) || undefined,
     kept: (!flaw && sparesRetry(run, past, bytes)) || undefined,
   });
-  if (isOwed && run.end && run.undo.stoppedAt !== undefined) decision.undoAgain();
 }
 
 export function report(decision: Decision, command: Report): Receipt {
@@ -131,6 +130,8 @@ export function report(decision: Decision, command: Report): Receipt {
     if (sequence > run.sequence) return "unknown";
     const past = pastAttempt(run, item, sequence);
     if (past && !past.result) reportLate(decision, past, command);
+    const { end, undo } = decision.run;
+    if (end && undo.stoppedAt !== undefined && undo.stack.size > 0) decision.undoAgain();
     return past && past.result !== "applied" ? "stale" : "repeated";
   }
   const reported = highest(lease.charged, command.costUnits);

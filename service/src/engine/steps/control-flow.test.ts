@@ -153,6 +153,14 @@ describe("a parallel step", () => {
     expect([s.state, s.run.transitions, s.run.costUnits]).toEqual([{ by: "c" }, 1, 4]);
   });
 
+  test("offers only the tasks that its budget has room for, and leases those", () => {
+    const tasks = [3, 3, 1].map((cost_units) => ({ handler: "a", cost_units }));
+    const s = scenario([{ parallel: { tasks } }], {}, { limits: { maxCostUnits: 7 } });
+    s.spend(s.take(), 4);
+    s.setBudget({ maxCostUnits: 6 });
+    expect([s.owed.offers[0]?.count, s.lease().map(({ item }) => item), s.owed.offers]).toEqual([1, [2], []]);
+  });
+
   test("begins only if all its tasks are affordable", () => {
     expect(scenario(three, {}, { limits: { maxCostUnits: 3 } }).owed.offers).toHaveLength(3);
     expect(scenario(three, {}, { limits: { maxCostUnits: 2 } }).breach).toEqual(
