@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { KINDS } from "./check/audit.js";
 import { check, type Finding } from "./check/check.js";
 import { recoveries } from "./check/recovery.js";
-import { checkSharedLimits, isLedger } from "./check/shared-limits.js";
+import { checkSharedLimits } from "./check/shared-limits.js";
 import { countLeftovers, readStored } from "./check/stored.js";
 import type { Told } from "./client.js";
 import { RECOVERY_TARGET_MS, type Scene } from "./faults.js";
 import { DATABASE, type System } from "./system.js";
 import { until } from "./until.js";
-import { readWorkerLogs } from "./worker-log.js";
+import { type Deed, readWorkerLogs } from "./worker-log.js";
 
 const SETTLE_WITHIN_MS = 60_000;
 const SHOWN_PER_KIND = 5;
@@ -35,7 +35,6 @@ export async function judge(
   const db = system.mongo.db(DATABASE);
   const atRest = await until(async () => (await countLeftovers(db)) === 0, SETTLE_WITHIN_MS, 1000);
   const stored = await readStored(db);
-  for (const run of stored.values()) if (isLedger(run)) stored.delete(run.id);
   const shared = checkSharedLimits([...stored.values()]);
   const workers = readWorkerLogs(system.workerLogs);
   const findings = [...check(stored.values(), told, workers), ...shared.findings, ...mishaps(system)];
@@ -47,6 +46,10 @@ export async function judge(
   console.log(`\nruns: ${told.length} dispatched, ${stored.size} stored with their children`);
   console.log(
     `tasks: ${workers.handed.length} executions, ${new Set(workers.accepted).size} results acknowledged`,
+  );
+  const count = (kind: Deed["kind"]): number => workers.deeds.filter((deed) => deed.kind === kind).length;
+  console.log(
+    `deeds: ${count("spent")} paid calls, ${count("charged")} charges, ${count("refunded")} refunds`,
   );
   console.log(shared.summary);
   for (const kind of KINDS) {

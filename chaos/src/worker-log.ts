@@ -10,11 +10,21 @@ export interface Handed {
   readonly attempt: number;
 }
 
-/** What all the workers were told. */
+/** Something that a handler really did, outside Weir. */
+export interface Deed {
+  readonly kind: "spent" | "charged" | "refunded";
+  readonly runId: string;
+  /** For a refund, that of the charge. */
+  readonly taskId: string;
+  readonly timeMs: number;
+}
+
+/** What all the workers were told, and did. */
 export interface WorkerLog {
   readonly handed: Handed[];
   /** The stamps of the outputs that the service said it had taken. */
   readonly accepted: string[];
+  readonly deeds: Deed[];
 }
 
 let executions = 0;
@@ -28,6 +38,10 @@ export function logHanded({ runId, id, itemIndex, attempt }: Task): string {
   const stamp = `stamp/${process.env.CHAOS_WORKER}/${executions++}`;
   write({ handed: [{ stamp, runId, taskId: id, item: itemIndex, attempt }] });
   return stamp;
+}
+
+export function logDeed(kind: Deed["kind"], { runId, id }: Task, taskId = id): void {
+  write({ deeds: [{ kind, runId, taskId, timeMs: Date.now() }] });
 }
 
 export function logAccepted(accepted: string[]): void {
@@ -49,5 +63,6 @@ export function readWorkerLogs(paths: readonly string[]): WorkerLog {
   return {
     handed: entries.flatMap(({ handed = [] }) => handed),
     accepted: entries.flatMap(({ accepted = [] }) => accepted),
+    deeds: entries.flatMap(({ deeds = [] }) => deeds),
   };
 }

@@ -1,27 +1,12 @@
 import { deepStrictEqual as same } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Definition, type ForEachResult, handler, type Task, workflow } from "@weir/sdk";
+import { type ForEachResult, handler, type Task } from "@weir/sdk";
 import { CAPPED, PACED, TREE } from "./check/shared-limits.js";
 import type { Client } from "./client.js";
+import { REAL_WORK } from "./real-work.js";
 import { logHanded } from "./worker-log.js";
+import { type Counter, define, LEASED, type Workload } from "./workload.js";
 
-export interface Workload {
-  /** Its share of the runs. */
-  readonly weight: number;
-  /** For a large one: it is the run with this number in every 20,000, and has no weight. */
-  readonly turn?: number;
-  readonly workflow: Definition<never>;
-  /** Takes one run from dispatch to its end, and throws if it comes out wrong. */
-  drive(client: Client): Promise<void>;
-}
-
-interface Counter {
-  count: number;
-}
-
-const LEASED = { leaseMs: 4000 };
-/** Faults cost attempts, and must not be what ends a run. */
-const RETRY = { maxAttempts: 100, initialBackoffMs: 100, maxBackoffMs: 500 };
 const ITEMS = [1, 2, 3, 4];
 
 const add = handler("add", ({ count }: Counter, task) => ({ count: count + 1, stamp: logHanded(task) }));
@@ -49,10 +34,6 @@ const square = handler({ name: "square", costUnits: 2 }, (_state: object, task: 
   stamp: logHanded(task),
 }));
 
-function define<Input extends object = Counter>(name: string): ReturnType<typeof workflow<Input>> {
-  return workflow<Input>(name).retry(RETRY);
-}
-
 /** Dispatches with a count of 0, does whatever else the run needs, and expects this count at its end. */
 function countsTo(count: number, meanwhile?: (client: Client) => Promise<unknown>): Workload["drive"] {
   return async (client) => {
@@ -76,6 +57,7 @@ function pause({ dice }: Client): Promise<void> {
 }
 
 export const WORKLOADS: readonly Workload[] = [
+  ...REAL_WORK,
   {
     weight: 190,
     workflow: define("executed").step(add, LEASED),

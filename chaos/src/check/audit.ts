@@ -23,15 +23,23 @@ export class Audit {
   parentId: string | undefined;
   end: keyof typeof STATUS_AFTER | undefined;
   sequence = 0;
+  /** Late results may follow it. */
+  endSequence = 0;
+  costUnits = 0;
+  /** The sequences of the leases that ran out, and of those of them whose result never came. */
+  readonly lapsed = new Set<number>();
+  readonly unheard = new Set<number>();
   readonly leases: string[] = [];
   readonly stamps: string[] = [];
   readonly signalIds: string[] = [];
   readonly childIds: string[] = [];
   private limits: Limits = {};
-  private costUnits = 0;
   private transitions = 0;
-  /** By item, for the current visit of a step. */
+  /** By the sequence of the lease. */
   private readonly reserved = new Map<number, number>();
+  private readonly charged = new Map<number, number>();
+  /** By item, for the current visit of a step: the sequence of its lease. */
+  private readonly live = new Map<number, number>();
   private readonly completed = new Set<number>();
 
   constructor(
@@ -41,7 +49,10 @@ export class Audit {
     for (const [index, { position, after, events }] of commits.entries()) {
       if (position !== index) report("lost", `commit ${index} is missing`);
       else if (after !== this.sequence) report("wrong", `commit ${index} builds on another history`);
-      for (const event of events) if (!("note" in event)) this.follow(event);
+      for (const event of events) {
+        if (!("note" in event)) this.follow(event);
+        else if (event.type === "revocationChecked" && !event.untilMs) this.lapse(event.lease);
+      }
     }
     if (!this.end) report("stuck", `it stopped at event ${this.sequence}`);
     else if (listedStatus !== STATUS_AFTER[this.end]) report("wrong", `lists do not show its ${this.end}`);
@@ -50,13 +61,16 @@ export class Audit {
   private follow(event: Event): void {
     this.sequence++;
     const mayFollow =
-      this.end === "runFailed" && ["budgetChanged", "runRetried", "runCancelled"].includes(event.type);
+      ["lateCost", "lateResult", "compensationStarted"].includes(event.type) ||
+      (this.end === "runFailed" && ["budgetChanged", "runRetried", "runCancelled"].includes(event.type));
     if (this.end && !mayFollow) this.report("doubled", `${event.type} follows its ${this.end}`);
     this.record(event);
 
-    const reservedUnits = [...this.reserved.values()].reduce((sum, units) => sum + units, 0);
+    let needed = this.costUnits;
+    for (const [lease, units] of this.reserved) needed += Math.max(0, units - (this.charged.get(lease) ?? 0));
     const usage = {
-      maxCostUnits: this.costUnits + reservedUnits,
+      // A reported cost may pass the limit, but no task is leased unless it fits.
+      maxCostUnits: event.type === "taskLeased" && event.cost > 0 ? needed : 0,
       maxTransitions: this.transitions,
       maxStartedWorkflows: this.childIds.length,
     };
@@ -81,21 +95,29 @@ export class Audit {
       case "runFailed":
       case "runCancelled":
         this.end = event.type;
-        this.reserved.clear();
+        this.endSequence = this.sequence;
+        this.live.clear();
+        break;
+      case "compensationStarted":
+      case "undoEnded":
+        this.end = undefined;
+        this.live.clear();
+        this.completed.clear();
         break;
       case "runRetried":
         this.end = undefined;
         break;
       case "stepCompleted":
         this.transitions++;
-        this.reserved.clear();
+        this.live.clear();
         this.completed.clear();
         break;
       case "taskLeased":
-        if (this.reserved.has(event.item) || this.completed.has(event.item)) {
+        if (this.live.has(event.item) || this.completed.has(event.item)) {
           this.report("doubled", `event ${this.sequence} leases a task that is leased or done`);
         }
-        this.reserved.set(event.item, event.cost);
+        this.live.set(event.item, this.sequence);
+        this.reserved.set(this.sequence, event.cost);
         this.leases.push(leaseName(event.worker, event.item, event.attempt));
         break;
       case "taskCompleted":
@@ -107,6 +129,17 @@ export class Audit {
       case "taskReleased":
         this.settle(event);
         break;
+      case "costReported":
+        this.charge(this.live.get(event.item) ?? 0, event.cost);
+        break;
+      case "lateCost":
+        this.charge(event.lease, event.cost);
+        break;
+      case "lateResult":
+        this.charge(event.lease, event.cost);
+        this.reserved.delete(event.lease);
+        this.unheard.delete(event.lease);
+        break;
       case "workflowsStarted":
         this.childIds.push(...event.ids);
         break;
@@ -117,9 +150,23 @@ export class Audit {
     }
   }
 
-  private settle({ item, cost }: { item: number; cost: number }): void {
-    if (!this.reserved.delete(item))
-      this.report("doubled", `event ${this.sequence} ends a lease that nobody holds`);
-    this.costUnits += cost;
+  private settle(event: { item: number; cost: number; lost?: true; timedOut?: true }): void {
+    const lease = this.live.get(event.item);
+    if (!lease) return this.report("doubled", `event ${this.sequence} ends a lease that nobody holds`);
+    this.live.delete(event.item);
+    this.charge(lease, event.cost);
+    if (!event.lost) this.reserved.delete(lease);
+    else if (!event.timedOut) this.lapse(lease);
+  }
+
+  private charge(lease: number, total: number): void {
+    this.costUnits += total - (this.charged.get(lease) ?? 0);
+    this.charged.set(lease, total);
+  }
+
+  private lapse(lease: number): void {
+    this.reserved.delete(lease);
+    this.lapsed.add(lease);
+    this.unheard.add(lease);
   }
 }

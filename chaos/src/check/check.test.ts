@@ -30,8 +30,17 @@ const told: Told = {
 };
 const handed = { stamp: STAMP, runId: "r", taskId: "t", item: 0, attempt: 1 };
 
+const deed = (kind: string, timeMs = 0) => ({ kind, runId: "r", taskId: "t", timeMs });
+const spender = (cost: number) =>
+  runOf([{ ...dispatched, origin: { key: "timeouts:1" } }, leased, { ...completed, cost }, ended]);
+
 function findings({ runs = [good], client = {}, workers = {} }) {
-  const found = check(runs, [{ ...told, ...client }], { handed: [handed], accepted: [STAMP], ...workers });
+  const found = check(runs, [{ ...told, ...client }], {
+    handed: [handed],
+    accepted: [STAMP],
+    deeds: [],
+    ...workers,
+  });
   return found.map(({ kind, what }) => `${kind}: ${what}`).join("\n");
 }
 
@@ -57,6 +66,22 @@ test.each([
   ["stuck: it stopped at event 2", { runs: [runOf([dispatched, leased])] }],
   ["stuck: k: its client", { client: { end: undefined } }],
   ["overspent: maxCostUnits reached 2", { runs: [runOf([dispatched, leased, { ...leased, item: 1 }])] }],
+  [
+    "lost: its handlers spent 10, and it shows 0",
+    { runs: [spender(0)], workers: { deeds: [deed("spent")] } },
+  ],
+  ["doubled: its handlers spent 0", { runs: [spender(10)] }],
+  [
+    "overspent: its handlers spent 20",
+    { runs: [spender(20)], workers: { deeds: [deed("spent"), deed("spent")] } },
+  ],
+  [
+    "lost: the charge t was never refunded",
+    {
+      runs: [runOf([dispatched, { type: "runCancelled" }])],
+      workers: { deeds: [deed("refunded", 1), deed("charged", 2)] },
+    },
+  ],
   ["wrong: a watch", { client: { watched: [1, 2, 2, 4, 5] } }],
   ["wrong: lists", { runs: [{ ...good, listedStatus: RunStatus.RUNNING }] }],
   ["wrong: no worker made", { workers: { handed: [] } }],

@@ -1,6 +1,7 @@
 import type { Told } from "../client.js";
-import { stampsIn, workerOf, type WorkerLog } from "../worker-log.js";
+import { type Deed, stampsIn, workerOf, type WorkerLog } from "../worker-log.js";
 import { Audit, leaseName, type Report } from "./audit.js";
+import { checkDeeds } from "./deeds.js";
 import type { StoredRun } from "./stored.js";
 
 export interface Finding {
@@ -25,6 +26,9 @@ export function check(stored: Iterable<StoredRun>, clients: readonly Told[], wor
     checkClient(told, audits.get(id), applied, about(id));
   }
   checkWorkers(workers, audits, applied, about);
+  const deeds = new Map<string, Deed[]>();
+  for (const deed of workers.deeds) if (!deeds.get(deed.runId)?.push(deed)) deeds.set(deed.runId, [deed]);
+  for (const [id, audit] of audits) checkDeeds(audit, deeds.get(id) ?? [], about(id));
   return findings;
 }
 
@@ -64,7 +68,7 @@ function checkClient(
   if (
     end &&
     watched &&
-    (watched.length !== audit.sequence || watched.some((seen, index) => seen !== index + 1))
+    (watched.length < audit.endSequence || watched.some((seen, index) => seen !== index + 1))
   ) {
     report("wrong", `a watch showed the events ${watched.join()} of ${audit.sequence}`);
   }

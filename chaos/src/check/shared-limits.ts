@@ -14,10 +14,6 @@ function originOf({ commits }: StoredRun): { namespace?: string; key?: string; p
   return first?.type === "runDispatched" ? first.origin : {};
 }
 
-export function isLedger(run: StoredRun): boolean {
-  return originOf(run).namespace?.endsWith("/ledgers") ?? false;
-}
-
 /** 1 when a lease begins and -1 when one ends, in order of time. */
 function leaseChanges(runs: readonly StoredRun[]): [timeMs: number, change: number][] {
   const CHANGES: Record<string, number> = {
@@ -50,7 +46,10 @@ function highestRate(runs: readonly StoredRun[]): number {
 
 function costOf(runs: readonly StoredRun[]): number {
   const events = runs.flatMap(({ commits }) => commits.flatMap((commit) => commit.events));
-  return events.reduce((sum, event) => sum + (event.type === "taskCompleted" ? event.cost : 0), 0);
+  return events.reduce(
+    (sum, event) => sum + (event.type === "taskCompleted" || event.type === "lateResult" ? event.cost : 0),
+    0,
+  );
 }
 
 /** Checks tree budgets and shared limits against the histories of the runs, and not against their ledgers. */
@@ -67,7 +66,11 @@ export function checkSharedLimits(stored: readonly StoredRun[]): { summary: stri
 
   const spent = under(TREE).map(({ id }) => {
     const tree = stored.filter((run) => originOf(run).parent?.rootId === id);
-    return expectWithin(id, costOf(tree), TREE.leastCostUnits, TREE.maxCostUnits);
+    // An attempt whose lease was lost holds no reservation, and may succeed all the same.
+    const late = tree
+      .flatMap(({ commits }) => commits.flatMap(({ events }) => events))
+      .filter(({ type }) => type === "lateResult");
+    return expectWithin(id, costOf(tree), TREE.leastCostUnits, TREE.maxCostUnits + late.length);
   });
   const leases = expectWithin("the capped group", mostAtOnce(under(CAPPED)), 0, CAPPED.maxTasks);
   const { tasksPerSecond } = PACED;

@@ -21,6 +21,9 @@ export interface StoredRun {
 
 const READ = { readConcern: "majority", batchSize: 10_000 } as const;
 
+/** Ledgers come and go, and their journals are trimmed. They are judged by what their members did. */
+const NOT_LEDGERS = { ns: { $not: /\/ledgers$/ } };
+
 function commitOf(record: CommitRecord): Commit {
   const [after, , timeMs, , events] = bodyOf(record);
   return { position: record.position, after, timeMs, events };
@@ -31,11 +34,11 @@ export async function readStored(db: Db): Promise<Map<string, StoredRun>> {
   const runs = new Map<string, StoredRun>();
   for await (const document of db
     .collection<documents.RunDocument & { status: number }>("headers")
-    .find({}, READ)) {
+    .find(NOT_LEDGERS, READ)) {
     const commits = [commitOf(documents.fromRunDocument(document).first)];
     runs.set(document.id, { id: document.id, listedStatus: document.status, commits });
   }
-  for await (const document of db.collection<documents.CommitDocument>("commits").find({}, READ)) {
+  for await (const document of db.collection<documents.CommitDocument>("commits").find(NOT_LEDGERS, READ)) {
     const record = documents.fromCommitDocument(document);
     const run = runs.get(record.runId) ?? { id: record.runId, listedStatus: undefined, commits: [] };
     runs.set(run.id, run);
@@ -48,9 +51,9 @@ export async function readStored(db: Db): Promise<Map<string, StoredRun>> {
 /** Counts what would make a replica look at a run again. Once every run has ended, there should be none. */
 export async function countLeftovers(db: Db): Promise<number> {
   const counts = await Promise.all([
-    db.collection("headers").countDocuments({ due: { $exists: true } }),
+    db.collection("headers").countDocuments({ ...NOT_LEDGERS, due: { $exists: true } }),
     db.collection("headers").countDocuments({ lane: { $exists: true } }),
-    db.collection("commits").countDocuments({ due: { $exists: true } }),
+    db.collection("commits").countDocuments({ ...NOT_LEDGERS, due: { $exists: true } }),
   ]);
   return counts.reduce((sum, count) => sum + count);
 }
