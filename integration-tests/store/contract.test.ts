@@ -2,19 +2,12 @@ import { EventEmitter, once } from "node:events";
 import { beforeAll, describe, expect, test } from "@jest/globals";
 import { RunStatus } from "@weir/sdk/proto";
 import { addressOf } from "../../service/src/engine/ids.js";
+import { FORMAT_VERSION } from "../../service/src/store/format.js";
 import { type ListQuery, type Notice, type Store, UNREAD } from "../../service/src/store/store.js";
 import { FakeStore } from "../../simulation/src/store/fake-store.js";
-import type { Link } from "../../simulation/src/store/link.js";
 import { Tables } from "../../simulation/src/store/tables.js";
 import { freshDatabase } from "../support/index.js";
-import { commit, header, newId, openStore, run } from "./fixtures.js";
-
-const DIRECT: Link = {
-  read: async (query) => query(),
-  write: async (items, apply) => items.map((item) => apply(item)),
-  notify: (listener, change) => void setImmediate(change, listener),
-  databaseMs: Date.now,
-};
+import { commit, directLink, header, newId, openStore, run } from "./fixtures.js";
 
 /** Each opens two stores on one database. */
 const PAIRS: Record<string, () => Promise<Store[]>> = {
@@ -24,7 +17,7 @@ const PAIRS: Record<string, () => Promise<Store[]>> = {
   },
   async "the simulation's fake"() {
     const tables = new Tables();
-    return [new FakeStore(tables, DIRECT), new FakeStore(tables, DIRECT)];
+    return [new FakeStore(tables, directLink()), new FakeStore(tables, directLink())];
   },
 };
 
@@ -134,8 +127,14 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const runId = newId();
     expect(await store.readSnapshot(runId)).toBeUndefined();
     for (const position of [2, 5, 3])
-      await store.writeSnapshot({ runId, position, namespace: "ns", text: `at ${position}` });
-    expect(await other.readSnapshot(runId)).toEqual({ runId, position: 5, namespace: "ns", text: "at 5" });
+      await store.writeSnapshot({ runId, position, namespace: "ns", text: `at ${position}`, eventTypes: 7 });
+    expect(await other.readSnapshot(runId)).toEqual({
+      runId,
+      position: 5,
+      namespace: "ns",
+      text: "at 5",
+      eventTypes: 7,
+    });
   });
 
   test("due runs are claimed earliest first, each by one caller, and fall due again", async () => {
@@ -377,6 +376,10 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     await store.postNotices("me", [notice]);
     await posted;
     expect(heard).toMatchObject([{ runId, position: 2, news: true }, notice]);
+  });
+
+  test("the format is the current one", async () => {
+    expect(await store.readFormat()).toBe(FORMAT_VERSION);
   });
 
   test("the clock counts milliseconds since 1970", async () => {

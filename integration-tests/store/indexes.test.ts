@@ -78,6 +78,7 @@ type WithoutQuery =
   | "writeDefinition"
   | "postNotices"
   | "subscribe"
+  | "onRefusedWrite"
   | "clockMs"
   | "close";
 
@@ -126,6 +127,7 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
     for (const value of [undefined, 1])
       await store.writeSetting({ kind: "k", namespace: "ns", key: "", value });
   },
+  readFormat: () => store.readFormat(),
   readSettings: () => store.readSettings(),
   readDefinition: () => store.readDefinition("ns", "hash"),
   register: () => store.register({ namespace: "ns", name: "w", version: "1" }, "hash", true),

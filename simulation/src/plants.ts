@@ -22,7 +22,7 @@ export const PLANTS: Record<string, Plant> = {
   "no-freshness-check": { file: "runtime/runs.js", find: /let current = false/, put: "let current = !!head" },
   "answer-before-commit": {
     file: "runtime/journal.js",
-    find: /\(await (this\.win\(commit, insert\))\)/,
+    find: /\(await (this\.win\(commit, insert, run\))\)/,
     put: "(base ? await $1 : $1)",
   },
   "cost-not-reserved": { file: "engine/cost.js", find: /needed \+ reservedCost\(run\)/, put: "needed" },

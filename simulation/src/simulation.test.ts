@@ -39,6 +39,7 @@ test(
       "shutdowns",
       "pauses",
       "outages",
+      "writes refused",
       "clock jumps",
       "writes applied late",
       "changes lost",

@@ -1,22 +1,16 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync } from "node:fs";
 import { expect, test } from "@jest/globals";
 import { GateAnswer, RunStatus, RunStatusSchema } from "@weir/sdk/proto";
-import { BSON, type Document } from "mongodb";
 import { FORMAT_VERSION } from "../../../service/src/store/format.js";
 import { range } from "../../support/definitions.js";
 import { byKey, byName, Driver, eventually, stateOf } from "../../support/driver.js";
 import { freshDatabase, mongodbUri, startService, WeirProcess } from "../../support/index.js";
 import { loggedErrors, openDatabase } from "../helpers.js";
-import { FIXTURES, ITEM_COUNT, NAMESPACE } from "./fixture.js";
-
-function read(file: string): Record<string, Document[]> {
-  return BSON.EJSON.parse(readFileSync(join(FIXTURES, file), "utf8"), { relaxed: false });
-}
+import { FIXTURES, ITEM_COUNT, loadFixture, NAMESPACE, readFixture } from "./fixture.js";
 
 test("the current format has a fixture, with every status, a snapshot and a registered workflow", () => {
-  const { runs, snapshots, workflows, waits } = read(`format-${FORMAT_VERSION}.ejson`);
-  const stored = runs!.map(({ status }) => Number(status));
+  const { headers, snapshots, workflows, waits } = readFixture(`format-${FORMAT_VERSION}.ejson`);
+  const stored = headers!.map(({ status }) => Number(status));
   expect(
     RunStatusSchema.values
       .filter(({ number }) => number > 0 && !stored.includes(number))
@@ -27,10 +21,7 @@ test("the current format has a fixture, with every status, a snapshot and a regi
 
 test.each(readdirSync(FIXTURES))("every run in %s finishes with the right state", async (file) => {
   const name = freshDatabase();
-  const database = openDatabase(name);
-  for (const [collection, documents] of Object.entries(read(file))) {
-    if (documents.length > 0) await database.collection(collection).insertMany(documents);
-  }
+  await loadFixture(openDatabase(name), file);
   const service = await startService({ WEIR_MONGODB_DATABASE: name });
   const weir = new Driver(service, "gRPC", NAMESPACE);
   const { workflows } = weir;

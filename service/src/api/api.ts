@@ -81,9 +81,15 @@ const HANDLERS: Handlers<typeof WorkflowService> &
 
 export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
   const services: Services = { runtime, admission: new Admission(runtime), plans: new Plans() };
-  const { log, clock } = runtime.context;
+  const { health } = runtime;
+  const { log } = runtime.context;
 
   function begin<Out>(method: DescMethod, request: Message, call: Call): Out {
+    if (health.newerFormat !== undefined)
+      throw new Refusal(
+        "unavailable",
+        "a newer release of Weir has upgraded the database; try another replica",
+      );
     if (runtime.followers.draining)
       throw new Refusal("unavailable", "this replica is shutting down; try again");
     return (HANDLERS[method.localName as keyof typeof HANDLERS] as Handler<Message, Out>)(
@@ -121,7 +127,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
       ...AdminService.methods,
     ].map(routeOf),
     intake: new Intake(services.admission, onRefusal),
-    ready: () => clock.connected && !runtime.followers.draining,
+    ready: () => health.ready && !runtime.followers.draining,
     drain: runtime.drain.bind(runtime),
     close: () => runtime.close(),
   };

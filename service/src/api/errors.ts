@@ -3,7 +3,7 @@ import { BudgetExceededSchema, type CallError } from "@weir/sdk/proto";
 import { Refusal, type RefusalKind } from "../engine/errors.js";
 import type { Log } from "../runtime/context.js";
 import { UnreadableRun } from "../runtime/journal.js";
-import { StoreError } from "../store/store.js";
+import { StoreError, StoreRefusal } from "../store/store.js";
 import { breachView } from "./views/run-view.js";
 
 const CODES: Record<RefusalKind, Code> = {
@@ -35,7 +35,8 @@ export function toConnectError(error: unknown, log: Log): ConnectError {
   }
   if (error instanceof StoreError) {
     log.debug({ reason: error.message }, "a call found the database unavailable");
-    return new ConnectError("the database is unavailable; try again", Code.Unavailable);
+    const what = error instanceof StoreRefusal ? `refuses the call: ${error.reason}` : "is unavailable";
+    return new ConnectError(`the database ${what}; try again`, Code.Unavailable);
   }
   log.error({ err: error }, "a call failed");
   return error instanceof UnreadableRun

@@ -132,6 +132,8 @@ const appliers: Appliers = {
   },
 };
 
+export const EVENT_TYPES: ReadonlySet<string> = new Set(Object.keys(appliers));
+
 /** Folds one event into a run. It decides nothing, so a stored history always replays to the same run. */
 export function apply(run: Run, event: Event, timeMs: number): Run {
   const draft: Draft = { ...run };

@@ -1,3 +1,4 @@
+import { EVENT_TYPES } from "../engine/apply.js";
 import { addressOf, sha256 } from "../engine/ids.js";
 import type { Offer } from "../engine/owed.js";
 import { isFinal } from "../engine/run.js";
@@ -19,7 +20,13 @@ async function snapshotIfWorthIt(context: Context, head: Head): Promise<boolean>
   const text = toSnapshot(run);
   const fits = Buffer.byteLength(text) <= LARGEST_SNAPSHOT_BYTES;
   if (fits)
-    await context.store.writeSnapshot({ runId: run.id, position, namespace: run.origin.namespace, text });
+    await context.store.writeSnapshot({
+      runId: run.id,
+      position,
+      namespace: run.origin.namespace,
+      text,
+      eventTypes: EVENT_TYPES.size,
+    });
   snapshot.journalBytes = journalBytes;
   snapshot.bytes = text.length;
   return fits;

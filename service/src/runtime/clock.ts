@@ -10,6 +10,7 @@ export class Clock {
   private syncedAt = -Infinity;
   private troubleAt = -Infinity;
   private lastUs = 0;
+  private takesWrites = true;
 
   constructor(
     private readonly host: Host,
@@ -29,9 +30,19 @@ export class Clock {
     return this.host.monotonicMs() - this.syncedAt < SYNC_EVERY_MS + TIMING.outageMs;
   }
 
+  get writable(): boolean {
+    return this.takesWrites;
+  }
+
+  /** The database has stopped taking writes, or takes them again. Either way, it has been out until now. */
+  noteWritable(writable: boolean): void {
+    this.takesWrites = writable;
+    this.troubleAt = this.host.monotonicMs();
+  }
+
   /** Since when heartbeats could have been recorded here. Starting up and being paused count as outages. */
   healthySinceMs(): number {
-    return this.connected ? Math.floor(this.troubleAt + this.offsetMs) : this.nowMs();
+    return this.connected && this.takesWrites ? Math.floor(this.troubleAt + this.offsetMs) : this.nowMs();
   }
 
   /** Passes on a database call, and notes if it failed or hung. */

@@ -7,6 +7,8 @@ import type { Observer } from "./observer.js";
 
 export interface Log {
   debug(details: object, message: string): void;
+  info(details: object, message: string): void;
+  warn(details: object, message: string): void;
   error(details: object, message: string): void;
 }
 

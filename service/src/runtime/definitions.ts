@@ -1,5 +1,3 @@
-import { fromJsonString } from "@bufbuild/protobuf";
-import { WorkflowSchema } from "@weir/sdk/proto";
 import { LRUCache } from "lru-cache";
 import { compile } from "../engine/compile.js";
 import { quote, Refusal } from "../engine/errors.js";
@@ -8,6 +6,7 @@ import type { Plan, WorkflowName } from "../engine/plan.js";
 import type { Pin } from "../engine/run.js";
 import { traitsOf } from "../engine/steps/children.js";
 import type { Context } from "./context.js";
+import { parseDefinition } from "./newer-release.js";
 
 /** For a cache of plans. A plan takes several times the memory of its text. */
 export const PLAN_CACHE_BYTES = 32 * 1024 * 1024;
@@ -41,7 +40,7 @@ export class Definitions {
     if (hash === LEDGER_PLAN.hash) return Promise.resolve(LEDGER_PLAN);
     return this.fetch(namespace, hash, async () => {
       const json = await this.context.store.readDefinition(namespace, hash);
-      return json === undefined ? undefined : { ...compile(fromJsonString(WorkflowSchema, json)), hash };
+      return json === undefined ? undefined : { ...compile(parseDefinition(hash, json)), hash };
     });
   }
 

@@ -1,14 +1,23 @@
+import { LRUCache } from "lru-cache";
 import { apply } from "../engine/apply.js";
 import type { Event } from "../engine/events.js";
 import { addressOf } from "../engine/ids.js";
 import { offersOf } from "../engine/owed.js";
+import { LEDGER_PLAN } from "../engine/permits/granting.js";
 import { blankRun, rootIdOf, type Run } from "../engine/run.js";
 import { fromSnapshot } from "../engine/snapshot.js";
-import { type CommitKey, type CommitRecord, type Insertion, StoreError } from "../store/store.js";
+import {
+  type CommitKey,
+  type CommitRecord,
+  type Insertion,
+  StoreError,
+  StoreRefusal,
+} from "../store/store.js";
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
 import { type Body, type Head, headerOf, rankOf } from "./head.js";
 import { sleep } from "./host.js";
+import { checkBody, FromNewerRelease, isNewerSnapshot } from "./newer-release.js";
 import { nextPageSize } from "./pages.js";
 import { TIMING } from "./timing.js";
 
@@ -32,18 +41,27 @@ export interface Proposal {
 }
 
 export function bodyOf(commit: CommitRecord): Body {
-  return JSON.parse(commit.body) as Body;
+  const body = JSON.parse(commit.body) as Body;
+  checkBody(commit.runId, body);
+  return body;
 }
 
-function blame(runId: string): (error: unknown) => never {
-  return (error) => {
-    throw error instanceof StoreError ? error : new UnreadableRun(runId, error);
-  };
+function isKeyedChild({ origin }: Run): boolean {
+  return origin.key !== undefined && origin.parent !== undefined;
+}
+
+/** What a call that failed says about an insert. */
+function outcomeOf(error: unknown): Insertion {
+  if (!(error instanceof StoreError)) throw error;
+  return error instanceof StoreRefusal ? error : "unknown";
 }
 
 /** Reads and appends the commits of runs. */
 export class Journal {
   private serial = 0;
+  /** The runs that this replica has just tried to create, and found to have been deleted already. */
+  private readonly deleted = new LRUCache<string, true>({ max: 10_000 });
+  private warnedOfNewer = false;
 
   constructor(
     private readonly context: Context,
@@ -61,13 +79,28 @@ export class Journal {
   private async loadOnce(address: string): Promise<Head | undefined> {
     const stored = await this.context.io.readRun.add(address);
     if (!stored) return undefined;
-    const start = await this.restore(stored.first, stored.hasSnapshot).catch(blame(stored.first.runId));
+    const start = await this.restore(stored.first, stored.hasSnapshot).catch(this.blame(stored.first.runId));
     return this.catchUp(start, stored.position);
   }
 
   /** Returns the same head if the journal ends there. It is known to reach `position`. */
   catchUp(head: Head, position = head.position): Promise<Head> {
-    return this.replay(head, position).catch(blame(head.run.id));
+    return this.replay(head, position)
+      .catch(async (error: unknown) => {
+        // A first commit that was stored again after its run's deletion need not fit the journal that is left.
+        const tombstone =
+          head.position === 0 &&
+          isKeyedChild(head.run) &&
+          !(error instanceof StoreError) &&
+          (await this.tombstoneOf(head.run.id));
+        if (!tombstone) throw error;
+        return this.extend(head, tombstone, false);
+      })
+      .catch(this.blame(head.run.id));
+  }
+
+  wasDeleted(runId: string): boolean {
+    return this.deleted.has(runId);
   }
 
   /** The commits from a position on, up to the first that is missing. */
@@ -133,7 +166,7 @@ export class Journal {
             rootId: rootIdOf(run),
             ...rankOf(run),
           });
-    return (await this.win(commit, insert)) ? head : undefined;
+    return (await this.win(commit, insert, run)) ? head : undefined;
   }
 
   /** Deals with a mark whose run is gone. That of a tombstone says when the journal may go too, after what `first` deletes. */
@@ -147,22 +180,73 @@ export class Journal {
   }
 
   /** After an unknown outcome, absence proves nothing: resend until the position is filled, then see by whom. */
-  private async win(commit: CommitRecord, insert: () => Promise<Insertion>): Promise<boolean> {
-    for (let tries = 0; !this.context.closed; tries++) {
-      try {
-        const outcome = await insert();
-        if (outcome === "inserted") return true;
-        if (outcome === "taken") {
-          if (tries === 0) return false;
-          const [winner] = await this.read(commit.runId, commit.position, 1);
-          if (winner) return winner.writer === commit.writer && winner.serial === commit.serial;
-        }
-      } catch (error) {
-        if (!(error instanceof StoreError)) throw error;
-      }
-      await sleep(this.context.host, Math.min(20 * 2 ** tries, 500));
+  private async win(commit: CommitRecord, insert: () => Promise<Insertion>, run: Run): Promise<boolean> {
+    const { host } = this.context;
+    const untilMs = host.monotonicMs() + TIMING.resendMs;
+    for (let tries = 0; !this.context.closed && host.monotonicMs() < untilMs; tries++) {
+      const outcome = await insert().catch(outcomeOf);
+      // The refusal of a later try says nothing of an earlier one, which may hold a lease that a worker should get.
+      if (outcome instanceof StoreRefusal && tries === 0) throw outcome;
+      const won = await this.verdict(commit, outcome, tries, run).catch(outcomeOf);
+      // Past the limit, the position may have been free only because its run was deleted and its journal erased.
+      if (typeof won === "boolean" && host.monotonicMs() < untilMs) return won;
+      await sleep(host, Math.min(20 * 2 ** tries, 500));
     }
-    throw new StoreError("the replica closed before the database answered");
+    throw new StoreError("the replica gave up on a commit whose outcome the database has not told");
+  }
+
+  /** Whether the commit has won its position, if that can be told yet. */
+  private async verdict(
+    commit: CommitRecord,
+    outcome: Insertion,
+    tries: number,
+    run: Run,
+  ): Promise<boolean | undefined> {
+    if (outcome === "unknown") return undefined;
+    if (outcome !== "inserted") {
+      if (tries === 0) return false;
+      const [winner] = await this.read(commit.runId, commit.position, 1);
+      if (!winner) return undefined;
+      const own = winner.writer === commit.writer && winner.serial === commit.serial;
+      if (!own) return false;
+    }
+    // Deleting a run with a key frees its address at once. So an insert can succeed although an earlier try of it, or
+    // another replica that derived the same id for a child, has created this very run before.
+    const mayBeOld =
+      commit.position === 0 && (isKeyedChild(run) || (tries > 0 && run.origin.key !== undefined));
+    if (!mayBeOld || !(await this.tombstoneOf(run.id))) return true;
+    // The next load meets the tombstone, and erases the header again.
+    this.deleted.set(run.id, true);
+    return false;
+  }
+
+  /** The last commit of a deleted run. Nothing is replayed, so it does not matter what the first commit holds. */
+  private async tombstoneOf(runId: string): Promise<CommitRecord | undefined> {
+    let last: CommitRecord | undefined;
+    for (let size = 1, full = true; full;) {
+      const commits = await this.read(runId, (last?.position ?? 0) + 1, size);
+      last = commits.at(-1) ?? last;
+      full = commits.length === size;
+      size = nextPageSize(
+        size,
+        commits.reduce((sum, { body }) => sum + body.length, 0),
+      );
+    }
+    return last && bodyOf(last)[3] === "deleted" ? last : undefined;
+  }
+
+  private blame(runId: string): (error: unknown) => never {
+    return (error) => {
+      if (error instanceof StoreError) throw error;
+      if (!(error instanceof FromNewerRelease)) throw new UnreadableRun(runId, error);
+      if (!this.warnedOfNewer)
+        this.context.log.warn(
+          { reason: error.message },
+          "some runs need a newer release; upgrade this replica",
+        );
+      this.warnedOfNewer = true;
+      throw error;
+    };
   }
 
   private async restore(first: CommitRecord, hasSnapshot: boolean): Promise<Head> {
@@ -171,7 +255,11 @@ export class Journal {
     const plan = await this.definitions.byHash(first.namespace, dispatched.definitionHash);
     if (!plan) throw new Error("its definition is missing");
     const found = hasSnapshot ? await this.context.io.readSnapshot.add(first.runId) : undefined;
-    const restored = found && fromSnapshot(found.text, plan);
+    const newer = found && isNewerSnapshot(found);
+    // Any other run can be replayed from its start, but a ledger's journal may have been trimmed.
+    if (newer && plan === LEDGER_PLAN)
+      throw new FromNewerRelease("a ledger has a snapshot that this replica cannot use");
+    const restored = found && !newer ? fromSnapshot(found.text, plan) : undefined;
     const stored = restored && found;
     const [commit] = stored ? await this.read(first.runId, stored.position, 1) : [first];
     if (!commit) throw new Error("its snapshot is ahead of its journal");

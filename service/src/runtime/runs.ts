@@ -8,7 +8,7 @@ import { takeBounded } from "./batcher.js";
 import { type Context, logFailure } from "./context.js";
 import { type Head, runBytes } from "./head.js";
 import { sleep } from "./host.js";
-import { actOn, isNamedBy, type Job, refOf, type RunRef, unknownRun } from "./jobs.js";
+import { actOn, byId, isNamedBy, type Job, refOf, type RunRef, unknownRun } from "./jobs.js";
 import type { Journal, Proposal } from "./journal.js";
 import { TIMING } from "./timing.js";
 
@@ -100,6 +100,7 @@ export class Runs {
       nowMs: number,
     ): Decided<{ created: boolean; answer?: Answer<C> }> => {
       const created = !existing;
+      if (created && this.journal.wasDeleted(fresh.id)) throw unknownRun(byId(undefined, fresh.id));
       const { run, events } = existing ? { run: existing, events: [] } : dispatch(fresh, nowMs);
       const command = then?.(run, created);
       if (!command) return { run, events, answer: { created } };

@@ -5,6 +5,7 @@ import { type Context, type Log, logFailure, repeat } from "./context.js";
 import { Definitions } from "./definitions.js";
 import type { Chores } from "./duty.js";
 import { Followers } from "./followers.js";
+import { Health, PROBE_EVERY_MS } from "./health.js";
 import { History } from "./history.js";
 import { type Host, sleep } from "./host.js";
 import { createIo } from "./io.js";
@@ -42,6 +43,7 @@ export interface RuntimeOptions {
 /** One replica: its parts, wired together. */
 export class Runtime {
   readonly context: Context;
+  readonly health: Health;
   readonly definitions: Definitions;
   readonly runs: Runs;
   readonly starter: Starter;
@@ -65,6 +67,7 @@ export class Runtime {
     const clock = new Clock(host, store);
     const io = createIo(host, clock, store, replicaId);
     const context = (this.context = { replicaId, host, clock, log, store, io, observer, closed: false });
+    this.health = new Health(context);
     this.definitions = new Definitions(context);
     const journal = new Journal(context, this.definitions);
     this.runs = new Runs(context, journal, {
@@ -125,6 +128,13 @@ export class Runtime {
     this.subscribe();
     repeat(context, TIMING.recheckMs, "the settings could not be read", () => this.settings.refresh());
     repeat(context, SYNC_EVERY_MS, "the database's clock could not be read", () => context.clock.sync());
+    repeat(context, PROBE_EVERY_MS, "the database took no write", () => this.health.probe());
+    repeat(context, TIMING.formatMs, "the stored format could not be read", async () => {
+      if (await this.health.checkFormat()) return;
+      // Whatever this replica went on to write could be wrong in the new format.
+      this.drain();
+      context.closed = true;
+    });
     repeat(
       context,
       TIMING.settleEveryMs,
@@ -158,7 +168,8 @@ export class Runtime {
     const { host, store } = this.context;
     this.drain();
     const deadline = host.monotonicMs() + CLOSE_WITHIN_MS;
-    while ((this.keeper.size > 0 || !this.runs.idle) && host.monotonicMs() < deadline) await sleep(host, 10);
+    while (!this.context.closed && (this.keeper.size > 0 || !this.runs.idle) && host.monotonicMs() < deadline)
+      await sleep(host, 10);
     this.context.closed = true;
     await store.close();
   }

@@ -21,6 +21,13 @@ export const TIMING = {
   tombstoneMs: 300_000,
   /** How often a busy ledger's journal is trimmed, to what is younger than that. */
   trimEveryMs: 60_000,
+  /**
+   * How long a commit is sent again while its outcome is unknown. With `cacheMs` it stays below `tombstoneMs`, so that the
+   * journal of a run that was deleted meanwhile is still there to turn the commit away.
+   */
+  resendMs: 120_000,
+  /** How often a replica checks that no newer release has upgraded the database. */
+  formatMs: 2000,
   /** How often a replica writes down which workers poll it. */
   presenceMs: 10_000,
   /** How long a wait's home has to act on news before the replica that has the news does. */

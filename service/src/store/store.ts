@@ -6,6 +6,19 @@ export class StoreError extends Error {
   override readonly name = "StoreError";
 }
 
+/**
+ * The database turned the call down, and will until an operator acts. This call had no effect, though an earlier try of
+ * it may have. The message is the database's own, for the log. The reason is fit for any caller.
+ */
+export class StoreRefusal extends StoreError {
+  constructor(
+    message: string,
+    readonly reason: string,
+  ) {
+    super(message);
+  }
+}
+
 /** In place of a result: there was no room for it in this answer, so ask again. Some other result did fit. */
 export const UNREAD = Symbol("unread");
 
@@ -68,9 +81,11 @@ export interface StoredRun {
 export interface Snapshot extends CommitKey {
   readonly namespace: string;
   readonly text: string;
+  /** How many types of event its writer knew. Weir 0.1 did not say. */
+  readonly eventTypes?: number;
 }
 
-export type Insertion = "inserted" | "taken" | "unknown";
+export type Insertion = "inserted" | "taken" | "unknown" | StoreRefusal;
 
 export interface QueuedRun extends Rank {
   readonly runId: string;
@@ -213,6 +228,10 @@ export interface Store {
   /** Reports what other writers commit and post, late or not at all, until the store is closed. */
   subscribe(writer: string, listener: ChangeListener): void;
 
+  /** Reports every write that the database refuses, whichever method made it. There is one such listener. */
+  onRefusedWrite(listener: (refusal: StoreRefusal) => void): void;
+  /** The version of the stored format, which a newer release may raise at any time. */
+  readFormat(): Promise<number | undefined>;
   clockMs(): Promise<number>;
   close(): Promise<void>;
 }

@@ -50,6 +50,15 @@ const FAULTS: Record<string, (targets: Targets, replica: Replica) => void> = {
       machine.cutOffUntilMs = Math.max(machine.cutOffUntilMs, untilMs);
     }
   },
+  refusedWrites({ world }) {
+    // Long enough, at the top, to outlast any lease and any call.
+    const forMs = world.trouble(
+      "lasting write errors",
+      world.random.chance(0.2) ? 20_000 : durationMs(world),
+    );
+    world.refusesWritesUntilMs = Math.max(world.refusesWritesUntilMs, world.nowMs + forMs);
+    world.record(`the database refuses writes until ${world.refusesWritesUntilMs.toFixed()}`);
+  },
   clockJump({ world }) {
     const byMs = world.random.int(-2000, 2000);
     world.record(`the database's clock jumps by ${String(byMs)} ms`);

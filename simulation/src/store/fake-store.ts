@@ -1,5 +1,6 @@
 import { addressOf } from "@weir/service/dist/engine/ids.js";
 import { outranks } from "@weir/service/dist/runtime/lane.js";
+import { FORMAT_VERSION } from "@weir/service/dist/store/format.js";
 import type * as s from "@weir/service/dist/store/store.js";
 import { FakeCatalog } from "./fake-catalog.js";
 import { type Due, idOf, type RunRow } from "./tables.js";
@@ -26,7 +27,9 @@ export class FakeStore extends FakeCatalog implements s.Store {
         dueMs: header.dueMs,
         lanes: header.lanes,
       });
-      this.tables.witness?.commit(record.first);
+      // A late insert can bring back the header of a deleted run. Its tombstone hides it, so it is no new run.
+      if (!this.tables.commits.has(idOf({ runId: header.runId, position: 1 })))
+        this.tables.witness?.commit(record.first);
       return "inserted";
     };
     return this.link.write(runs, insert, "unknown");
@@ -235,6 +238,14 @@ export class FakeStore extends FakeCatalog implements s.Store {
     this.link.notify(listener, () => {
       listener.gap();
     });
+  }
+
+  onRefusedWrite(listener: (refusal: s.StoreRefusal) => void): void {
+    this.link.onRefusedWrite = listener;
+  }
+
+  readFormat(): Promise<number> {
+    return this.link.read(() => FORMAT_VERSION);
   }
 
   clockMs(): Promise<number> {

@@ -1,4 +1,4 @@
-import { type ChangeListener, StoreError } from "@weir/service/dist/store/store.js";
+import { type ChangeListener, StoreError, StoreRefusal } from "@weir/service/dist/store/store.js";
 import type { Machine } from "../world/machine.js";
 import type { World } from "../world/world.js";
 import type { Link } from "./link.js";
@@ -10,6 +10,7 @@ const MAX_CALLS_PER_SECOND = 2000;
 export class FaultyLink implements Link {
   /** Called as each write leaves, for the faults that strike between two writes. */
   onWrite: (() => void) | undefined;
+  onRefusedWrite: ((refusal: StoreRefusal) => void) | undefined;
   private second = 0;
   private calls = 0;
   private lastChangeAtMs = 0;
@@ -44,12 +45,18 @@ export class FaultyLink implements Link {
     return new Promise((resolve, reject) => {
       if (!this.begin()) return;
       const failed = this.fails();
+      if (!failed && world.nowMs < world.refusesWritesUntilMs) {
+        this.refuse(unknown === undefined ? undefined : items, resolve, reject);
+        return;
+      }
       const results = items.map(() => unknown as Result);
       const arrivalMs = this.travelMs();
       let answerMs = arrivalMs;
       let doubtful = false;
       items.forEach((item, index) => {
-        const fate = failed ? random.pick(["applied", "lost", "late", "unconfirmed"]) : "applied";
+        const fates =
+          world.nowMs < world.refusesWritesUntilMs ? ["lost"] : ["applied", "lost", "late", "unconfirmed"];
+        const fate = failed ? random.pick(fates) : "applied";
         doubtful ||= fate !== "applied";
         if (fate === "lost") {
           world.count("writes lost");
@@ -91,6 +98,22 @@ export class FaultyLink implements Link {
 
   databaseMs(): number {
     return this.world.databaseMs;
+  }
+
+  /** MongoDB refuses a whole command, or each of its documents. Only an insert passes the latter on as its results. */
+  private refuse<Result>(
+    inserted: readonly unknown[] | undefined,
+    resolve: (results: Result[]) => void,
+    reject: (error: Error) => void,
+  ): void {
+    const { world } = this;
+    const refusal = new StoreRefusal("a write was refused", "the disk is full");
+    world.count("writes refused");
+    this.machine.after(this.travelMs() + this.travelMs(), () => {
+      this.onRefusedWrite?.(refusal);
+      if (inserted && world.random.chance(0.5)) resolve(inserted.map(() => refusal as Result));
+      else reject(refusal);
+    });
   }
 
   /** A process that was killed in mid-turn sends nothing more. */

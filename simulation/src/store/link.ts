@@ -2,6 +2,7 @@ import type * as s from "@weir/service/dist/store/store.js";
 
 /** The way between one store and the tables, where all the delays and faults are. */
 export interface Link {
+  onRefusedWrite?: (refusal: s.StoreRefusal) => void;
   read<T>(query: () => T): Promise<T>;
   /** Each item is atomic, and the batch is not. With `unknown`, one item may fail alone, and get that result. */
   write<Item, Result>(

@@ -1,6 +1,7 @@
 import { createApi } from "@weir/service/dist/api/api.js";
 import type { Api } from "@weir/service/dist/api/route.js";
 import type { Log } from "@weir/service/dist/runtime/context.js";
+import { WRITES_REFUSED } from "@weir/service/dist/runtime/health.js";
 import { Runtime } from "@weir/service/dist/runtime/runtime.js";
 import { StoreError } from "@weir/service/dist/store/store.js";
 import { inspect } from "node:util";
@@ -34,10 +35,15 @@ export class Cluster {
     const { world } = this;
     const machine = new Machine(world, `replica ${String(++this.launched)}`);
     const link = new FaultyLink(world, machine);
+    const print: Log["debug"] = (details, message) =>
+      world.print?.(`${machine.name}: ${message} ${JSON.stringify(details)}`);
     const log: Log = {
-      debug: (details, message) => world.print?.(`${machine.name}: ${message} ${JSON.stringify(details)}`),
+      debug: print,
+      info: print,
+      warn: print,
       error(details, message): void {
-        if (machine.alive) world.fail(`${machine.name} logged an error: ${message} ${inspect(details)}`);
+        if (message === WRITES_REFUSED) print(details, message);
+        else if (machine.alive) world.fail(`${machine.name} logged an error: ${message} ${inspect(details)}`);
       },
     };
     const runtime = new Runtime({ store: new FakeStore(this.tables, link), host: machine, log, sweep: true });

@@ -22,6 +22,8 @@ export class World {
   weather = FAIR;
   /** Until when a fault may still be at work. */
   troubledUntilMs = 0;
+  /** Until when the database refuses every write, while it goes on answering reads. */
+  refusesWritesUntilMs = 0;
   /** What the database's clock shows at time 0. A failover may change it. */
   databaseEpochMs = 1_800_000_000_000;
   failure: string | undefined;

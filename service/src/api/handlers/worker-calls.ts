@@ -55,6 +55,8 @@ export async function pollTasks(
   const waitMs = readDurationMs(request.wait, "wait");
   const leave = admission.polls.of(poll.namespace).enter();
   const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(leave);
+  // A claim or a lease that is refused ends a poll at once. Told that there are no tasks, a worker would not back off.
+  if (tasks.length === 0 && runtime.health.refusal) throw runtime.health.refusal;
   return { $typeName: "weir.v1.PollTasksResponse", tasks: tasks.map(taskView) };
 }
 

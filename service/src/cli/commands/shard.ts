@@ -9,8 +9,10 @@ export function addShard(program: Command): void {
       if (!mongodbUri) throw new Error("weir shard needs WEIR_MONGODB_URI (--mongodb-uri), naming a mongos.");
       const { chooseDatabase } = await import("../database.js");
       const { shardDatabase } = await import("../../store/mongo/shard.js");
+      const { createNoteLog } = await import("../service/log.js");
       const database = chooseDatabase(mongodbUri, mongodbDatabase);
-      for await (const { collection, shards, leftToBalancer } of shardDatabase({ mongodbUri, database })) {
+      const placements = shardDatabase({ mongodbUri, database }, createNoteLog());
+      for await (const { collection, shards, leftToBalancer } of placements) {
         const rest = leftToBalancer
           ? "; too large to move at once, so MongoDB's balancer will spread it"
           : "";

@@ -9,3 +9,9 @@ export function createLog(level: string, forPerson = false): Logger {
     : destination({ sync: true });
   return pino({ level, hooks: { streamWrite: redactCredentials } }, stream);
 }
+
+/** Logs text to stderr, for a command whose stdout a script reads. */
+export function createNoteLog(): Logger {
+  const stream = PinoPretty({ sync: true, singleLine: true, ignore: "pid,hostname,time", destination: 2 });
+  return pino({ hooks: { streamWrite: redactCredentials } }, stream);
+}

@@ -7,11 +7,12 @@ import { invalid, quote } from "../../engine/errors.js";
 import { nodeHost } from "../../runtime/host.js";
 import { Runtime } from "../../runtime/runtime.js";
 import { connect, type MongoOptions, openMongoStore } from "../../store/mongo/connect.js";
+import { readFormat } from "../../store/mongo/format-record.js";
 import { chooseDatabase } from "../database.js";
 import { UsageError } from "../exit.js";
 import { parseSettings } from "../settings.js";
 import { note } from "../terminal/text.js";
-import { createLog } from "./log.js";
+import { createNoteLog } from "./log.js";
 
 const CHECK_NAME = "Check WEIR_MONGODB_DATABASE (--mongodb-database), or else the name in the URI.";
 
@@ -30,8 +31,7 @@ function readOptions(given: Given): MongoOptions {
 /** Writes nothing, whereas opening a store creates what is missing. */
 async function holdsWeir(options: MongoOptions): Promise<boolean> {
   const database = await connect(options);
-  const found = await database.find("meta", { _id: "format" }).finally(() => database.db.client.close());
-  return found.length > 0;
+  return (await readFormat(database).finally(() => database.db.client.close())) !== undefined;
 }
 
 /** The runtime is never started, so it takes on no runs. */
@@ -45,7 +45,7 @@ async function withTokens<T>(
   const isNew = !(await holdsWeir(options));
   if (isNew && ifNew === "refuse")
     throw new Error(`MongoDB has no Weir database named ${name}. ${CHECK_NAME}`);
-  const log = createLog("silent");
+  const log = createNoteLog();
   const store = await openMongoStore(options, log);
   if (isNew) note(`Made a new Weir database named ${name}. Did you mean one that exists? ${CHECK_NAME}`);
   const runtime = new Runtime({ store, host: nodeHost, log, sweep: false });

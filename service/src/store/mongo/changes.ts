@@ -4,9 +4,11 @@ import type { Logger } from "pino";
 import type { ChangeListener, Notice } from "../store.js";
 import type { Database } from "./database.js";
 import { commitKeyOf } from "./documents.js";
+import { messageOf } from "./errors.js";
 import { pulse } from "./pulse.js";
 
 const REOPEN_MS = 250;
+const COMPLAIN_EVERY_MS = 10_000;
 const AWAIT_MS = 2000;
 /** A shard with no event to send says how far it has got only when this wait ends. */
 const SHARDED_AWAIT_MS = 50;
@@ -17,6 +19,7 @@ type Change = ChangeStreamInsertDocument<{ _id: string; news?: true; notices?: N
 export class Changes {
   private stream: ChangeStream | undefined;
   private closed = false;
+  private quietUntilMs = 0;
 
   constructor(
     private readonly database: Database,
@@ -41,7 +44,9 @@ export class Changes {
   }
 
   private complain(error: unknown): void {
-    if (!this.closed) this.log.warn({ reason: String(error) }, "the change stream broke; reopening it");
+    if (this.closed || performance.now() < this.quietUntilMs) return;
+    this.quietUntilMs = performance.now() + COMPLAIN_EVERY_MS;
+    this.log.warn({ reason: messageOf(error) }, "the change stream broke; reopening it");
   }
 
   private async read(writer: string, listener: ChangeListener): Promise<void> {

@@ -1,22 +1,28 @@
-import {
-  type Collection,
-  type Db,
-  type Document,
-  type FindCursor,
-  type FindOptions,
-  MongoError,
-  type Timestamp,
+import type {
+  ClientSession,
+  ClusterTime,
+  Collection,
+  Db,
+  Document,
+  FindCursor,
+  FindOptions,
+  Timestamp,
 } from "mongodb";
-import { type Insertion, type OrUnread, StoreError, UNREAD } from "../store.js";
+import { type Insertion, type OrUnread, type StoreError, StoreRefusal, UNREAD } from "../store.js";
+import { asStoreError, storeErrorOf } from "./errors.js";
 import type { CollectionName } from "./schema.js";
 
 const DUPLICATE_KEY = 11000;
-const MAJORITY = { w: "majority", j: true, wtimeout: 10_000 };
 
 interface WriteReply {
-  operationTime?: Timestamp;
   nModified?: number;
   writeErrors?: { index: number; code: number; errmsg: string }[];
+}
+
+interface Written {
+  readonly modified: number;
+  /** By the index of the document or the statement. */
+  readonly failures: ReadonlyMap<number, StoreError | "taken">;
 }
 
 export interface Update {
@@ -27,8 +33,9 @@ export interface Update {
   readonly hint?: string;
 }
 
-export function asStoreError(error: unknown): never {
-  throw error instanceof MongoError ? new StoreError(error.message, { cause: error }) : error;
+function check(written: Written): Written {
+  for (const failure of written.failures.values()) if (failure !== "taken") throw failure;
+  return written;
 }
 
 function readAll<T>(cursor: FindCursor<T>): Promise<T[]> {
@@ -51,12 +58,18 @@ function inOrder<T extends { _id: string }>(ids: readonly string[], found: reado
 export class Database {
   /** The latest cluster time of anything written or read. Every read waits for it. */
   private seen: Timestamp | undefined;
+  /** The signed proof that the cluster has reached that time. A mongos that has not heard of it yet needs this. */
+  private clusterTime: ClusterTime | undefined;
+  private readonly majority: Document;
+  onRefusedWrite: ((refusal: StoreRefusal) => void) | undefined;
 
   /** `sharded`: it is reached through a mongos. */
   constructor(
     readonly db: Db,
     readonly sharded = false,
-  ) {}
+  ) {
+    this.majority = { w: "majority", j: true, wtimeout: db.writeConcern?.wtimeoutMS };
+  }
 
   get operationTime(): Timestamp | undefined {
     return this.seen;
@@ -100,65 +113,88 @@ export class Database {
   }
 
   async insert(name: CollectionName, documents: readonly Document[]): Promise<Insertion[]> {
-    const { writeErrors = [] } = await this.write({ insert: name, documents });
-    const outcomes = documents.map((): Insertion => "inserted");
-    for (const { index, code } of writeErrors) outcomes[index] = code === DUPLICATE_KEY ? "taken" : "unknown";
-    return outcomes;
+    const { failures } = await this.write({ insert: name, documents });
+    return documents.map((_document, index): Insertion => {
+      const failure = failures.get(index) ?? "inserted";
+      return typeof failure === "string" || failure instanceof StoreRefusal ? failure : "unknown";
+    });
   }
 
   /** Inserts documents whose twins, if stored, are as good. */
   async insertMissing(name: CollectionName, documents: readonly Document[]): Promise<void> {
-    this.check(await this.write({ insert: name, documents }));
+    check(await this.write({ insert: name, documents }));
   }
 
   /** Returns how many documents changed. An upsert that meets a duplicate key has lost a race, which is no error. */
   async update(name: CollectionName, updates: readonly Update[]): Promise<number> {
-    return this.check(await this.write({ update: name, updates })).nModified ?? 0;
+    return check(await this.write({ update: name, updates })).modified;
   }
 
   async delete(name: CollectionName, filters: readonly Document[]): Promise<void> {
-    this.check(await this.write({ delete: name, deletes: filters.map((q) => ({ q, limit: 0 })) }));
+    check(await this.write({ delete: name, deletes: filters.map((q) => ({ q, limit: 0 })) }));
   }
 
-  command(command: Document): Promise<Document> {
+  /** Sends a command that changes something, and waits for a majority. A few must be sent to another database. */
+  alter(command: Document, on?: string): Promise<Document> {
+    const db = on ? this.db.client.db(on) : this.db;
     // A command inherits none of the client's options.
-    return this.db.command(command, { ignoreUndefined: true }).catch(asStoreError);
+    return this.inSession((session) =>
+      db.command({ ...command, writeConcern: this.majority }, { ignoreUndefined: true, session }),
+    );
   }
 
-  private async read<T extends Document, Result>(
+  async clockMs(): Promise<number> {
+    return ((await this.command({ hello: 1 })).localTime as Date).getTime();
+  }
+
+  /** For a command that neither reads nor writes documents, and so has no place in the causal order. */
+  command(command: Document): Promise<Document> {
+    return this.db.command(command).catch(asStoreError);
+  }
+
+  private read<T extends Document, Result>(
     collection: Collection,
     filter: Document,
     options: FindOptions | undefined,
     consume: (cursor: FindCursor<T>) => Promise<Result>,
   ): Promise<Result> {
-    const session = this.db.client.startSession({ causalConsistency: true });
-    try {
+    return this.inSession((session) => {
       if (this.seen) session.advanceOperationTime(this.seen);
-      const found = await consume(
+      return consume(
         collection.find<T>(filter, { ...options, session, readConcern: "majority", batchSize: 10_000 }),
       );
-      this.observe(session.operationTime);
-      return found;
+    });
+  }
+
+  private async write(command: Document): Promise<Written> {
+    const noted = <T>(error: T): T => {
+      if (error instanceof StoreRefusal) this.onRefusedWrite?.(error);
+      return error;
+    };
+    const reply: WriteReply = await this.alter({ ...command, ordered: false }).catch((error: unknown) => {
+      throw noted(error);
+    });
+    const failures = new Map<number, StoreError | "taken">();
+    for (const { index, code, errmsg } of reply.writeErrors ?? [])
+      failures.set(index, code === DUPLICATE_KEY ? "taken" : noted(storeErrorOf(code, errmsg)));
+    return { modified: reply.nModified ?? 0, failures };
+  }
+
+  /** The driver keeps the cluster time for each connection apart, so this carries it from each call to the next. */
+  private async inSession<T>(call: (session: ClientSession) => Promise<T>): Promise<T> {
+    const session = this.db.client.startSession({ causalConsistency: true });
+    try {
+      if (this.clusterTime) session.advanceClusterTime(this.clusterTime);
+      const result = await call(session);
+      const { operationTime, clusterTime } = session;
+      if (operationTime && !this.seen?.greaterThan(operationTime)) this.seen = operationTime;
+      if (clusterTime && !this.clusterTime?.clusterTime.greaterThan(clusterTime.clusterTime))
+        this.clusterTime = clusterTime;
+      return result;
     } catch (error) {
       return asStoreError(error);
     } finally {
       await session.endSession();
     }
-  }
-
-  private async write(command: Document): Promise<WriteReply> {
-    const reply = (await this.command({ ...command, ordered: false, writeConcern: MAJORITY })) as WriteReply;
-    this.observe(reply.operationTime);
-    return reply;
-  }
-
-  private check(reply: WriteReply): WriteReply {
-    const failed = reply.writeErrors?.find(({ code }) => code !== DUPLICATE_KEY);
-    if (failed) throw new StoreError(failed.errmsg);
-    return reply;
-  }
-
-  private observe(time: Timestamp | undefined): void {
-    if (time && !this.seen?.greaterThan(time)) this.seen = time;
   }
 }

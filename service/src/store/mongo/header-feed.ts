@@ -7,8 +7,9 @@ import {
 } from "mongodb";
 import { invalid, Refusal } from "../../engine/errors.js";
 import type { HeaderFeed, RunFilter } from "../monitor-store.js";
-import { asStoreError, type Database } from "./database.js";
+import type { Database } from "./database.js";
 import { runsMatching } from "./documents.js";
+import { asStoreError } from "./errors.js";
 
 const HISTORY_LOST = 286;
 const PAGE = 500;
@@ -44,9 +45,17 @@ export class MongoHeaderFeed implements HeaderFeed {
     private readonly database: Database,
     private readonly filter: RunFilter,
     private cursor: string,
+    /** The feeds that are open, and how many may be. */
+    private readonly feeds: { readonly open: Set<HeaderFeed>; readonly most: number },
   ) {}
 
   async open(): Promise<string> {
+    if (this.feeds.open.size >= this.feeds.most)
+      throw new Refusal(
+        "overloaded",
+        "too many streams of many runs for the maxPoolSize of this replica's MongoDB URI",
+      );
+    this.feeds.open.add(this);
     const options = { startAtOperationTime: await this.startTime(), maxAwaitTimeMS: 1000, batchSize: PAGE };
     this.stream = this.database.db.collection("headers").watch(pipelineFor(this.filter.namespace), options);
     return this.cursor;
@@ -70,6 +79,7 @@ export class MongoHeaderFeed implements HeaderFeed {
   }
 
   async close(): Promise<void> {
+    this.feeds.open.delete(this);
     await this.stream?.close();
   }
 

@@ -25,7 +25,13 @@ interface WorkerDocument {
 }
 
 export class MongoMonitor implements MonitorStore {
-  constructor(private readonly database: Database) {}
+  private readonly feeds: { open: Set<HeaderFeed>; most: number };
+
+  constructor(private readonly database: Database) {
+    // Each feed holds a connection, and commits must never wait for one of those. A size of 0 means no limit.
+    const poolSize = database.db.client.options.maxPoolSize || Infinity;
+    this.feeds = { open: new Set(), most: Math.floor((poolSize * 2) / 3) };
+  }
 
   async countLanes(prefix: string): Promise<LaneCount[]> {
     const counts: LaneCount[] = [];
@@ -96,6 +102,6 @@ export class MongoMonitor implements MonitorStore {
   }
 
   followHeaders(filter: RunFilter, cursor: string): HeaderFeed {
-    return new MongoHeaderFeed(this.database, filter, cursor);
+    return new MongoHeaderFeed(this.database, filter, cursor, this.feeds);
   }
 }

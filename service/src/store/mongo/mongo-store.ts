@@ -6,6 +6,7 @@ import type * as s from "../store.js";
 import { Changes } from "./changes.js";
 import type { Database } from "./database.js";
 import * as documents from "./documents.js";
+import { readFormat } from "./format-record.js";
 import { headerUpdates } from "./header-updates.js";
 import { MongoCatalog } from "./mongo-catalog.js";
 import { MongoMonitor } from "./mongo-monitor.js";
@@ -80,14 +81,15 @@ export class MongoStore extends MongoCatalog implements s.Store {
     await this.database.delete("commits", [{ _id: { $in: tombstones.map(documents.commitId) } }]);
   }
 
-  async writeSnapshot({ runId, position, namespace, text }: s.Snapshot): Promise<void> {
+  async writeSnapshot({ runId, position, namespace, text, eventTypes }: s.Snapshot): Promise<void> {
     const q = { _id: runId, position: { $lt: position } };
-    const u = { ns: namespace, position, text: documents.packText(text) };
+    const u = { ns: namespace, position, text: documents.packText(text), eventTypes };
     await this.database.update("snapshots", [{ q, u, upsert: true }]);
   }
 
   async readSnapshot(runId: string): Promise<s.Snapshot | undefined> {
-    type Stored = { ns: string; position: number; text: documents.StoredText } | undefined;
+    type Stored =
+      { ns: string; position: number; text: documents.StoredText; eventTypes?: number } | undefined;
     const found: Stored = (await this.database.find<NonNullable<Stored>>("snapshots", { _id: runId }))[0];
     return (
       found && {
@@ -95,6 +97,7 @@ export class MongoStore extends MongoCatalog implements s.Store {
         position: found.position,
         namespace: found.ns,
         text: documents.unpackText(found.text),
+        eventTypes: found.eventTypes,
       }
     );
   }
@@ -222,8 +225,16 @@ export class MongoStore extends MongoCatalog implements s.Store {
     void this.changes.follow(writer, listener);
   }
 
-  async clockMs(): Promise<number> {
-    return ((await this.database.command({ hello: 1 })).localTime as Date).getTime();
+  onRefusedWrite(listener: (refusal: s.StoreRefusal) => void): void {
+    this.database.onRefusedWrite = listener;
+  }
+
+  async readFormat(): Promise<number | undefined> {
+    return (await readFormat(this.database))?.version;
+  }
+
+  clockMs(): Promise<number> {
+    return this.database.clockMs();
   }
 
   async close(): Promise<void> {

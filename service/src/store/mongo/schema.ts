@@ -43,4 +43,5 @@ export const COLLECTIONS = {
   meta: { sharded: false, indexes: [] },
 } as const satisfies Record<string, CollectionSchema>;
 
-export type CollectionName = keyof typeof COLLECTIONS;
+/** Only the upgrade from format 1 uses "journal". */
+export type CollectionName = keyof typeof COLLECTIONS | "journal";

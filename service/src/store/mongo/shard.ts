@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Document, type MaxKey, type MinKey, MongoServerError } from "mongodb";
-import { connect, type MongoOptions, prepare } from "./connect.js";
+import type { Document, MaxKey, MinKey } from "mongodb";
+import type { Logger } from "pino";
+import { connectWithoutTimeout, type MongoOptions } from "./connect.js";
 import type { Database } from "./database.js";
+import { hasCode } from "./errors.js";
+import { prepare } from "./prepare.js";
 import { COLLECTIONS } from "./schema.js";
 
 const BUSY_FOR_MS = 10 * 60_000;
@@ -38,12 +41,11 @@ function sliceStarts(count: number): string[] {
 }
 
 /** Shards the collections that grow with the runs, and gives every shard an equal slice. It can be repeated. */
-export async function* shardDatabase(options: MongoOptions): AsyncGenerator<Placement> {
-  // Moving a range takes as long as copying its documents.
-  const database = await connect(options, { socketTimeoutMS: 0 });
+export async function* shardDatabase(options: MongoOptions, log: Logger): AsyncGenerator<Placement> {
+  const database = await connectWithoutTimeout(options);
   try {
     if (!database.sharded) throw new Error(NOT_A_CLUSTER);
-    await prepare(database);
+    await prepare(database, log);
     const cluster = new Cluster(database);
     const shards = await cluster.shards();
     for (const [collection, { sharded }] of Object.entries(COLLECTIONS)) {
@@ -80,7 +82,7 @@ class Cluster {
       // Once every shard has a part, the layout is the balancer's business.
       if ((await owners()).length < shards.length) await this.slice(namespace, shards);
     } catch (error) {
-      if (!isRefusal(error, "ChunkTooBig")) throw error;
+      if (!hasCode(error, "ChunkTooBig")) throw error;
       leftToBalancer = true;
     }
     return { collection, shards: await owners(), leftToBalancer };
@@ -113,15 +115,11 @@ class Cluster {
       try {
         return await this.database.db.client.db("admin").command(command);
       } catch (error) {
-        if (!isRefusal(error, "ConflictingOperationInProgress", "LockBusy") || performance.now() > deadlineMs)
+        if (!hasCode(error, "ConflictingOperationInProgress", "LockBusy") || performance.now() > deadlineMs)
           throw error;
       }
     }
   }
-}
-
-function isRefusal(error: unknown, ...codeNames: string[]): boolean {
-  return error instanceof MongoServerError && codeNames.includes(error.codeName ?? "");
 }
 
 function isFrom(bound: Bound, start: string): boolean {
