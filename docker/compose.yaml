@@ -8,6 +8,9 @@ services:
   mongodb:
     image: mongo:7.0
     command: [--replSet, weir]
+    # Docker 29 allows a container 1,024 open files. mongod needs one for each connection and index, and panics without.
+    ulimits:
+      nofile: 64000
     ports:
       - 127.0.0.1:27017:27017
     volumes:

@@ -110,6 +110,17 @@ function startUnsharded(database: string) {
     ]);
   });
 
+  test("with two mongos, replicas start, and every list shows the run that was just dispatched", async () => {
+    expect(mongodbUri).toContain(",");
+    const service = await startService();
+    for (const replica of await Promise.all(range(5).map(() => service.replica()))) await replica.stop();
+    const weir = new Driver(service);
+    for (let round = 0; round < 150; round++) {
+      const { id } = await weir.dispatch(workflow([signal("go")]));
+      expect((await weir.workflows.listRuns({ pageSize: 1 })).runs).toMatchObject([{ id }]);
+    }
+  });
+
   describe("while the shards are idle", () => {
     let one: Driver;
     let other: Driver;

@@ -34,6 +34,8 @@ async function inContainer() {
   const initiate = "try { rs.status() } catch { rs.initiate() }; quit(db.hello().isWritablePrimary ? 0 : 1)";
   const container = await new GenericContainer("mongo:7.0")
     .withCommand(["--replSet", "weir"])
+    // Docker 29 allows a container 1,024 open files. mongod needs one for each index, and does not raise its own limit.
+    .withUlimits({ nofile: { soft: 64_000, hard: 64_000 } })
     .withExposedPorts(27017)
     .withHealthCheck({ test: ["CMD", "mongosh", "--quiet", "--eval", initiate], interval: 1000, retries: 60 })
     .withWaitStrategy(Wait.forHealthCheck())

@@ -8,7 +8,7 @@ function seedList({ name, members }: ReplicaSet): string {
   return `${name}/${members.map(({ current }) => current.host).join(",")}`;
 }
 
-/** Starts a config server, shards of one member each, and the mongos beside `binary`. Returns its URI. */
+/** Starts a config server, shards of one member each, and two of the mongos beside `binary`. Returns its URI. */
 export async function startShardedCluster(
   binary: string,
   folder: string,
@@ -20,14 +20,17 @@ export async function startShardedCluster(
     start("config", "--configsvr"),
     ...Array.from({ length: shardCount }, (_, index) => start(`shard${index}`, "--shardsvr")),
   ]);
-  const mongos = adopt(
-    await startProcess({
-      binary: binary === "mongod" ? "mongos" : join(dirname(binary), "mongos"),
-      args: ["--configdb", seedList(config)],
-      logPath: join(folder, "mongos.log"),
-    }),
-  );
-  const uri = `mongodb://${mongos.host}/`;
+  const startMongos = async (name: string): Promise<string> =>
+    adopt(
+      await startProcess({
+        binary: binary === "mongod" ? "mongos" : join(dirname(binary), "mongos"),
+        args: ["--configdb", seedList(config)],
+        logPath: join(folder, `${name}.log`),
+      }),
+    ).host;
+  // Each has its own idea of the cluster's time, and the driver spreads calls over both.
+  const hosts = await Promise.all(["mongos-a", "mongos-b"].map(startMongos));
+  const uri = `mongodb://${hosts.join(",")}/`;
   const client = new MongoClient(uri);
   try {
     for (const shard of shards) await client.db("admin").command({ addShard: seedList(shard) });
