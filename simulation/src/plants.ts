@@ -12,7 +12,7 @@ interface Plant {
 /** Bugs to put into the service, to show that the simulation would find them. */
 export const PLANTS: Record<string, Plant> = {
   "marks-not-written": { file: "runtime/journal.js", find: /markMs: [^,]+,/, put: "" },
-  "resend-assumes-loss": { file: "runtime/journal.js", find: /tries === 0/, put: "true" },
+  "resend-assumes-loss": { file: "runtime/journal.js", find: /\(tries === 0\)/, put: "(true)" },
   "resend-assumes-win": { file: "runtime/journal.js", find: /winner\.writer === [^;]+/, put: "true" },
   "edges-after-read": {
     file: "runtime/waits.js",
