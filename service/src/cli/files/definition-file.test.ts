@@ -107,3 +107,68 @@ test.each([
 ])("mistake %# is named with its place", (text, message) => {
   expect(() => hashOf(text)).toThrow(message);
 });
+
+const gateWith = (line: string) => withSteps("- gate: {kind: approval}", `  ${line}`);
+const promptOf = (text: string) => withSteps("- gate:", `    prompt: ${text}`, "    kind: approval");
+const matching = (text: string) =>
+  withSteps("- wait_for_signal:", `    filter: {match: ${text}}`, "    name: go");
+
+test.each([
+  ...[
+    "! state.done",
+    "!state.done",
+    "!has(state.done)",
+    "!(state.a && state.b)",
+    "!! state.done",
+    "!!str state.done",
+    "!!state.done",
+    "! 'state.done'",
+    "&& state.done",
+    "state.a ? state.b : state.c",
+    "state.done # && state.paid",
+    '"a" == state.b',
+    "[1].exists(n, n == state.n)",
+    "{'a': true}",
+  ].map((condition) => gateWith(`when: ${condition}`)),
+  ...[
+    "Ship build #42?",
+    "Pay order # 42",
+    "#1 priority",
+    "&c. to follow",
+    "*now*",
+    "Note: ship",
+    "! Urgent",
+  ].map(promptOf),
+  ...["{zip: 01234}", "{phone: +48123}", "{id: [0x1F]}", "{name: Smith, John}", "{a: ! b}"].map(matching),
+  gateWith("name: build #2"),
+  withSteps("- wait_for_signal:", "    filter: {match: {channel: #general", "      }}"),
+  withSteps("- wait_for_signals:", "    names: [legal", "      finance]"),
+  "name: &n 007\nsteps:\n- wait_for_signal: {name: go,\n    filter: {match: {n: 7, m: &m 007, o: *m, p: *n}}}",
+])("what YAML would misread is refused with its line: %j", (text) => {
+  expect(() => read(text)).toThrow(/^a\.yaml:4: .*quote it/);
+});
+
+test("quotes, comments after names and numbers, and anchors in use are read as meant", () => {
+  const { steps, priority } = read(
+    [
+      "priority: 3 #high",
+      "steps:",
+      "- name: &first ask # the first",
+      '  when: "! state.done" # once',
+      "  gate:",
+      "    prompt: Ship C# build 42,",
+      "      today?",
+      "    on_reject: *first",
+      '- wait_for_signal: {filter: {match: {zip: "01234", n: -1.50, none: null, ok: True}}}',
+    ].join("\n"),
+  ).definition;
+  expect([priority, ...steps]).toMatchObject([
+    3,
+    {
+      name: "ask",
+      when: "! state.done",
+      kind: { value: { prompt: "Ship C# build 42, today?", onReject: "ask" } },
+    },
+    { kind: { value: { filter: { match: { zip: "01234", n: -1.5, none: null, ok: true } } } } },
+  ]);
+});

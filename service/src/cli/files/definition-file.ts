@@ -4,6 +4,7 @@ import {
   fromJson,
   type JsonObject,
   type JsonValue,
+  ScalarType,
 } from "@bufbuild/protobuf";
 import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import * as yaml from "yaml";
@@ -11,11 +12,14 @@ import { quote } from "../../engine/errors.js";
 import { UsageError } from "../exit.js";
 import { printable } from "../terminal/text.js";
 import { at, findField, readValue, SPECIAL_SPACE, SPECIAL_SPACE_PROBLEM } from "./values.js";
+import { FREE_TEXT_FIELDS, misreadData, misreadText, QUOTE_IT, strippedPrefix } from "./yaml-traps.js";
 
 /** As the service begins the path of a field at fault. */
 export const ROOT = "definition";
 const MAX_DEPTH = 100;
 const MAX_ALIASES = 10_000;
+/** The faults of syntax that quotes cannot mend. */
+const LAYOUT_FAULTS: yaml.ErrorCode[] = ["MULTIPLE_DOCS", "DUPLICATE_KEY", "TAB_AS_INDENT"];
 
 /** Mistakes that do not depend on each other. The message is the first. */
 export class Mistakes extends UsageError {
@@ -30,6 +34,7 @@ export class DefinitionFile {
   private readonly lineCounter = new yaml.LineCounter();
   private readonly offsets = new Map<string, number>();
   private readonly mistakes: string[] = [];
+  private readonly text: string;
   private readonly document: yaml.Document;
 
   constructor(
@@ -40,15 +45,17 @@ export class DefinitionFile {
     const options = { lineCounter: this.lineCounter, prettyErrors: false, merge: true, stringKeys: true };
     // An accent is one character or two, depending on where it was typed, and must give one hash.
     const lines = text.normalize("NFC").split(/\r\n?|\n/);
-    this.document = yaml.parseDocument(lines.join("\n"), options);
+    this.text = lines.join("\n");
+    this.document = yaml.parseDocument(this.text, options);
     const [fault] = [...this.document.errors, ...this.document.warnings];
     if (fault) {
       const problem = fault.code === "MULTIPLE_DOCS" ? "a file holds one workflow only" : fault.message;
       const line = lines[this.lineCounter.linePos(fault.pos[0]).line - 1] ?? "";
-      const hint = SPECIAL_SPACE.test(line) ? `; the line ${SPECIAL_SPACE_PROBLEM}` : "";
+      const quoting = LAYOUT_FAULTS.includes(fault.code) ? "" : `; ${QUOTE_IT}`;
+      const hint = SPECIAL_SPACE.test(line) ? `; the line ${SPECIAL_SPACE_PROBLEM}` : quoting;
       throw new UsageError(`${this.lineAt(fault.pos[0])}: ${problem}, in ${quote(line)}${hint}`);
     }
-    this.checkAliases();
+    this.checkPrefixes(this.checkAliases());
     this.mark(ROOT, this.document.contents);
     const json = this.message(WorkflowSchema, this.document.contents, ROOT);
     if (this.mistakes.length > 0) throw new Mistakes(this.mistakes);
@@ -61,12 +68,15 @@ export class DefinitionFile {
     return path ? `${this.place(path)}: ${problem}` : refusal;
   }
 
-  private checkAliases(): void {
+  /** Returns the nodes that aliases stand for. */
+  private checkAliases(): Set<unknown> {
+    const targets = new Set<unknown>();
     yaml.visit(this.document, {
       Alias: (_key, alias, ancestors) => {
         const target = alias.resolve(this.document);
+        targets.add(target);
         if (target && !ancestors.includes(target)) return;
-        const problem = target ? "is inside its own anchor" : "has no anchor before it";
+        const problem = target ? "is inside its own anchor" : `has no anchor before it; ${QUOTE_IT}`;
         throw new UsageError(`${this.lineAt(alias.range?.[0])}: the alias *${alias.source} ${problem}`);
       },
     });
@@ -75,6 +85,13 @@ export class DefinitionFile {
     } catch (cause) {
       throw new UsageError(`${this.name}: ${(cause as Error).message}`, { cause });
     }
+    return targets;
+  }
+
+  private checkPrefixes(aliased: ReadonlySet<unknown>): void {
+    yaml.visit(this.document, {
+      Value: (_key, node) => this.refuseAt(node, strippedPrefix(node, aliased)),
+    });
   }
 
   private message(schema: DescMessage, node: unknown, path: string): JsonObject {
@@ -90,7 +107,8 @@ export class DefinitionFile {
         const given = this.resolve(value);
         if (given === null || (yaml.isScalar(given) && given.value === null)) {
           // A limit whose number was forgotten must not pass for no limit.
-          if (!given?.source) this.refuse(fieldPath, "has no value");
+          if (!given?.source)
+            this.refuse(fieldPath, `has no value; if it is text that begins with "#", quote it`);
           return;
         }
         const rival = taken.get(field.oneof ?? field);
@@ -150,13 +168,18 @@ export class DefinitionFile {
     if (field.message && field.message.typeName !== "google.protobuf.Duration") {
       return this.message(field.message, node, path);
     }
-    if (!yaml.isScalar(node)) this.refuse(path, "must be a single value; put text in quotes");
+    if (!yaml.isScalar(node)) this.refuse(path, `must be a single value; ${QUOTE_IT}`);
+    const problem =
+      field.scalar === ScalarType.STRING &&
+      misreadText(node, this.text, FREE_TEXT_FIELDS.includes(field.name));
+    if (problem) this.refuse(path, problem);
     // The source is what was typed: 1.10, where the value is 1.1.
     return at(this.place(path), () => readValue(field, node.source ?? ""));
   }
 
   private struct(node: unknown, path: string): JsonValue {
     if (!yaml.isMap(node)) this.refuse(path, "must be a mapping");
+    this.checkData(node);
     const json = JSON.stringify(node.toJS(this.document), (_key, value: unknown) => {
       if (typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
         this.refuse(path, "cannot hold a number of 2^53 or more exactly");
@@ -164,6 +187,21 @@ export class DefinitionFile {
       return value;
     });
     return JSON.parse(json) as JsonValue;
+  }
+
+  private checkData(node: yaml.Node): void {
+    yaml.visit(node, {
+      Alias: (_key, alias) => this.checkData(this.resolve(alias) as yaml.Node),
+      Pair: (_key, { key, value }) =>
+        this.refuseAt(key, value === null ? misreadData(value, this.text) : undefined),
+      Scalar: (key, scalar) =>
+        this.refuseAt(scalar, key === "key" ? undefined : misreadData(scalar, this.text)),
+    });
+  }
+
+  private refuseAt(node: unknown, problem: string | undefined): void {
+    if (problem)
+      throw new UsageError(`${this.lineAt(yaml.isNode(node) ? node.range?.[0] : 0)}: ${printable(problem)}`);
   }
 
   private resolve(node: unknown): unknown {
