@@ -208,3 +208,33 @@ func TestConcurrentCallsShareARequest(t *testing.T) {
 	}
 	t.Fatal("every call went alone")
 }
+
+func TestAnAnswerNamesTheVisitThatWasLastShown(t *testing.T) {
+	client, service := script(t)
+	ctx, run := t.Context(), client.Run("id")
+	at := func(visit string) *pb.Run { return &pb.Run{CurrentStep: "ok", Wait: &pb.Wait{VisitId: visit}} }
+	exchange := func(call func(), rpc string, request, response any) {
+		done := make(chan struct{})
+		go func() { call(); close(done) }()
+		service.expect(rpc, request).answer(response)
+		<-done
+	}
+	sent := func(answer Answer) string {
+		var request pb.AnswerGateRequest
+		exchange(func() { run.AnswerGate(ctx, answer) }, "AnswerGate", &request, &pb.AnswerGateResponse{Run: at("unseen")})
+		return request.VisitId
+	}
+	equal(t, sent(Answer{}), "")
+	exchange(func() { run.Status(ctx) }, "GetRun", &pb.GetRunRequest{}, &pb.GetRunResponse{Run: at("one")})
+	exchange(func() { run.Retry(ctx) }, "RetryRun", &pb.RetryRunRequest{}, &pb.RetryRunResponse{Run: at("unseen")})
+	equal(t, sent(Answer{}), "one")
+	equal(t, sent(Answer{Step: "ok"}), "one")
+	equal(t, sent(Answer{Step: "other"}), "")
+	equal(t, sent(Answer{VisitID: "given"}), "given")
+	exchange(func() {
+		for range run.Watch(ctx, 0) {
+			break
+		}
+	}, "WatchRun", &pb.WatchRunRequest{}, &pb.WatchRunResponse{Run: at("two")})
+	equal(t, sent(Answer{}), "two")
+}

@@ -34,6 +34,7 @@ func (r *Run) Watch(ctx context.Context, afterSequence int64) iter.Seq2[*pb.Watc
 				} else if update.Run = nil; len(update.Events) == 0 {
 					return true
 				}
+				r.show(update.Run)
 				return yield(update, nil) && !ended
 			})
 			if err == nil {

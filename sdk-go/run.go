@@ -1,7 +1,9 @@
 package weir
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -17,13 +19,16 @@ var hold = durationpb.New(25 * time.Second)
 // Keeps a replica that answers held calls at once, as when it drains, from being called in a tight loop.
 const minHold = 20 * time.Millisecond
 
-// Run is a handle on one run.
+// Run is a handle on one run. Of its status, it keeps only the visit of a gate that the program has last seen.
 type Run struct {
 	// ID is empty in a handle from RunByKey.
 	ID     string
 	key    string
 	client *Client
+	seen   atomic.Pointer[gateVisit]
 }
+
+type gateVisit struct{ step, id string }
 
 // Signal is a message for a run.
 type Signal struct {
@@ -37,11 +42,13 @@ type Signal struct {
 // Answer is for the gate that a run is at.
 type Answer struct {
 	Answer pb.GateAnswer
-	// Step names the gate. Empty means whichever the run is at.
+	// Step is optional, and names the gate.
 	Step string
 	Data any
 	// ID is optional. The run takes each id once.
 	ID string
+	// VisitID is that of a status's Wait. Empty means the one that Status or Watch last gave.
+	VisitID string
 }
 
 // Run makes no call.
@@ -57,7 +64,19 @@ func Ended(run *pb.Run) bool {
 }
 
 // Status returns the run as it is now, with its state.
-func (r *Run) Status(ctx context.Context) (*pb.Run, error) { return r.get(ctx, nil) }
+func (r *Run) Status(ctx context.Context) (*pb.Run, error) {
+	run, err := r.get(ctx, nil)
+	r.show(run)
+	return run, err
+}
+
+// show is only for the calls that a program makes in order to look. The status in the reply to a retry or a
+// resumption may be at the next visit already, and mostly goes unread: an answer that is sent twice would pass it.
+func (r *Run) show(run *pb.Run) {
+	if run != nil {
+		r.seen.Store(&gateVisit{run.CurrentStep, run.Wait.GetVisitId()})
+	}
+}
 
 // Result waits for the run to end, and decodes its last state unless `into` is nil. A run that did not
 // complete gives a *RunFailedError or a *RunCancelledError. The context's end leaves the run alone.
@@ -96,6 +115,10 @@ func (r *Run) AnswerGate(ctx context.Context, answer Answer) (duplicate bool, er
 		return false, err
 	}
 	request := &pb.AnswerGateRequest{Answer: answer.Answer, Step: answer.Step, AnswerId: orRandom(answer.ID), Payload: &pb.AnswerGateRequest_DataJson{DataJson: data}}
+	request.VisitId = answer.VisitID
+	if seen := r.seen.Load(); seen != nil && (answer.Step == "" || answer.Step == seen.step) {
+		request.VisitId = cmp.Or(answer.VisitID, seen.id)
+	}
 	response, err := call(ctx, r.client, r.client.workflows.AnswerGate, about(r, request))
 	return response.GetDuplicate() && answer.ID != "", err
 }

@@ -1,5 +1,5 @@
 import { beforeAll, beforeEach, describe, expect, test } from "@jest/globals";
-import { RunStatus } from "@weir/sdk/proto";
+import { GateAnswer, type Run, RunStatus } from "@weir/sdk/proto";
 import {
   forEach,
   quorum,
@@ -48,15 +48,43 @@ describe("steering a run", () => {
     expect(await weir.result(run)).toEqual({ ship: { approved: true, data: {} } });
   });
 
-  test("does not approve a gate other than the one that was shown", async () => {
-    const run = await weir.dispatch(workflow([gate("first", "APPROVAL"), gate("second", "APPROVAL")]));
-    const page = await open(weir, `runs/${run.id}`);
-    await press(page, "Approve");
-    await weir.workflows.answerGate({ ...byId(run), answer: 1 });
-    await page.getByText("for approval: second?").waitFor();
-    await confirm(page);
-    await page.getByRole("dialog").getByRole("alert").waitFor();
-    expect((await weir.get(run)).status).toBe(RunStatus.WAITING_FOR_SIGNAL);
+  describe("in a loop of approval and payment", () => {
+    const again = { branch: { cases: [{ when: "true", nextStep: "ok" }] } };
+    const answers = async (run: Run) =>
+      (await weir.workflows.listEvents(byId(run))).events.filter(({ kind }) => kind.case === "gateAnswered");
+
+    test.each([
+      ["has heard of it", true],
+      ["has not heard of it yet", false],
+    ])("an open form does not pass the next visit, when the page %s", async (_when, hears) => {
+      const run = await weir.dispatch(workflow([gate("ok", "APPROVAL"), task("pay"), again]));
+      const page = await open(weir, `runs/${run.id}`);
+      await press(page, "Approve");
+      const sent = hears ? Promise.resolve() : page.waitForResponse("**/AnswerGate");
+      await page.route("**/GetRun", (route) => sent.then(() => route.continue()));
+      await weir.workflows.answerGate({ ...byId(run), answer: GateAnswer.APPROVE });
+      await weir.work("pay");
+      if (!hears) await confirm(page);
+      const dialog = page.getByRole("dialog");
+      await dialog.getByRole("alert").getByText("The run has moved on").waitFor();
+      expect(await dialog.getByRole("button", { name: "Approve" }).isDisabled()).toBe(true);
+      expect(await answers(run)).toHaveLength(1);
+
+      await dialog.getByRole("button", { name: "Close" }).click();
+      await press(page, "Approve");
+      await confirm(page);
+      await weir.lease("pay");
+      expect(await answers(run)).toHaveLength(2);
+    });
+
+    test("the timeline shows that a timeout removed the last approval", async () => {
+      const ok = { ...gate("ok", "APPROVAL"), timeout: "2s", onTimeout: "_end" };
+      const run = await weir.dispatch(workflow([ok, again]));
+      await weir.workflows.answerGate({ ...byId(run), answer: GateAnswer.APPROVE });
+      const page = await open(weir, `runs/${run.id}`);
+      await panel(page, "Timeline").getByText("removed ok").waitFor();
+      expect(await weir.result(run)).toEqual({});
+    });
   });
 
   test("rescues a run from its budget", async () => {

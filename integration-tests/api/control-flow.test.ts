@@ -86,7 +86,13 @@ test("an approval escalates after its timeout, and an answer counts once", async
   expect(wait).toMatchObject({ gateKind: GateKind.DECISION, prompt: "Ship?" });
   const late = { ...byId(run), answer: GateAnswer.APPROVE, step: "lead" };
   await refusal(weir.workflows.answerGate(late), Code.FailedPrecondition);
-  const reject = () => weir.workflows.answerGate({ ...byId(run), answer: GateAnswer.REJECT, answerId: "1" });
+  const reject = () =>
+    weir.workflows.answerGate({
+      ...byId(run),
+      answer: GateAnswer.REJECT,
+      visitId: wait?.visitId,
+      answerId: "1",
+    });
   expect([(await reject()).duplicate, (await reject()).duplicate]).toEqual([false, true]);
   expect(await weir.result(run)).toEqual({ boss: { approved: false, data: {} } });
 });

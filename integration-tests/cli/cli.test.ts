@@ -77,7 +77,7 @@ test("long integers stay exact, escape codes stay text, and a rejected run exits
   expect(name).toBe(text);
   const answered = await weir("input", id, "--data", JSON.stringify({ text }));
   expect(answered.stdout).toContain("\\u001b[2J\\u009b31m");
-  expect((await weir("reject", id)).code).toBe(0);
+  expect((await weir("reject", id, "--step", "1")).code).toBe(0);
 
   const shown = await Promise.all(["status", "history", "export"].map((command) => weir(command, id)));
   expect(shown.map(({ code }) => code)).toEqual([3, 0, 0]);
@@ -116,6 +116,7 @@ test.each([
   [["status"], 2, "name a run by its id, or with --key"],
   [["help", "limit", "sett"], 2, 'there is no command "weir limit sett"'],
   [["limit", "delete", "--queue", "gpu", "--value", "a"], 2, "is only for a group"],
+  [["approve", "--key", "a", "--visit", ""], 2, "--visit must not be empty"],
   [["list", "--colour"], 2, "unknown option"],
   [["budget", "--key", "a", "max_cost=1"], 2, "max_cost: is not a field here"],
   [["register", file("bad.yaml", "name: a\nsteps:\n- task: {}")], 2, "bad.yaml:3: steps[0].task.handler: "],
@@ -145,9 +146,14 @@ test.each([[[]], [["status"]], [["limit"]], [["limit", "set"]], [["token", "crea
 );
 
 test.each([
-  ["approval", "approval", ["approve"], "weir approve <run>"],
-  ["decision", "approval or rejection", ["approve", "reject"], "weir approve <run>, or weir reject <run>"],
-  ["input", "input", ["input"], "weir input <run> --data '{...}'"],
+  ["approval", "approval", ["approve"], "weir approve <run> --visit <id>"],
+  [
+    "decision",
+    "approval or rejection",
+    ["approve", "reject"],
+    "weir approve <run> --visit <id>, or weir reject <run> --visit <id>",
+  ],
+  ["input", "input", ["input"], "weir input <run> --visit <id> --data '{...}'"],
 ])("a gate for %s says what it needs, and its command can be pasted", async (kind, needs, verbs, hint) => {
   const steps = [{ name: "it's $HOME", gate: { kind } }, { wait_for_signal: { name: "go" } }];
   await weir("dispatch", file("gate.json", JSON.stringify({ name: kind, steps })), "--key", kind);
@@ -164,6 +170,30 @@ test.each([
   const pasted = `"$0" "$1" ${commands[0]![1]!.replace("...", "")}`;
   expect((await execute("bash", ["-c", pasted, process.execPath, MAIN], "default")).code).toBe(0);
   expect((await weir("status", "--key", kind)).stdout).toMatch(/^Status +waiting_for_signal\nStep /m);
+});
+
+test("an answer in a loop counts for the visit that status, list or watch showed, and for no other", async () => {
+  const again = { branch: { cases: [{ when: "true", next_step: "ok" }] } };
+  const loop = { name: "loop", steps: [{ name: "ok", gate: { kind: "approval" } }, again] };
+  const run = ["--key", "loop"];
+  await weir("dispatch", file("loop.json", JSON.stringify(loop)), ...run);
+  const watcher = new WeirProcess(["watch", ...run, "--address", service.grpcAddress]);
+  const visitsIn = (text: string) =>
+    [...text.matchAll(/weir approve \w+ --visit (\w+)/g)].map(([, id]) => id!);
+  const [first] = visitsIn((await weir("status", ...run)).stdout);
+  await eventually(() => expect(visitsIn(watcher.output)).toEqual([first]));
+
+  expect((await weir("approve", ...run, "--visit", first!)).code).toBe(0);
+  for (const flags of [["--visit", first!], ["--step", "ok"], []]) {
+    const refusal = { code: 1, stderr: expect.stringContaining("with --visit") };
+    expect(await weir("approve", ...run, ...flags)).toMatchObject(refusal);
+  }
+  await eventually(() => expect(visitsIn(watcher.output)).toHaveLength(2));
+  const second = visitsIn(watcher.output)[1]!;
+  expect((await weir("list", "--workflow", "loop")).stdout).toContain(second);
+  expect((await weir("approve", ...run, "--visit", second)).code).toBe(0);
+  await weir("cancel", ...run);
+  expect(await watcher.exited).toBe(4);
 });
 
 test.each([

@@ -2,6 +2,7 @@ import { beforeAll, expect, test } from "@jest/globals";
 import { handler, type Task, workflow } from "@weir/sdk";
 import { AdminService, MonitorService, WatchRunsRequestSchema, WorkflowService } from "@weir/sdk/proto";
 import { runProgram } from "../examples/run-program.js";
+import { eventually } from "../support/driver.js";
 import { type Service, startService } from "../support/index.js";
 import { collect, connect, QUIET, reaches } from "./helpers.js";
 import { Relay } from "./relay.js";
@@ -39,9 +40,10 @@ test("answers each kind of gate, once even if the answer is lost", async () => {
   relay.spoil("AnswerGate", "lose the answer");
   expect(await run.approve()).toMatchObject({ duplicate: false, run: { currentStep: "second" } });
   await expect(run.approve({}, { step: "first" })).rejects.toMatchObject({ code: "failed_precondition" });
-  await run.approve({ by: "a" }, { answerId: "a" });
+  await run.approve({ by: "a" }, { step: "second", answerId: "a" });
   expect(await run.approve({}, { answerId: "a" })).toMatchObject({ duplicate: true });
-  await run.provideInput({ n: 1 });
+  await run.provideInput({ n: 1 }, { step: "form" });
+  await run.status();
   await run.reject({ why: "no" });
   expect(await run.result()).toEqual({
     first: { approved: true, data: {} },
@@ -49,6 +51,45 @@ test("answers each kind of gate, once even if the answer is lost", async () => {
     form: { n: 1 },
     last: { approved: false, data: { why: "no" } },
   });
+});
+
+test("a handle answers the visit that it last showed, and a second answer passes no other", async () => {
+  const weir = connect(service.grpcAddress);
+  const flow = workflow("loop")
+    .waitForApproval("ok")
+    .branch([{ when: "true", nextStep: "ok" }]);
+  const run = await weir.dispatch(flow, {});
+  const refused = (answer: Promise<unknown>) =>
+    expect(answer).rejects.toMatchObject({ code: "failed_precondition" });
+  await run.approve({}, { step: "ok" });
+  await refused(run.approve({}, { step: "ok" }));
+
+  await run.status();
+  const { run: next } = await run.approve();
+  await run.signal("other");
+  await run.pause();
+  await run.resume();
+  await run.setBudget({ maxTransitions: 100 });
+  for await (const event of run.events()) if (event.kind.case === "budgetChanged") break;
+  await refused(run.approve());
+  await run.approve({}, { visitId: next.wait?.visitId });
+
+  await reaches(run, "waiting_for_signal");
+  await run.approve();
+  await refused(run.approve());
+  expect((await collect(run.history())).filter(({ kind }) => kind.case === "gateAnswered")).toHaveLength(4);
+});
+
+test("an answer to a deleted run does not pass the gate of the next run with its key", async () => {
+  const weir = connect(service.grpcAddress);
+  const flow = workflow("once").waitForApproval("ok");
+  const { id } = await weir.dispatch(flow, {}, { idempotencyKey: "k" });
+  const run = weir.runByKey("k");
+  await run.status();
+  await run.cancel();
+  await eventually(() => weir.call(AdminService.method.deleteRun, { run: { case: "runId", value: id } }));
+  await weir.dispatch(flow, {}, { idempotencyKey: "k" });
+  await expect(run.approve()).rejects.toThrow("not at the visit");
 });
 
 test("pauses and resumes, and cancels a tree", async () => {

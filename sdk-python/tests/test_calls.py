@@ -15,6 +15,7 @@ from grpc import StatusCode, aio
 from weir import AsyncWeir, ReleaseTask, Run, State, Task, WeirError, Workflow, handler
 from weir.v1 import worker_service_pb2 as work
 from weir.v1 import workflow_service_pb2 as pb
+from weir.v1.run_pb2 import Wait
 from weir.v1.worker_service_pb2_grpc import add_WorkerServiceServicer_to_server
 from weir.v1.workflow_service_pb2_grpc import add_WorkflowServiceServicer_to_server
 
@@ -28,7 +29,7 @@ class Script:
         self.headers: dict[str, str] = {}
 
     def __getattr__(self, method: str) -> Any:
-        return self._batch if method == "Batch" else partial(self._unary, method)
+        return partial(self._stream if method in ("Batch", "WatchRun") else self._unary, method)
 
     async def _unary(self, method: str, request: object, context: Any) -> object:
         answer = asyncio.get_running_loop().create_future()
@@ -38,8 +39,8 @@ class Script:
             await context.abort(answer.result(), "scripted")
         return answer.result()
 
-    async def _batch(self, request: object, context: Any) -> AsyncIterator[object]:
-        yield await self._unary("Batch", request, context)
+    async def _stream(self, method: str, request: object, context: Any) -> AsyncIterator[object]:
+        yield await self._unary(method, request, context)
 
     async def expect(self, method: str, answer: object) -> Any:
         called, request, future = await self.calls.get()
@@ -147,3 +148,25 @@ async def test_the_environment_supplies_what_the_options_leave_out(weir: AsyncWe
         async with client:
             await asyncio.gather(client.run("a").status(), script.expect("GetRun", pb.GetRunResponse()))
         assert (script.headers["weir-namespace"], script.headers["authorization"]) == (name, f"Bearer {name}")
+
+
+@scripted
+async def test_an_answer_names_the_visit_that_was_last_shown(weir: AsyncWeir, script: Script) -> None:
+    run = weir.run("a")
+
+    def at(visit_id: str) -> Run:
+        return Run(current_step="ok", wait=Wait(visit_id=visit_id))
+
+    async def sent(**options: Any) -> object:
+        reply = script.expect("AnswerGate", pb.AnswerGateResponse(run=at("unseen")))
+        return (await asyncio.gather(run.answer_gate("approve", **options), reply))[1].visit_id
+
+    assert await sent() == ""
+    await asyncio.gather(run.status(), script.expect("GetRun", pb.GetRunResponse(run=at("one"))))
+    await asyncio.gather(run.retry(), script.expect("RetryRun", pb.RetryRunResponse(run=at("unseen"))))
+    assert [await sent(), await sent(step="ok"), await sent(step="other")] == ["one", "one", ""]
+    assert await sent(visit_id="given") == "given"
+    watch = run.watch()
+    await asyncio.gather(anext(watch), script.expect("WatchRun", pb.WatchRunResponse(run=at("two"))))
+    await watch.aclose()
+    assert await sent() == "two"

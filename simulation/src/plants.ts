@@ -50,6 +50,11 @@ export const PLANTS: Record<string, Plant> = {
     find: /decision\.run\.signalIds\.has\(signalId\)/,
     put: "false",
   },
+  "answers-pass-any-visit": {
+    file: "engine/commands/answer-gate.js",
+    find: /if \(doubt\)/,
+    put: "if (false)",
+  },
   "any-lease-may-report": { file: "engine/work.js", find: /lease\?\.sequence === sequence/, put: "lease" },
   "heartbeats-ignored": { file: "runtime/workers.js", find: /beatMs \?\? 0/, put: "0" },
   "lanes-not-announced": {

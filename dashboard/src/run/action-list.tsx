@@ -15,6 +15,8 @@ export interface Action {
   confirm?: string;
   /** The dialog's content. Without any, the action is taken at once. */
   form?: ReactNode;
+  /** For an answer: the visit of the gate that its form shows. */
+  visitId?: string;
   /** `callId` stays the same when the user tries again, so that the run takes the call once. */
   send(workflows: Api["workflows"], field: Field, callId: string): Promise<unknown>;
 }
@@ -73,9 +75,11 @@ const payloadOf = (field: Field): { case: "dataJson"; value: string } => ({
 
 function answers({ id, wait, currentStep: step }: pb.Run): Action[] {
   if (wait?.type !== pb.WaitType.GATE) return [];
+  const { visitId } = wait;
   const action = (name: string, answer: pb.GateAnswer, look: Action["look"]): Action => ({
     name,
     look,
+    visitId,
     form: (
       <>
         <p>{wait.prompt || `The run is waiting at "${step}".`}</p>
@@ -83,7 +87,7 @@ function answers({ id, wait, currentStep: step }: pb.Run): Action[] {
       </>
     ),
     send: (workflows, field, answerId) =>
-      workflows.answerGate({ ...byId(id), answer, step, answerId, payload: payloadOf(field) }),
+      workflows.answerGate({ ...byId(id), answer, visitId, answerId, payload: payloadOf(field) }),
   });
   if (wait.gateKind === pb.GateKind.INPUT) return [action("Give input", pb.GateAnswer.INPUT, "primary")];
   const approve = action("Approve", pb.GateAnswer.APPROVE, "primary");

@@ -14,6 +14,10 @@ interface Chosen {
   callId: string;
 }
 
+const MOVED_ON = new Error(
+  "The run has moved on since this form was opened, so it takes no answer from it. Close the form to see where the run is.",
+);
+
 // crypto.randomUUID is missing from pages that are served over plain HTTP.
 const newCallId = (): string => `dashboard-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
 
@@ -48,6 +52,11 @@ export function Actions({ run, signalRule }: { run: Run; signalRule?: string }):
     if (asking) dialog.current?.showModal();
   }, [asking]);
 
+  const shownVisitId = asking?.action.visitId;
+  // An answer of this form's own moves the run on too.
+  const movedOn =
+    Boolean(shownVisitId) && shownVisitId !== run.wait?.visitId && !call.isPending && !call.isSuccess;
+
   function choose(action: Action): void {
     const chosen = { action, callId: newCallId() };
     call.reset();
@@ -70,12 +79,12 @@ export function Actions({ run, signalRule }: { run: Run; signalRule?: string }):
               {asking.action.name} <span className="muted">{run.workflowName}</span>
             </h2>
             {asking.action.form}
-            <Problem error={call.error} />
+            <Problem error={movedOn ? MOVED_ON : call.error} />
             <div className="row end">
               <button type="button" onClick={() => dialog.current?.close()}>
                 Close
               </button>
-              <button className={asking.action.look ?? "primary"} disabled={call.isPending}>
+              <button className={asking.action.look ?? "primary"} disabled={call.isPending || movedOn}>
                 {asking.action.confirm ?? asking.action.name}
               </button>
             </div>

@@ -5,7 +5,7 @@ import { count, digits, span, words } from "../format.js";
 import { JsonMember } from "../ui/json-view.js";
 import { Fold, LongText, Some } from "../ui/lazy.js";
 import { Time } from "../ui/parts.js";
-import type { Attempt, Outcome, Period, Visit } from "./visits.js";
+import type { Attempt, Change, Outcome, Period, Visit } from "./visits.js";
 
 interface Scale {
   startMs: number;
@@ -30,14 +30,14 @@ export function Timeline({ visits, scale }: { visits: Visit[]; scale: Scale }): 
         const failures = attempts.filter(({ outcome }) => outcome === "failed").length;
         const remark = [
           ...(failures > 0 ? [count(failures, "failed attempt")] : []),
-          ...(changes.length > 0
-            ? [
-                `set ${changes
-                  .slice(0, 10)
-                  .map(({ key }) => key.slice(0, 100))
-                  .join(", ")}`,
-              ]
-            : []),
+          ...named(
+            "set",
+            changes.filter(({ json }) => json !== undefined),
+          ),
+          ...named(
+            "removed",
+            changes.filter(({ json }) => json === undefined),
+          ),
         ].join("; ");
         const summary = <Line period={visit} parts={attempts} {...{ title, remark, scale }} />;
         return (
@@ -48,6 +48,11 @@ export function Timeline({ visits, scale }: { visits: Visit[]; scale: Scale }): 
       })}
     </div>
   );
+}
+
+function named(verb: string, changes: Change[]): string[] {
+  const keys = changes.slice(0, 10).map(({ key }) => key.slice(0, 100));
+  return keys.length > 0 ? [`${verb} ${keys.join(", ")}`] : [];
 }
 
 function Line(props: {
@@ -112,9 +117,13 @@ function VisitDetails({ visit, scale }: { visit: Visit; scale: Scale }): ReactNo
                 <JsonMember name={key} json={previousJson} />
               </del>
             )}
-            <ins className="change good">
-              <JsonMember name={key} json={json} />
-            </ins>
+            {json === undefined ? (
+              <p className="note">Removed {key}, which an earlier visit had stored.</p>
+            ) : (
+              <ins className="change good">
+                <JsonMember name={key} json={json} />
+              </ins>
+            )}
           </div>
         )}
       </Some>

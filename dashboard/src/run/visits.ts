@@ -24,7 +24,8 @@ export interface Attempt extends Period {
 
 export interface Change {
   key: string;
-  json: string;
+  /** Unset if the key was removed. */
+  json?: string;
   /** Unset if the key is new, or was written before these events. */
   previousJson?: string;
 }
@@ -87,6 +88,10 @@ export function visitsOf(events: readonly RunEvent[], steps: readonly Step[]): V
         close(visit, "skipped", nowMs);
         break;
       case "stepTimedOut":
+        for (const key of kind.value.removedKeys) {
+          visit.changes.push({ key, previousJson: state.get(key) });
+          state.delete(key);
+        }
         close(visit, "timed out", nowMs);
         break;
       case "undoEnded":
@@ -118,7 +123,8 @@ export function visitsOf(events: readonly RunEvent[], steps: readonly Step[]): V
         visit.notes.push(event);
         break;
       case "runRetried":
-        if (visit.outcome === "failed") Object.assign(visit, { outcome: "open", endMs: undefined });
+        if (visit.outcome === "failed" || visit.outcome === "timed out")
+          Object.assign(visit, { outcome: "open", endMs: undefined });
         visit.notes.push(event);
         break;
       case "stepStarted":

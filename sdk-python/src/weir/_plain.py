@@ -87,7 +87,7 @@ def _iterating(
 
 
 class RunHandle(_Facade[AsyncRunHandle]):
-    """Names a run, and keeps nothing of its status."""
+    """Names a run. Of its status, it keeps only the visit of a gate that the program has last seen."""
 
     result = _blocking(AsyncRunHandle.result)
     status = _blocking(AsyncRunHandle.status)

@@ -45,12 +45,13 @@ def result_of(run: Run) -> State:
 
 
 class AsyncRunHandle:
-    """Names a run, and keeps nothing of its status."""
+    """Names a run. Of its status, it keeps only the visit of a gate that the program has last seen."""
 
     def __init__(self, batcher: Batcher, **selector: Any) -> None:
         self._batcher = batcher
         self._connection = batcher.connection
         self._run = selector
+        self._seen_gate = ("", "")
 
     async def result(self, timeout: timedelta | None = None) -> State:
         """Waits for the final state. Raises `RunFailedError`, `RunCancelledError` or `TimeoutError`."""
@@ -64,7 +65,7 @@ class AsyncRunHandle:
                 await asyncio.sleep(earliest_s - monotonic())
 
     async def status(self) -> Run:
-        return (await self._batcher.call(pb.GetRunRequest(**self._run), pb.GetRunResponse)).run
+        return self._show((await self._batcher.call(pb.GetRunRequest(**self._run), pb.GetRunResponse)).run)
 
     async def signal(
         self, name: str, data: Data | None = None, *, signal_id: str | None = None
@@ -83,12 +84,16 @@ class AsyncRunHandle:
         data: Data | None = None,
         *,
         step: str = "",
+        visit_id: str = "",
         answer_id: str | None = None,
     ) -> pb.AnswerGateResponse:
+        """Answers the visit that `visit_id` names, by default the one that `status` or `watch` last gave."""
+        seen_step, seen_visit_id = self._seen_gate
         request = pb.AnswerGateRequest(
             answer=GateAnswer.Value(f"GATE_ANSWER_{answer.upper()}"),
             data_json=data_json(data),
             step=step,
+            visit_id=visit_id or (seen_visit_id if step in ("", seen_step) else ""),
             answer_id=given_or_random("answer_id", answer_id),
             **self._run,
         )
@@ -150,7 +155,7 @@ class AsyncRunHandle:
                 # Every new stream opens with the status, changed or not.
                 if response.HasField("run") and (response.run.sequence > seen or has_ended(response.run)):
                     seen = response.run.sequence
-                    yield RunUpdate(response.run, events)
+                    yield RunUpdate(self._show(response.run), events)
                     events = []
 
     async def events(self, *, after_sequence: int = 0) -> AsyncGenerator[RunEvent, None]:
@@ -159,6 +164,15 @@ class AsyncRunHandle:
             async for response in responses:
                 for event in response.events:
                     yield event
+
+    def _show(self, run: Run) -> Run:
+        """Only for the calls that a program makes in order to look.
+
+        The status in the reply to an answer, a signal or a retry may be at the next visit already, and mostly
+        goes unread: an answer that is sent twice would pass it.
+        """
+        self._seen_gate = (run.current_step, run.wait.visit_id)
+        return run
 
     async def _follow(self, after_sequence: int) -> AsyncGenerator[pb.WatchRunResponse, None]:
         """Opens as many streams as it takes the run to end."""

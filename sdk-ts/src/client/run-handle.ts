@@ -32,8 +32,10 @@ export interface HistoryOptions extends WatchOptions {
 }
 
 export interface AnswerOptions extends CallOptions {
-  /** The gate that is meant. Without it, whichever the run is at. */
+  /** The gate that is meant. */
   step?: string;
+  /** The visit that is meant, from `wait.visitId`. Defaults to the one that `status` or `watch` last gave. */
+  visitId?: string;
   /** The run takes each id once. */
   answerId?: string;
 }
@@ -58,11 +60,12 @@ export interface Delivery<State> {
 /** A status, with the events that led to it since the previous update. */
 export type RunUpdate<State> = RunInfo<State> & { events: pb.RunEvent[] };
 
-/** Names a run, and keeps nothing of its status. */
+/** Names a run. Of its status, it keeps only the visit of a gate that the program has last seen. */
 export class RunHandle<State = Record<string, unknown>> {
   readonly #connection: Connection;
   readonly #batcher: Batcher;
   readonly #run: pb.GetRunRequest["run"];
+  #seenGate: { step: string; visitId: string } | undefined;
 
   constructor(connection: Connection, batcher: Batcher, run: pb.GetRunRequest["run"]) {
     this.#connection = connection;
@@ -76,7 +79,7 @@ export class RunHandle<State = Record<string, unknown>> {
   }
 
   async status(options: CallOptions = {}): Promise<RunInfo<State>> {
-    return toRunInfo(runOf(await this.#batcher.call("getRun", { run: this.#run }, signalOf(options))));
+    return this.#show(runOf(await this.#batcher.call("getRun", { run: this.#run }, signalOf(options))));
   }
 
   /** Delivers a signal, now or when the run reaches a wait for it. */
@@ -113,7 +116,7 @@ export class RunHandle<State = Record<string, unknown>> {
     for await (const { events, run } of this.#watch(options)) {
       pages.push(events);
       if (!run) continue;
-      yield { ...toRunInfo<State>(run), events: pages.flat() };
+      yield { ...this.#show(run), events: pages.flat() };
       pages = [];
     }
   }
@@ -192,13 +195,25 @@ export class RunHandle<State = Record<string, unknown>> {
     return toRunInfo(runOf(await this.#connection.call(methods.setBudget, request, signalOf(options))));
   }
 
+  /**
+   * Only for the calls that a program makes in order to look. The status in the reply to an answer, a signal or
+   * a retry may be at the next visit already, and mostly goes unread: an answer that is sent twice would pass it.
+   */
+  #show(run: pb.Run): RunInfo<State> {
+    const visitId = run.wait?.visitId;
+    this.#seenGate = visitId ? { step: run.currentStep, visitId } : undefined;
+    return toRunInfo(run);
+  }
+
   async #answer(answer: pb.GateAnswer, data: object, options: AnswerOptions): Promise<Delivery<State>> {
-    checkKeys("an answer", options, ["step", "answerId", "signal"]);
+    checkKeys("an answer", options, ["step", "visitId", "answerId", "signal"]);
     const { step, answerId, signal } = options;
+    const seen = !step || step === this.#seenGate?.step ? this.#seenGate : undefined;
     const request = {
       run: this.#run,
       answer,
       step,
+      visitId: options.visitId || seen?.visitId,
       payload: payloadOf(data),
       answerId: answerId || randomUUID(),
     };

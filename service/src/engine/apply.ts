@@ -9,6 +9,8 @@ import { State } from "./json/state.js";
 import { membersOf, objectOf } from "./json/text.js";
 import { ledgerAppliers } from "./permits/ledger.js";
 import type { Draft, End, Run } from "./run.js";
+import { closeGateVisit } from "./steps/gate.js";
+import { removeStoredKeys, trackStoredKeys } from "./steps/stored-keys.js";
 import { forgetPiece, itemsDone, NO_UNDO, noteVisit } from "./undo.js";
 import { readOutput } from "./work.js";
 
@@ -59,6 +61,7 @@ const appliers: Appliers = {
 
   runRetried(run, { keepsFailures = false, id }, timeMs) {
     reviveWork(run, keepsFailures);
+    closeGateVisit(run);
     remember(run, id);
     startClock(run, timeMs);
     run.end = undefined;
@@ -91,6 +94,8 @@ const appliers: Appliers = {
   stepCompleted(run, { merged, signals, loop, undoable }) {
     const held = run.work?.held;
     const members = held ? readOutput(held.output).members : merged ? membersOf(merged) : [];
+    trackStoredKeys(run, members);
+    closeGateVisit(run);
     run.state = run.state.with(members);
     if (signals) run.signals = run.signals.filter(({ sequence }) => !signals.includes(sequence));
     if (loop) run.loops = [...run.loops.filter(({ last }) => last !== loop.last), loop];
@@ -102,9 +107,16 @@ const appliers: Appliers = {
     leaveStep(run);
   },
 
-  stepSkipped: leaveStep,
+  stepSkipped(run) {
+    // A run that was paused before a step shows that step's wait until it is resumed.
+    if (run.sequence > run.visit + 1) closeGateVisit(run);
+    leaveStep(run);
+  },
 
-  stepTimedOut(run) {
+  stepTimedOut(run, { removed, fails }) {
+    if (removed) removeStoredKeys(run, removed);
+    if (fails) return;
+    closeGateVisit(run);
     run.transitions++;
     leaveStep(run);
   },

@@ -72,6 +72,7 @@ const MOVES: Record<string, (s: Scenario, n: number, out: LeasedTask[]) => unkno
       kind: "answerGate",
       answer: n ? GateAnswer.APPROVE : GateAnswer.REJECT,
       step: "",
+      visitId: s.wait?.visitId ?? "",
       data: "{}",
       answerId: "",
     }),

@@ -30,7 +30,7 @@ export type PublicEvent = { actor?: string } & (
   | { type: "stepStarted"; index: number }
   | { type: "stepCompleted"; merged?: string; signals?: readonly number[]; loop?: Loop; undoable?: true }
   | { type: "stepSkipped" }
-  | { type: "stepTimedOut" }
+  | { type: "stepTimedOut"; removed?: string[]; fails?: true }
   | {
       type: "taskLeased";
       item: number;

@@ -43,6 +43,7 @@ export interface WaitView {
   readonly byKey?: boolean;
   readonly gateKind?: GateKind;
   readonly prompt?: string;
+  readonly visitId?: string;
   readonly members?: {
     readonly all: readonly string[];
     readonly matched: number;
@@ -71,6 +72,10 @@ export interface Behaviour {
   readonly start?: StartPlan;
   readonly dependencies?: DependencyPlan;
   readonly gate?: GatePlan;
+  /** For a step that waits: where it stores its result. Empty if it merges the result into the state. */
+  readonly resultKey?: string;
+  /** It waits, and has a timeout. */
+  readonly timesOut?: boolean;
 }
 
 export interface DependencyPlan {

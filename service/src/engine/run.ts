@@ -140,6 +140,10 @@ export interface Run {
   readonly signals: readonly Signal[];
   readonly signalIds: Tree<string, true>;
   readonly groups: Tree<string, readonly string[]>;
+  /** The indexes of the gates that have asked for an answer, not counting the current visit. */
+  readonly askedGates: Tree<number, true>;
+  /** For each key of the state that was last set by a step with a timeout, the index of that step. */
+  readonly storedBy: Tree<string, number>;
   readonly attempts: Attempts;
   /** Whether the run ever waited for runs, and so may have edges to clear away. */
   readonly hasWaited: boolean;
@@ -177,6 +181,8 @@ export interface Run {
 export type Draft = { -readonly [Field in keyof Run]: Run[Field] };
 
 const NO_IDS = treeOf<string, true>();
+const NO_GATES = treeOf<number, true>();
+const NO_KEYS = treeOf<string, number>();
 const NO_GROUPS = treeOf<string, readonly string[]>();
 const NO_CHILDREN = treeOf<number, readonly string[]>();
 const NO_CLAIMS = treeOf<string, Claim>();
@@ -198,6 +204,8 @@ export function blankRun(id: string, plan: Plan, origin: Origin): Run {
     signals: [],
     signalIds: NO_IDS,
     groups: NO_GROUPS,
+    askedGates: NO_GATES,
+    storedBy: NO_KEYS,
     attempts: NO_ATTEMPTS,
     hasWaited: false,
     paused: false,

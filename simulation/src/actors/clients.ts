@@ -2,6 +2,7 @@ import { Code } from "@connectrpc/connect";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { RunStatus } from "@weir/sdk/proto";
 import { type Run, statusOf, stepOf } from "@weir/service/dist/engine/run.js";
+import { visitIdOf } from "@weir/service/dist/engine/steps/gate.js";
 import { TIMING } from "@weir/service/dist/runtime/timing.js";
 import assert from "node:assert/strict";
 import type { Gateway, Init } from "../world/gateway.js";
@@ -92,7 +93,9 @@ export class Clients {
     if (run.end && !run.origin.key && random.chance(0.3))
       this.soon(() => gateway.insist(machine, "deleteRun", { run: ref }));
     if (status === RunStatus.WAITING_FOR_SIGNAL) {
-      if (stepOf(run).gate && random.chance(0.9)) this.soon(() => this.answer(run));
+      // Two people may answer one visit, and the second must not pass the next.
+      for (const chance of stepOf(run).gate ? [0.9, 0.3] : [])
+        if (random.chance(chance)) this.soon(() => this.answer(run));
       for (const name of stepOf(run).view?.(run)?.members?.all ?? [])
         if (random.chance(0.9)) this.soon(() => this.signal(run, name));
     }
@@ -180,6 +183,7 @@ export class Clients {
     const request = {
       run: refTo(run, this.random),
       step,
+      visitId: this.random.maybe(0.8, visitIdOf(run)),
       answer: this.random.pick(gate?.takes ?? []),
       answerId: `answer ${String(++this.serial)}`,
     };

@@ -5,6 +5,7 @@ import { runView } from "@weir/service/dist/api/views/run-view.js";
 import { keyAddress } from "@weir/service/dist/engine/ids.js";
 import { limitsOf } from "@weir/service/dist/engine/limits.js";
 import { isFinal, type Run, statusOf, stepOf } from "@weir/service/dist/engine/run.js";
+import { visitIdOf } from "@weir/service/dist/engine/steps/gate.js";
 import { liveLease } from "@weir/service/dist/engine/work.js";
 import { parseToken, type Token } from "@weir/service/dist/runtime/tokens.js";
 import assert from "node:assert/strict";
@@ -37,6 +38,8 @@ function tokenOf(text: string): Token {
  */
 export class Answers implements Auditor {
   readonly effects: Effects;
+  /** The id of the answer that was taken for each visit of a gate. One that names no visit is for the first. */
+  private readonly answeredVisits = new Map<string, string>();
 
   constructor(
     private readonly world: World,
@@ -166,11 +169,17 @@ export class Answers implements Auditor {
     }),
     answerGate: (request, began) => {
       const settle = this.effects.attempt(request.answerId);
+      const isMeant = (run: Run): boolean =>
+        request.visitId ? request.visitId === visitIdOf(run) : !run.askedGates.has(run.stepIndex);
       const isAway = (run: Run): boolean =>
-        isClosed(run) || !!run.end || run.paused || stepOf(run).name !== request.step;
+        isClosed(run) || !!run.end || run.paused || stepOf(run).name !== request.step || !isMeant(run);
       return {
         answered: ({ run, duplicate }): void => {
-          this.shown(run, began);
+          const { id } = this.shown(run, began);
+          const visit = `${id} ${request.visitId || request.step}`;
+          const first = this.answeredVisits.get(visit) ?? request.answerId;
+          assert.equal(request.answerId, first, "a second answer to one visit of a gate passed another");
+          this.answeredVisits.set(visit, first);
           settle(!duplicate);
         },
         mayRefuse: (message) =>

@@ -1470,7 +1470,8 @@ func (*StepSkipped) Descriptor() ([]byte, []int) {
 	return file_weir_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
-// The step timed out and the run goes to its on_timeout. One transition.
+// The step timed out and the run goes to its on_timeout. One transition. A run
+// that fails instead has this event, and no transition, only if keys were removed.
 type StepTimedOut struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The keys of the state that an earlier visit of the step had stored, and that are now gone.

@@ -628,7 +628,9 @@ Global___StepSkipped: _TypeAlias = StepSkipped  # noqa: Y015
 
 @_typing.final
 class StepTimedOut(_message.Message):
-    """The step timed out and the run goes to its on_timeout. One transition."""
+    """The step timed out and the run goes to its on_timeout. One transition. A run
+    that fails instead has this event, and no transition, only if keys were removed.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -134,9 +134,9 @@ export async function answerGate(
 ): Promise<pb.AnswerGateResponse> {
   validate(pb.AnswerGateRequestSchema, request);
   const ref = readRef(namespaceOf(call), request.run);
-  const { answer, step, answerId } = request;
+  const { answer, step, visitId, answerId } = request;
   const data = readData(request.payload.value);
-  const command = { kind: "answerGate", answer, step, data, answerId, actor: call.actor } as const;
+  const command = { kind: "answerGate", answer, step, visitId, data, answerId, actor: call.actor } as const;
   const done = await admission.run(admission.commands.of(namespaceOf(call)), data.length, () =>
     runtime.runs.submit(ref, command, { bytes: data.length }),
   );

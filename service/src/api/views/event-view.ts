@@ -29,8 +29,9 @@ function kindOf({ event, step }: Entry): Kind {
     case "runPaused":
     case "runResumed":
     case "stepSkipped":
-    case "stepTimedOut":
       return { case: event.type, value: {} };
+    case "stepTimedOut":
+      return { case: event.type, value: { removedKeys: event.removed } };
     case "runFailed":
       return { case: event.type, value: { failure: failureView(event.failure, step) } };
     case "runCancelled":

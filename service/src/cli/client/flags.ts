@@ -24,6 +24,7 @@ export interface Flags {
   data?: string;
   id?: string;
   step?: string;
+  visit?: string;
   reason?: string;
   cascade?: boolean;
   queue?: string;

@@ -2,7 +2,8 @@ import { WeirError } from "@weir/sdk";
 import { explainRun } from "@weir/sdk/explain";
 import * as pb from "@weir/sdk/proto";
 import { eventLine, fieldsOf, runJson } from "../terminal/format.js";
-import { print, showProgress } from "../terminal/text.js";
+import { answerCommands } from "../terminal/gate.js";
+import { note, print, showProgress } from "../terminal/text.js";
 import { exitAs, type Session } from "./session.js";
 
 /** The service has answered once by now, so a silence is likelier a restart than a wrong address. */
@@ -36,12 +37,19 @@ export async function follow(session: Session, first: pb.Run, withEvents: boolea
   const progress = session.flags.json ? (): void => {} : showProgress;
   const after = withEvents ? BigInt(session.flags.after ?? 0) : first.sequence;
   let latest = first;
+  let shownVisitId: string | undefined;
   try {
     for await (const { events, run } of updates(session, first.id, after)) {
       progress("");
       if (withEvents) for (const event of events) printEvent(session, event);
       latest = run ?? latest;
       if (run && ENDED.includes(run.status)) break;
+      const commands = answerCommands(latest);
+      if (commands.length > 0 && latest.wait?.visitId !== shownVisitId) {
+        shownVisitId = latest.wait?.visitId;
+        note(explainRun(latest));
+        note(`Answer with: ${commands.join(", or ")}`);
+      }
       progress(explainRun(latest));
     }
   } finally {

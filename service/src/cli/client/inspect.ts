@@ -54,6 +54,7 @@ export async function list(session: Session): Promise<void> {
       WORKFLOW: (run) => run.workflowName,
       STATUS: statusText,
       STEP: (run) => run.currentStep,
+      ...(runs.some(gateOf) && { VISIT: (run: pb.Run) => gateOf(run) && run.wait?.visitId }),
       COST: (run) => run.budget?.usage?.costUnits,
       DISPATCHED: (run) => timeText(run.createTime),
       KEY: (run) => run.idempotencyKey,
@@ -61,7 +62,7 @@ export async function list(session: Session): Promise<void> {
     (run) => runJson(run),
   );
   for (const gate of new Set(session.flags.json ? [] : runs.map(gateOf))) {
-    if (gate) note(`To give ${gate.needs}: ${commandsFor(gate, "<run>").join(", or ")}`);
+    if (gate) note(`To give ${gate.needs}: ${commandsFor(gate, "<run> --visit <id>").join(", or ")}`);
   }
   if (more) note("There are more runs; raise --limit to see them.");
 }

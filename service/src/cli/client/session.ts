@@ -93,6 +93,8 @@ export async function perform(action: Action, args: string[], flags: Flags, runI
 
 function plainMessage({ code, message }: WeirError): string {
   if (code === "unauthenticated") return `${message} (give a token with WEIR_TOKEN or --token)`;
+  if (code === "failed_precondition" && message.includes("wait.visit_id"))
+    return `${message} ("weir status" prints the command, with --visit)`;
   if (code !== "unavailable" && code !== "deadline_exceeded") return message;
   const [address] = message.split(": ");
   if (message.includes("does not speak gRPC")) {

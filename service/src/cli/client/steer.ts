@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import * as pb from "@weir/sdk/proto";
+import { UsageError } from "../exit.js";
 import { jsonArgument } from "../files/text.js";
 import { fromPairs } from "../files/values.js";
 import { note } from "../terminal/text.js";
@@ -33,7 +34,10 @@ export async function signal(session: Session): Promise<void> {
 function answering(answer: pb.GateAnswer): Action {
   return async (session) => {
     const { run, flags, weir } = session;
-    const request = { run, answer, step: flags.step, payload: payloadOf(session), answerId: idOf(session) };
+    // An unset shell variable must not turn an answer to one visit into an answer to whichever is open.
+    if (flags.visit === "") throw new UsageError("--visit must not be empty");
+    const gate = { step: flags.step, visitId: flags.visit };
+    const request = { run, answer, ...gate, payload: payloadOf(session), answerId: idOf(session) };
     showDelivery(session, await weir.call(methods.answerGate, request));
   };
 }

@@ -4,7 +4,10 @@ import { addClientCommand, type Client, type ClientCommand } from "./client-comm
 const data = (): Option => new Option("--data <json>", "a JSON object, @file, or @- for standard input");
 const id = (): Option =>
   new Option("--id <id>", "makes the command safe to repeat: a run takes each id once");
-const step = (): Option => new Option("--step <name>", "refuse unless the run is at this gate");
+const gate = (): Option[] => [
+  new Option("--visit <id>", "the visit of the gate that is meant, as weir status shows it"),
+  new Option("--step <name>", "the gate that is meant; enough for its first visit"),
+];
 
 export function addSteerCommands(program: Command): void {
   const add = (name: keyof Client["steer"], spec: Omit<ClientCommand, "name" | "action">): void =>
@@ -23,17 +26,17 @@ export function addSteerCommands(program: Command): void {
   });
   add("approve", {
     description: "approve the gate that a run is at",
-    options: [step(), data(), id()],
-    examples: ["--key release:42 --step sign_off"],
+    options: [...gate(), data(), id()],
+    examples: ['"$run" --visit 5f0c1e9a7b3d2468', "--key release:42 --step sign_off"],
   });
   add("reject", {
     description: "reject the decision that a run is at",
-    options: [step(), data(), id()],
+    options: [...gate(), data(), id()],
     examples: [`--key release:42 --data '{"why": "too late in the week"}'`],
   });
   add("input", {
     description: "answer the input gate that a run is at",
-    options: [data().makeOptionMandatory(), step(), id()],
+    options: [data().makeOptionMandatory(), ...gate(), id()],
     examples: [`"$run" --data '{"region": "eu"}'`],
   });
   add("cancel", {

@@ -22,12 +22,8 @@ export function commandsFor({ answers }: Gate, run: string): string[] {
   return answers.map(([command, ...flags]) => ["weir", command, run, ...flags].join(" "));
 }
 
-/** Made to be pasted. With --step, a late answer cannot reach the next gate. */
+/** Made to be pasted. With --visit, a late or second answer cannot reach a gate that nobody has seen. */
 export function answerCommands(run: pb.Run): string[] {
   const gate = gateOf(run);
-  return gate ? commandsFor(gate, `${run.id} --step ${shellWord(run.currentStep)}`) : [];
-}
-
-function shellWord(text: string): string {
-  return /^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+  return gate ? commandsFor(gate, `${run.id} --visit ${run.wait?.visitId ?? ""}`) : [];
 }

@@ -65,14 +65,19 @@ export class State {
 
   /** Remembers its last answer, because every item of a for-each asks the same question. */
   without(key: string): State {
-    const entry = this.entries.get(key);
-    if (!entry) return this;
-    if (this.lastWithout?.[0] !== key) {
-      const entries = new Map(this.entries);
-      entries.delete(key);
-      this.lastWithout = [key, new State(entries, this.entryBytes - entry.bytes)];
-    }
+    if (!this.entries.has(key)) return this;
+    if (this.lastWithout?.[0] !== key) this.lastWithout = [key, this.withoutAll([key])];
     return this.lastWithout[1];
+  }
+
+  withoutAll(keys: readonly string[]): State {
+    const entries = new Map(this.entries);
+    let bytes = this.entryBytes;
+    for (const key of keys) {
+      bytes -= entries.get(key)?.bytes ?? 0;
+      entries.delete(key);
+    }
+    return new State(entries, bytes);
   }
 
   private merge(members: readonly Member[], put?: (key: string, entry: Entry) => void): number {

@@ -115,7 +115,14 @@ describe("time", () => {
 
 describe("a gate", () => {
   const answer = (s: Scenario, name: keyof typeof GateAnswer, data = "{}") =>
-    s.send({ kind: "answerGate", answer: GateAnswer[name], step: "", data, answerId: "" });
+    s.send({
+      kind: "answerGate",
+      answer: GateAnswer[name],
+      step: "",
+      visitId: s.wait?.visitId ?? "",
+      data,
+      answerId: "",
+    });
 
   test("takes no answer early, nor one of another kind", () => {
     const s = scenario([task("a"), gate("INPUT")]);

@@ -1,7 +1,9 @@
 import { FailureReason, type Gate, GateAnswer, GateKind, RunStatus, WaitType } from "@weir/sdk/proto";
 import type { Decision } from "../decision.js";
 import { invalid } from "../errors.js";
+import { sha256 } from "../ids.js";
 import type { Behaviour, StepContext } from "../plan.js";
+import { type Draft, type Run, stepOf } from "../run.js";
 import { compileJump } from "./jumps.js";
 
 export interface GatePlan {
@@ -17,7 +19,22 @@ const ANSWERS: Record<GateKind, GateAnswer[]> = {
   [GateKind.DECISION]: [GateAnswer.APPROVE, GateAnswer.REJECT],
 };
 
-export function gate({ kind, prompt, resultKey, onReject }: Gate, context: StepContext): Behaviour {
+const VISIT_ID_LENGTH = 16;
+
+/** Names the visit that a live run is at. A retry asks the gate again, and so begins a new visit. */
+export function visitIdOf({ id, origin, visit, newsSequence }: Run): string {
+  const askedAt = Math.max(visit, newsSequence);
+  return sha256(`visit:${id}:${String(origin.createdUs)}:${String(askedAt)}`).slice(0, VISIT_ID_LENGTH);
+}
+
+/** If the run is at a gate, notes that answers to that visit may still be on their way. */
+export function closeGateVisit(run: Draft): void {
+  if (stepOf(run).gate) run.askedGates = run.askedGates.with(run.stepIndex, true, true);
+}
+
+export function gate(message: Gate, context: StepContext): Behaviour {
+  const { kind, prompt, onReject } = message;
+  const resultKey = message.resultKey || context.name;
   const path = `${context.path}.on_reject`;
   if (onReject && kind !== GateKind.DECISION) throw invalid(path, "needs kind GATE_KIND_DECISION");
   const rejectedNext = onReject ? compileJump(onReject, path, context) : undefined;
@@ -29,14 +46,15 @@ export function gate({ kind, prompt, resultKey, onReject }: Gate, context: StepC
       return;
     }
     const result = answer === GateAnswer.INPUT ? data : `{"approved":${String(!rejected)},"data":${data}}`;
-    decision.completeStep([[resultKey || context.name, result]], {}, rejected ? rejectedNext : undefined);
+    decision.completeStep([[resultKey, result]], {}, rejected ? rejectedNext : undefined);
   }
 
   return {
     status: RunStatus.WAITING_FOR_SIGNAL,
+    resultKey,
     gate: { takes: ANSWERS[kind], pass },
     // Only an answer moves it: see commands/answer-gate.ts.
     advance: () => undefined,
-    view: () => ({ type: WaitType.GATE, gateKind: kind, prompt }),
+    view: (run) => ({ type: WaitType.GATE, gateKind: kind, prompt, visitId: visitIdOf(run) }),
   };
 }

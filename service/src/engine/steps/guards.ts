@@ -4,9 +4,11 @@ import { compileCondition } from "../conditions/condition.js";
 import type { Decision } from "../decision.js";
 import { millisOf } from "../duration.js";
 import { invalid } from "../errors.js";
+import { exceeded } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Run } from "../run.js";
 import { compileJump } from "./jumps.js";
+import { keysStoredByStep } from "./stored-keys.js";
 
 /** A wait that is already decided, or whose run is still being created, is left to finish. */
 function mayTimeOut(run: Run): boolean {
@@ -34,19 +36,22 @@ export function guarded(
   const timedOutNext = onTimeout ? compileJump(onTimeout, `${path}.on_timeout`, context) : undefined;
 
   function timeOut(decision: Decision): void {
-    if (timedOutNext === undefined) {
-      decision.fail({
-        reason: FailureReason.TIMED_OUT,
-        message: `the step timed out after ${String(timeoutMs)} ms`,
-      });
-    } else if (!decision.outOfTransitions()) {
+    const { run } = decision;
+    const removed = keysStoredByStep(run);
+    const breach = exceeded(run.limits, "maxTransitions", run.transitions + 1);
+    if (timedOutNext !== undefined && !breach) {
       behaviour.abandon?.(decision);
-      decision.transition({ type: "stepTimedOut" }, timedOutNext);
+      decision.transition({ type: "stepTimedOut", removed }, timedOutNext);
+      return;
     }
+    if (removed) decision.emit({ type: "stepTimedOut", removed, fails: true });
+    const message = `the step timed out after ${String(timeoutMs)} ms`;
+    decision.fail(timedOutNext === undefined ? { reason: FailureReason.TIMED_OUT, message } : breach);
   }
 
   return {
     ...behaviour,
+    timesOut: timeout !== undefined,
     advance(decision): void {
       const { visit, entered } = decision.run;
       if (!entered) {

@@ -76,6 +76,7 @@ export function runWait(source: Source, dependencies: DependencyPlan, groupKey =
   return {
     status: RunStatus.WAITING_FOR_WORKFLOWS,
     dependencies,
+    resultKey,
     advance(decision): void {
       if (decision.run.wait) return;
       const found = source(decision.run);

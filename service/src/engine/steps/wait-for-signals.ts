@@ -64,6 +64,7 @@ function signalWait(
 
   return {
     status: RunStatus.WAITING_FOR_SIGNAL,
+    resultKey,
     advance(decision): void {
       const { run } = decision;
       if (filter?.correlationKey && run.state.get(filter.correlationKey) === undefined) {

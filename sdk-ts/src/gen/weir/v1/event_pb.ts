@@ -716,7 +716,8 @@ export const StepSkippedSchema: GenMessage<StepSkipped> = /*@__PURE__*/
   messageDesc(file_weir_v1_event, 17);
 
 /**
- * The step timed out and the run goes to its on_timeout. One transition.
+ * The step timed out and the run goes to its on_timeout. One transition. A run
+ * that fails instead has this event, and no transition, only if keys were removed.
  *
  * @generated from message weir.v1.StepTimedOut
  */
