@@ -87,6 +87,40 @@ describe("steering a run", () => {
     });
   });
 
+  test("finds a run whose refund failed, shows its late charge, and tries the refund again", async () => {
+    const charge = { ...task("charge"), compensation: { handler: "refund" } };
+    await weir.dispatch(workflow([signal("go")]), {}, { idempotencyKey: "plain" });
+    const run = await weir.dispatch(workflow([charge]), {}, { idempotencyKey: "owed" });
+    const leased = await weir.lease("charge");
+    await weir.workflows.cancelRun(byId(run));
+    const page = await open(weir, `runs/${run.id}`);
+    await says(page, "Waiting for 1 revoked attempt");
+    await weir.workers.heartbeat({
+      costs: [{ token: leased.token, costUnits: 4n }],
+    });
+    await weir.report(leased, { outcome: { case: "outputJson", value: '{"cents":5}' }, costUnits: 6n });
+    await weir.fail(await weir.lease("refund"));
+    await says(page, "Compensation failed");
+    await panel(page, "Timeline").getByText("1 late result").click();
+    await page.getByText('cost reported: "charge", attempt 1 (cost 4 in all)').waitFor();
+    await page.getByText('(cost 6 in all) succeeded with {"cents":5}').waitFor();
+
+    await page.getByRole("link", { name: "Runs" }).click();
+    await page.getByText("plain").waitFor();
+    await page.getByRole("button", { name: "Compensation failed" }).click();
+    await eventually(async () =>
+      expect(await page.locator("tbody tr").allInnerTexts()).toEqual([
+        expect.stringContaining("Compensation failed"),
+      ]),
+    );
+    await page.getByText("owed").click();
+    await press(page, "Retry compensation");
+    await says(page, "Undoing");
+    await weir.work("refund");
+    await says(page, "Cancelled at");
+    expect(await page.getByText("Compensation failed").count()).toBe(0);
+  });
+
   test("rescues a run from its budget", async () => {
     const steps = [task("draft", { costUnits: 4 }), task("polish", { costUnits: 4 })];
     const run = await weir.dispatch(workflow(steps, { budget: { maxCostUnits: 5 } }));

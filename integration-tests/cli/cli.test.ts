@@ -5,7 +5,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "@jest/globals";
 import { Weir } from "@weir/sdk";
-import { eventually } from "../support/driver.js";
+import { Driver, eventually } from "../support/driver.js";
 import {
   afterFile,
   ROOT,
@@ -194,6 +194,31 @@ test("an answer in a loop counts for the visit that status, list or watch showed
   expect((await weir("approve", ...run, "--visit", second)).code).toBe(0);
   await weir("cancel", ...run);
   expect(await watcher.exited).toBe(4);
+});
+
+test("a failed compensation stands out, can be listed, and can be tried again", async () => {
+  const driver = new Driver(service, "gRPC", "default");
+  const steps = [{ name: "charge", task: { handler: "charge" }, compensation: { handler: "refund" } }];
+  const run = ["--key", "owed"];
+  await weir("dispatch", file("owed.json", JSON.stringify({ name: "owed", steps })), ...run);
+  const charge = await driver.lease("charge");
+  await weir("cancel", ...run);
+  await driver.report(charge, { outcome: { case: "outputJson", value: "{}" }, costUnits: 6n });
+  await driver.fail(await driver.lease("refund"));
+
+  const label = "cancelled (1 COMPENSATION FAILED)";
+  const { stdout } = await weir("status", ...run);
+  expect(stdout).toContain(label);
+  expect(stdout).toMatch(/^Not undone +charge\nTry again with +weir retry \w+$/m);
+  expect((await weir("history", ...run)).stdout).toMatch(/task_completed +charge .*cost_units=6 +late=true/);
+  await eventually(async () => {
+    const listed = await weir("list", "--compensation-failed");
+    expect(listed.stdout.trimEnd().split("\n").slice(1)).toEqual([expect.stringContaining(label)]);
+    expect(listed.stderr).toContain("weir retry <run>");
+  });
+  expect((await weir("retry", ...run)).stdout).toContain("Undoing its steps");
+  await driver.work("refund");
+  expect((await weir("status", ...run)).stdout).toMatch(/^Status +cancelled$/m);
 });
 
 test.each([

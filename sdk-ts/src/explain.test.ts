@@ -17,6 +17,21 @@ test.each<[string, JsonObject, string]>([
   ],
   ["PAUSED", tasks({ queuedCount: 1 }), 'Paused at step "s" until it is resumed.'],
   ["COMPENSATING", { compensation: { remainingCount: 2 } }, "Undoing its steps, 0 undone and 2 to go."],
+  [
+    "COMPENSATING",
+    { compensation: { remainingCount: 1, awaitedCount: 2 } },
+    "Waiting for 2 revoked attempts to end before undoing its steps, as the work may yet succeed.",
+  ],
+  [
+    "COMPENSATING",
+    { compensation: { remainingCount: 1, failedCount: 2, failedSteps: ["pay", "pay"] } },
+    'Undoing its steps, 0 undone and 1 to go ("pay" could not be undone).',
+  ],
+  [
+    "RUNNING",
+    tasks({ queuedCount: 1, heldBackBy: "the run's budget" }),
+    `At step "s", the task is held back by the run's budget.`,
+  ],
   ["RUNNING", {}, 'Running step "s".'],
   ["RUNNING", tasks({ leasedCount: 1 }), 'At step "s", a worker is running "h".'],
   [

@@ -24,8 +24,12 @@ function clauseOf(run: pb.Run): string {
     case pb.RunStatus.PAUSED:
       return `Paused at ${step} until it is resumed`;
     case pb.RunStatus.COMPENSATING: {
-      const { undoneCount = 0, remainingCount = 0 } = run.compensation ?? {};
-      const progress = `Undoing its steps, ${digits(undoneCount)} undone and ${digits(remainingCount)} to go`;
+      const { undoneCount = 0, remainingCount = 0, awaitedCount = 0 } = run.compensation ?? {};
+      if (awaitedCount > 0) {
+        const attempts = count(awaitedCount, "revoked attempt");
+        return `Waiting for ${attempts} to end before undoing its steps${notUndone(run)}, as the work may yet succeed`;
+      }
+      const progress = `Undoing its steps, ${digits(undoneCount)} undone and ${digits(remainingCount)} to go${notUndone(run)}`;
       return run.tasks ? `${progress}; ${workOf(run.tasks)}` : progress;
     }
     default:
@@ -107,7 +111,8 @@ function causeOf({ reason, message, budget, dependencyIds }: pb.Failure): string
 }
 
 function notUndone({ compensation }: pb.Run): string {
-  return compensation?.failedSteps.length ? ` (${names(compensation.failedSteps)} could not be undone)` : "";
+  const steps = [...new Set(compensation?.failedSteps)];
+  return steps.length > 0 ? ` (${names(steps)} could not be undone)` : "";
 }
 
 function names(all: readonly string[]): string {

@@ -5,7 +5,7 @@ import { type Api, byId } from "../api/api.js";
 import { digits, shortId } from "../format.js";
 import type { Field } from "../ui/form.js";
 import { LongText } from "../ui/lazy.js";
-import { isFinal } from "../ui/status.js";
+import { failedToUndo, isFinal } from "../ui/status.js";
 import { limitsOf } from "./limits.js";
 
 export interface Action {
@@ -30,17 +30,24 @@ export interface Surroundings {
 
 /** What can be done to a run as it now stands. */
 export function actionsFor(run: pb.Run, { limitHolder, signalRule }: Surroundings): Action[] {
-  if (isFinal(run.status)) return [];
   const ref = byId(run.id);
+  const retry: Action["send"] = (workflows, _field, retryId) => workflows.retryRun({ ...ref, retryId });
+  const redo: Action[] = failedToUndo(run)
+    ? [{ name: "Retry compensation", look: "primary", send: retry }]
+    : [];
+  if (isFinal(run.status)) return redo;
   const rescues = limitHolder && isOverBudget(limitHolder, run) ? [budget(run, limitHolder)] : [];
   const steering: Partial<Record<pb.RunStatus, Action[]>> = {
-    [pb.RunStatus.FAILED]: [
-      {
-        name: "Retry",
-        look: isOverBudget(run) || rescues.length > 0 ? undefined : "primary",
-        send: (workflows, _field, retryId) => workflows.retryRun({ ...ref, retryId }),
-      },
-    ],
+    // A run that was undone cannot resume.
+    [pb.RunStatus.FAILED]: run.compensation
+      ? redo
+      : [
+          {
+            name: "Retry",
+            look: isOverBudget(run) || rescues.length > 0 ? undefined : "primary",
+            send: retry,
+          },
+        ],
     [pb.RunStatus.PAUSED]: [
       { name: "Resume", look: "primary", send: (workflows) => workflows.resumeRun(ref) },
     ],

@@ -8,7 +8,7 @@ import { usePlace, useTitle } from "../place.js";
 import { JsonView } from "../ui/json-view.js";
 import { LongText } from "../ui/lazy.js";
 import { Loaded, Panel } from "../ui/parts.js";
-import { isFinal, Status, toneOf } from "../ui/status.js";
+import { failedToUndo, isFinal, RunStatusBadges, toneOf } from "../ui/status.js";
 import { Actions } from "./actions.js";
 import { BudgetPanel } from "./budget-panel.js";
 import { Details } from "./details.js";
@@ -18,12 +18,17 @@ import { RunGraph } from "./run-graph.js";
 import { signalRuleOf } from "./step-facts.js";
 import { StepsDiagram } from "./steps-diagram.js";
 
+/** After a run's end, its tree goes on spending, revoked attempts report, and a compensation may be tried again. */
+function isSettled(run: Run): boolean {
+  const { tree, reservedCostUnits } = run.budget?.usage ?? {};
+  return isFinal(run.status) && !tree && !reservedCostUnits && !failedToUndo(run);
+}
+
 export function RunPage({ runId }: { runId: string }): ReactNode {
   const query = useLoad(
     ["run", runId],
     async ({ workflows }, signal) => (await workflows.getRun(byId(runId), { signal })).run as Run,
-    // A tree goes on spending after its root has ended.
-    (run) => isFinal(run.status) && !run.budget?.usage?.tree,
+    isSettled,
   );
   useTitle(query.data?.workflowName ?? "Run");
   return <Loaded query={query}>{(run) => <RunView run={run} />}</Loaded>;
@@ -59,9 +64,9 @@ function RunView({ run }: { run: Run }): ReactNode {
         </div>
         <Actions run={run} signalRule={signalRule} />
       </div>
-      <div className={`verdict ${toneOf(run.status)}`}>
+      <div className={`verdict ${failedToUndo(run) ? "bad" : toneOf(run.status)}`}>
         <p role="status">
-          <Status status={run.status} />{" "}
+          <RunStatusBadges run={run} />{" "}
           <span>
             {explainRun(run)} {signalRule && <LongText text={signalRule} />}
           </span>

@@ -5,7 +5,7 @@ import { count, digits, span, words } from "../format.js";
 import { JsonMember } from "../ui/json-view.js";
 import { Fold, LongText, Some } from "../ui/lazy.js";
 import { Time } from "../ui/parts.js";
-import type { Attempt, Change, Outcome, Period, Visit } from "./visits.js";
+import { type Attempt, type Change, isLate, type Outcome, type Period, type Visit } from "./visits.js";
 
 interface Scale {
   startMs: number;
@@ -26,10 +26,12 @@ export function Timeline({ visits, scale }: { visits: Visit[]; scale: Scale }): 
   return (
     <div className="timeline">
       {visits.map((visit) => {
-        const { sequence, title, attempts, changes } = visit;
+        const { sequence, title, attempts, changes, notes } = visit;
+        const lateResults = notes.filter(isLate).length;
         const failures = attempts.filter(({ outcome }) => outcome === "failed").length;
         const remark = [
           ...(failures > 0 ? [count(failures, "failed attempt")] : []),
+          ...(lateResults > 0 ? [count(lateResults, "late result")] : []),
           ...named(
             "set",
             changes.filter(({ json }) => json !== undefined),
@@ -150,9 +152,27 @@ function AttemptLine({ attempt, many, scale }: { attempt: Attempt; many: boolean
   );
 }
 
-function describe({ kind }: RunEvent): string {
+/** An event's cost is its attempt's total, and includes what earlier events have shown. */
+function aboutAttempt(
+  step: string,
+  fields: { itemIndex: number; costUnits: bigint; attempt?: number },
+): string {
+  const { itemIndex, attempt, costUnits } = fields;
+  const which = [`"${step}"`, itemIndex > 0 && `item ${itemIndex}`, attempt && `attempt ${attempt}`];
+  return `${which.filter(Boolean).join(", ")} (cost ${digits(costUnits)} in all)`;
+}
+
+function describe({ kind, step }: RunEvent): string {
   const name = words(kind.case ?? "");
   switch (kind.case) {
+    case "costReported":
+      return `${name}: ${aboutAttempt(step, kind.value)}`;
+    case "taskCompleted":
+      return `late result: ${aboutAttempt(step, kind.value)} succeeded with ${kind.value.outputJson}`;
+    case "taskFailed":
+      return `late result: ${aboutAttempt(step, kind.value)} failed: ${kind.value.message}`;
+    case "taskReleased":
+      return `late result: ${aboutAttempt(step, kind.value)} was handed back`;
     case "runFailed":
       return `${name}: ${kind.value.failure?.message ?? ""}`;
     case "runCancelled":

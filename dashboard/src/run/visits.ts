@@ -65,9 +65,16 @@ export function visitsOf(events: readonly RunEvent[], steps: readonly Step[]): V
       kind.case === "undoStarted" ||
       beginsBySkipping(event, visit)
     ) {
-      const title = titleOf(event, steps);
+      const title = titleOf(
+        isAside(event) ? (events.find((other) => !isAside(other)) ?? event) : event,
+        steps,
+      );
       visit = { sequence, title, startMs: nowMs, outcome: "open", attempts: [], changes: [], notes: [] };
       visits.push(visit);
+    }
+    if (isAside(event)) {
+      visit.notes.push(event);
+      continue;
     }
     switch (kind.case) {
       case "runDispatched":
@@ -138,6 +145,12 @@ export function visitsOf(events: readonly RunEvent[], steps: readonly Step[]): V
   }
   return visits;
 }
+
+export const isLate = ({ kind }: RunEvent): boolean =>
+  !!kind.value && "late" in kind.value && kind.value.late;
+
+/** It may be about an attempt of any earlier visit, so it must not be taken for news of one that is open. */
+const isAside = (event: RunEvent): boolean => isLate(event) || event.kind.case === "costReported";
 
 const beginsBySkipping = ({ kind }: RunEvent, last: Visit): boolean =>
   kind.case === "stepSkipped" && last.outcome !== "open";

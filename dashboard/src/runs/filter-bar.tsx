@@ -5,12 +5,12 @@ import { shortId } from "../format.js";
 import { go, usePlace } from "../place.js";
 import type { Params } from "../route.js";
 import { FollowingInput, Form } from "../ui/form.js";
-import { Status, STATUSES } from "../ui/status.js";
+import { Status, STATUSES, UndoFailed } from "../ui/status.js";
 import { type Filter, statusParam } from "./filter.js";
 
 export function FilterBar({ filter }: { filter: Filter }): ReactNode {
   const { params, linkWith, listLink, runLink } = usePlace();
-  const { statuses, startedByRunId } = filter;
+  const { statuses, startedByRunId, compensationFailed } = filter;
   const registered = useLoad(
     ["workflows"],
     (api, signal) => api.monitor.listWorkflows({ pageSize: 1000 }, { signal }),
@@ -63,6 +63,12 @@ export function FilterBar({ filter }: { filter: Filter }): ReactNode {
             <Status status={status} />
           </button>
         ))}
+        <button
+          aria-pressed={compensationFailed}
+          onClick={() => change({ compensation: compensationFailed ? undefined : "failed" })}
+        >
+          <UndoFailed />
+        </button>
       </div>
     </div>
   );

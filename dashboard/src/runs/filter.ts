@@ -6,6 +6,7 @@ export interface Filter {
   statuses: RunStatus[];
   labels: Record<string, string>;
   startedByRunId: string;
+  compensationFailed: boolean;
 }
 
 export const statusParam = (statuses: RunStatus[]): string =>
@@ -25,7 +26,13 @@ function unquote(text: string): string {
   }
 }
 
-export function filterOf({ workflow = "", status = "", labels = "", parent = "" }: Params): Filter {
+export function filterOf({
+  workflow = "",
+  status = "",
+  labels = "",
+  parent = "",
+  compensation,
+}: Params): Filter {
   const named = status.toUpperCase().split(",");
   return {
     workflowName: workflow,
@@ -36,5 +43,6 @@ export function filterOf({ workflow = "", status = "", labels = "", parent = "" 
       [...labels.matchAll(LABEL)].map(([, key = "", value = ""]) => [unquote(key), unquote(value)]),
     ),
     startedByRunId: parent,
+    compensationFailed: compensation === "failed",
   };
 }

@@ -6,7 +6,7 @@ import { useChanges } from "../api/use-changes.js";
 import { digits, msOf, shortId, span } from "../format.js";
 import { usePlace, useTitle } from "../place.js";
 import { Loaded, Time } from "../ui/parts.js";
-import { Status } from "../ui/status.js";
+import { RunStatusBadges } from "../ui/status.js";
 import { type Column, Table } from "../ui/table.js";
 import { FilterBar } from "./filter-bar.js";
 import { type Filter, filterOf } from "./filter.js";
@@ -14,7 +14,7 @@ import { type Filter, filterOf } from "./filter.js";
 const PAGE_SIZE = 50;
 
 const COLUMNS: Column<Run>[] = [
-  ["Status", ({ status }) => <Status status={status} />, "fit"],
+  ["Status", (run) => <RunStatusBadges run={run} />, "fit"],
   ["Run", (run) => <RunName run={run} />, "name"],
   ["What is happening", (run) => <span title={explainRun(run)}>{explainRun(run)}</span>, "sentence wide"],
   ["Step", (run) => `${run.currentStepIndex + 1} / ${run.totalSteps}`, "number wide"],

@@ -1,4 +1,4 @@
-import { RunStatus } from "@weir/sdk/proto";
+import { type Run, RunStatus } from "@weir/sdk/proto";
 import type { ReactNode } from "react";
 
 /** Each status has words and a shape as well as a colour. The paths are drawn on 12 by 12. */
@@ -21,10 +21,29 @@ export const toneOf = (status: RunStatus): string => STATUSES.get(status)?.tone 
 export const isFinal = (status: RunStatus): boolean =>
   status === RunStatus.COMPLETED || status === RunStatus.CANCELLED;
 
+export const failedToUndo = ({ compensation }: Run): boolean => (compensation?.failedCount ?? 0) > 0;
+
 export function Status({ status }: { status: RunStatus }): ReactNode {
   const { label = "Unknown", path } = STATUSES.get(status) ?? {};
+  return <Badge label={label} tone={toneOf(status)} path={path} />;
+}
+
+export function UndoFailed(): ReactNode {
+  return <Badge label="Compensation failed" tone="bad" path="M6 1.5v6M6 10v.5" />;
+}
+
+/** A failed compensation needs someone's attention, whatever the run's status. */
+export function RunStatusBadges({ run }: { run: Run }): ReactNode {
   return (
-    <span className={`status ${toneOf(status)}`}>
+    <>
+      <Status status={run.status} /> {failedToUndo(run) && <UndoFailed />}
+    </>
+  );
+}
+
+function Badge({ label, tone, path }: { label: string; tone: string; path?: string }): ReactNode {
+  return (
+    <span className={`status ${tone}`}>
       <svg viewBox="0 0 12 12" aria-hidden>
         <path d={path} />
       </svg>

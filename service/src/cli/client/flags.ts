@@ -19,6 +19,7 @@ export interface Flags {
   wait?: boolean;
   status?: string[];
   startedBy?: string;
+  compensationFailed?: boolean;
   limit?: number;
   after?: number;
   data?: string;

@@ -10,7 +10,9 @@ import { exitAs, type Session } from "./session.js";
 const methods = pb.WorkflowService.method;
 const LARGEST_PAGE = 500;
 
-type Filter = Partial<Pick<pb.ListRunsRequest, "workflowName" | "statuses" | "labels" | "startedByRunId">>;
+type Filter = Partial<
+  Pick<pb.ListRunsRequest, "workflowName" | "statuses" | "labels" | "startedByRunId" | "compensationFailed">
+>;
 
 export async function status(session: Session): Promise<void> {
   const run = await session.getRun();
@@ -36,7 +38,14 @@ async function find(
 }
 
 export async function list(session: Session): Promise<void> {
-  const { workflow, status: statuses = [], label = [], startedBy, limit = 0 } = session.flags;
+  const {
+    workflow,
+    status: statuses = [],
+    label = [],
+    startedBy,
+    compensationFailed,
+    limit = 0,
+  } = session.flags;
   const filter = {
     workflowName: workflow,
     statuses: statuses
@@ -44,6 +53,7 @@ export async function list(session: Session): Promise<void> {
       .map((name) => at("--status", () => readEnum(pb.RunStatusSchema, name.trim()).number)),
     labels: Object.fromEntries(label.map(splitPair)),
     startedByRunId: startedBy,
+    compensationFailed,
   };
   const { runs, more } = await find(session, filter, limit);
   session.showTable(
@@ -64,6 +74,8 @@ export async function list(session: Session): Promise<void> {
   for (const gate of new Set(session.flags.json ? [] : runs.map(gateOf))) {
     if (gate) note(`To give ${gate.needs}: ${commandsFor(gate, "<run> --visit <id>").join(", or ")}`);
   }
+  if (!session.flags.json && runs.some(({ compensation }) => compensation?.failedCount))
+    note("To try failed compensations again: weir retry <run>");
   if (more) note("There are more runs; raise --limit to see them.");
 }
 

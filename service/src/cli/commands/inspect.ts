@@ -19,6 +19,7 @@ export function addInspectCommands(program: Command): void {
       repeatable("--status <status>", "only with this status, such as failed or waiting_for_signal"),
       repeatable("--label <name=value>", "only with this label"),
       new Option("--started-by <run>", "only those that this run started"),
+      new Option("--compensation-failed", "only those with a compensation that has failed for good"),
       count("--limit <count>", "the most runs to show", 50),
     ],
     examples: ["--status failed,paused --label team=web", "--workflow release --limit 1000 --json"],

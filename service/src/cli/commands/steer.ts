@@ -48,7 +48,7 @@ export function addSteerCommands(program: Command): void {
     examples: ['--key survey:1 --reason "wrong input" --cascade'],
   });
   add("retry", {
-    description: "resume a failed run from the step that failed",
+    description: "resume a failed run from the step that failed, or try failed compensations again",
     options: [id()],
     examples: ["--key survey:1"],
   });

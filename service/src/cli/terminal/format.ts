@@ -27,6 +27,9 @@ export function durationText(duration: Duration | undefined): string {
 
 export function statusText(run: pb.Run): string {
   const name = pb.RunStatusSchema.value[run.status]?.localName.toLowerCase() ?? String(run.status);
+  const failedCount = run.compensation?.failedCount ?? 0;
+  if (failedCount > 0)
+    return `${name} (${failedCount} ${failedCount === 1 ? "COMPENSATION" : "COMPENSATIONS"} FAILED)`;
   const gate = gateOf(run);
   return gate ? `${name} (needs ${gate.needs})` : name;
 }
@@ -47,7 +50,7 @@ export function runJson(run: pb.Run, extra: JsonObject = {}): string {
 }
 
 export function statusLines(run: pb.Run): string[] {
-  const { wait } = run;
+  const { wait, compensation } = run;
   const rows: [string, string][] = [
     ["Run", run.id],
     ["Workflow", run.workflowName],
@@ -58,6 +61,8 @@ export function statusLines(run: pb.Run): string[] {
     ["Started by", run.startedByRunId],
     ["Status", statusText(run)],
     ...headed("Answer with", answerCommands(run)),
+    ["Not undone", names([...new Set(compensation?.failedSteps)])],
+    ["Try again with", compensation?.failedCount && run.endTime ? `weir retry ${run.id}` : ""],
     ["Step", run.currentStep && `${run.currentStep} (${run.currentStepIndex + 1} of ${run.totalSteps})`],
     ["Dispatched", timeText(run.createTime)],
     ["Deadline", timeText(run.deadlineTime)],
