@@ -29,7 +29,8 @@ func (a *attempt) lease() time.Duration { return a.task.Lease.AsDuration() }
 
 func (w *Worker) accept(tasks []*pb.LeasedTask) {
 	for _, leased := range tasks {
-		a := &attempt{task: &Task{LeasedTask: leased}}
+		a := &attempt{task: &Task{LeasedTask: leased, Undo: undoOf(leased.Undo)}}
+		a.task.onCost = func() { w.costReported(a) }
 		w.usedSlots++
 		w.held[a] = struct{}{}
 		w.heartbeatIn(a, a.lease()/3)
@@ -45,25 +46,21 @@ func (w *Worker) accept(tasks []*pb.LeasedTask) {
 }
 
 func (w *Worker) run(ctx context.Context, a *attempt) {
+	// The service fails an attempt that times out. Here that only tells the handler to stop.
 	if a.task.Timeout != nil {
-		timeout := a.task.Timeout.AsDuration()
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
+		ctx, cancel = context.WithTimeout(ctx, a.task.Timeout.AsDuration())
 		defer cancel()
-		// A handler that ignores its context must not delay the next attempt.
-		defer context.AfterFunc(ctx, func() {
-			if ctx.Err() == context.DeadlineExceeded {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.abandon(a, ctx.Err(), failed(fmt.Errorf("the attempt timed out after %s", timeout), ""))
-			}
-		})()
 	}
 	var result *pb.TaskResult
 	defer func() {
 		// Also without a panic, for runtime.Goexit.
 		if cause := recover(); result == nil {
 			result = failed(fmt.Errorf("the handler panicked: %v", cause), string(debug.Stack()))
+		}
+		// With a permanent error, even a handler that was told to stop vouches that its work failed.
+		if ctx.Err() != nil && result.GetOutputJson() == "" && !result.GetError().GetPermanent() {
+			result = interrupted(result)
 		}
 		a.cancel(nil)
 		w.mu.Lock()
@@ -80,25 +77,26 @@ func (w *Worker) run(ctx context.Context, a *attempt) {
 	}
 }
 
-// abandon stops waiting for a handler. Without a result, the lease is gone and there is nothing to report.
-func (w *Worker) abandon(a *attempt, cause error, result *pb.TaskResult) {
-	if a.settled {
-		return
+// abort tells the handler to stop. The attempt goes on until the handler has ended, as it may yet succeed.
+func (a *attempt) abort(cause error) {
+	if !a.settled {
+		a.cancel(cause)
 	}
-	a.settled = true
-	a.cancel(cause)
-	if result != nil {
-		w.settle(a, result)
-		return
-	}
-	delete(w.held, a)
-	w.checkDrained()
 }
 
+// abandon hands back the task of a handler that is still running.
+func (w *Worker) abandon(a *attempt) {
+	if !a.settled {
+		a.abort(ErrStopping)
+		w.settle(a, interrupted(failed(Release(0), "")))
+	}
+}
+
+// settle fixes the result. Of what the handler does from here on, only costs count.
 func (w *Worker) settle(a *attempt, result *pb.TaskResult) {
-	result.Token = a.task.Token
-	if a.task.hasCost.Load() {
-		result.CostUnits = new(min(a.task.costUnits.Load(), maxCostUnits))
+	result.Token, result.CostUnits = a.task.Token, a.task.totalCost()
+	if result.CostUnits != nil {
+		w.costSent(a, *result.CostUnits)
 	}
 	a.settled, a.result, a.resultBytes = true, result, proto.Size(result)
 	a.holds++
@@ -116,7 +114,7 @@ func (w *Worker) dropHold(a *attempt) {
 }
 
 func (w *Worker) checkDrained() {
-	if w.pollsEnded && len(w.held) == 0 {
+	if w.pollsEnded && len(w.held) == 0 && len(w.unsentCosts) == 0 {
 		w.markDrained()
 	}
 }

@@ -68,10 +68,14 @@ type ending struct {
 func (s scripted) expect(rpc string, request any) *received {
 	s.t.Helper()
 	next := <-s.calls
-	name, _ := grpc.MethodFromServerStream(next)
-	equal(s.t, name[strings.LastIndex(name, "/")+1:], rpc)
+	equal(s.t, next.rpc(), rpc)
 	equal(s.t, next.RecvMsg(request), nil)
 	return next
+}
+
+func (r *received) rpc() string {
+	name, _ := grpc.MethodFromServerStream(r)
+	return name[strings.LastIndex(name, "/")+1:]
 }
 
 func (r *received) fail(err error) { r.ServerStream.(ending).end(err) }

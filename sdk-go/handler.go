@@ -31,7 +31,8 @@ type Handler struct {
 }
 
 // Handle makes a handler. The run's state is decoded into In, and Out, which must encode as a JSON object
-// or null, is merged into the state. The context ends when the work is no longer wanted.
+// or null, is merged into the state. The context ends when the work is no longer wanted. Return an error if
+// you stop early: a nil error says that the work was done.
 func Handle[In, Out any](name string, work func(ctx context.Context, state In, task *Task) (Out, error)) Handler {
 	return Handler{Name: name, run: func(ctx context.Context, task *Task) (any, error) {
 		var state In
@@ -45,11 +46,14 @@ func Handle[In, Out any](name string, work func(ctx context.Context, state In, t
 // Task is one attempt at a task. Its TaskId is the same in every attempt: use it as an idempotency key.
 type Task struct {
 	*pb.LeasedTask
+	// Undo is set in a compensation.
+	Undo      *Undo
 	costUnits atomic.Int64
 	hasCost   atomic.Bool
+	onCost    func()
 }
 
-// Item decodes the item of a for-each, or for a compensation what its step merged.
+// Item decodes the item of a for-each, or in a compensation what the work gave to merge, if that is known.
 func (t *Task) Item(into any) error {
 	if t.ItemJson == "" {
 		return invalid("the task of step %q has no item", t.Step)
@@ -57,7 +61,7 @@ func (t *Task) Item(into any) error {
 	return Decode(t.ItemJson, into)
 }
 
-// ReportCost charges what the attempt really cost, in place of what was reserved. Calls add up.
+// ReportCost charges at once what the attempt really cost, in place of what was reserved. Calls add up.
 // It panics, which fails the attempt, if units is negative or more than 10^12.
 func (t *Task) ReportCost(units int64) {
 	if units < 0 || units > maxCostUnits {
@@ -65,6 +69,17 @@ func (t *Task) ReportCost(units int64) {
 	}
 	t.costUnits.Add(units)
 	t.hasCost.Store(true)
+	if t.onCost != nil {
+		t.onCost()
+	}
+}
+
+// totalCost is nil if no cost was reported.
+func (t *Task) totalCost() *int64 {
+	if !t.hasCost.Load() {
+		return nil
+	}
+	return new(min(t.costUnits.Load(), maxCostUnits))
 }
 
 type permanentError struct{ error }
@@ -93,7 +108,8 @@ func returned(output any) *pb.TaskResult {
 		err = fmt.Errorf("the handler's output takes %d bytes, too many for a request of 8 MiB: store it elsewhere and return a reference", len(text))
 	}
 	if err != nil {
-		return failed(Permanent(err), "")
+		// The work was done all the same.
+		return interrupted(failed(Permanent(err), ""))
 	}
 	return &pb.TaskResult{Outcome: &pb.TaskResult_OutputJson{OutputJson: text}}
 }
@@ -104,6 +120,12 @@ func failed(err error, stack string) *pb.TaskResult {
 	}
 	_, permanent := errors.AsType[permanentError](err)
 	return &pb.TaskResult{Outcome: &pb.TaskResult_Error{Error: &pb.TaskError{Message: sendable(err.Error()), Permanent: permanent, Stack: sendable(stack)}}}
+}
+
+// interrupted marks an error or a release as one whose work may have taken effect.
+func interrupted(result *pb.TaskResult) *pb.TaskResult {
+	result.Interrupted = true
+	return result
 }
 
 // Invalid UTF-8 in one result would keep the whole report from being encoded.

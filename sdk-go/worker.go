@@ -55,8 +55,11 @@ type Worker struct {
 	slotFreed   chan struct{}
 
 	mu sync.Mutex
-	// The attempts whose leases are kept: running, or with a report under way.
+	// The attempts yet to be reported. Heartbeats go on after a revocation or a timeout, while the handler runs.
 	held map[*attempt]struct{}
+	// The attempts whose total cost neither the service nor a result has.
+	unsentCosts  map[*attempt]struct{}
+	sendingCosts bool
 	// Slots with a running handler or a pending report.
 	usedSlots   int
 	pollsEnded  bool
@@ -78,12 +81,13 @@ func (c *Client) StartWorker(options WorkerOptions, handlers ...Handler) (*Worke
 	options.PollWait = cmp.Or(options.PollWait, 2*time.Second)
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	w := &Worker{
-		options:   options,
-		client:    c,
-		stub:      pb.NewWorkerServiceClient(c.conn),
-		handlers:  map[string]Handler{},
-		held:      map[*attempt]struct{}{},
-		slotFreed: make(chan struct{}, 1),
+		options:     options,
+		client:      c,
+		stub:        pb.NewWorkerServiceClient(c.conn),
+		handlers:    map[string]Handler{},
+		held:        map[*attempt]struct{}{},
+		unsentCosts: map[*attempt]struct{}{},
+		slotFreed:   make(chan struct{}, 1),
 	}
 	for _, handler := range handlers {
 		if _, taken := w.handlers[handler.Name]; taken || handler.Name == "" || handler.run == nil {
@@ -101,7 +105,7 @@ func (c *Client) StartWorker(options WorkerOptions, handlers ...Handler) (*Worke
 }
 
 // Stop takes no more tasks, and lets running handlers finish until ctx ends. It then cancels the rest and hands
-// their tasks back, which uses up no attempt. It fails only if some results could not be reported.
+// their tasks back, which uses up no attempt. It fails only if some results or costs could not be reported.
 func (w *Worker) Stop(ctx context.Context) error {
 	// The open poll is left to end by itself: a cancellation could cross an answer, and lose its tasks.
 	w.stopTaking()
@@ -110,7 +114,7 @@ func (w *Worker) Stop(ctx context.Context) error {
 	case <-ctx.Done():
 		w.mu.Lock()
 		for a := range w.held {
-			w.abandon(a, ErrStopping, failed(Release(0), ""))
+			w.abandon(a)
 		}
 		w.mu.Unlock()
 		_ = sleep(w.drained, w.options.PollWait+lastReports)
@@ -120,6 +124,9 @@ func (w *Worker) Stop(ctx context.Context) error {
 	w.end(ErrStopping)
 	if len(w.held) > 0 {
 		return fmt.Errorf("weir: stopped with %d tasks unreported; they will run again when their leases expire", len(w.held))
+	}
+	if unsent := len(w.unsentCosts); unsent > 0 {
+		return fmt.Errorf("weir: stopped with the costs of %d tasks unreported", unsent)
 	}
 	return nil
 }

@@ -136,7 +136,7 @@ func (w *Worker) sendHeartbeat(batch []*attempt) {
 			// At the usual pace, a second failure would already cost the lease.
 			w.heartbeatIn(a, min(time.Until(a.heartbeatAt), a.lease()/10))
 		} else if slices.Contains(response.StaleTokens, a.task.Token) {
-			w.abandon(a, ErrLeaseLost, nil)
+			a.abort(ErrLeaseLost)
 		}
 	}
 }

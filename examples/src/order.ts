@@ -1,7 +1,7 @@
 // Webhooks drive two orders. They arrive twice and out of order, and whichever comes first starts the
 // order's run. One order cannot be shipped, and its payment is refunded.
 import { randomUUID } from "node:crypto";
-import { handler, PermanentError, RunFailedError, type Task, Weir, WeirError, workflow } from "@weir/sdk";
+import { handler, PermanentError, RunFailedError, type UndoTask, Weir, WeirError, workflow } from "@weir/sdk";
 
 interface Webhook {
   eventId: string;
@@ -19,9 +19,14 @@ const ship = handler("ship", (state: { address: string }) => {
   return { shippedTo: state.address };
 });
 
-// Its item is what the undone step merged. A real one would send task.id as the provider's idempotency key.
-const refund = handler("refund", (_state: object, task: Task<Payment>) => {
-  console.log(`refunded ${task.item.cents} cents`);
+// A real one would send task.id as the provider's idempotency key.
+const refund = handler("refund", (state: { orderId: string }, { undo }: UndoTask<Payment>) => {
+  // A signal's outcome is always known. Were the payment a task, it might have been cut off half-way.
+  if (undo.outcomeKnown) console.log(`refunded ${undo.result.cents} cents`);
+  else
+    console.log(
+      `asked the provider to void the charge ${undo.taskId} of order ${state.orderId}, if it has one`,
+    );
 });
 
 const order = workflow<{ orderId: string }>("order")

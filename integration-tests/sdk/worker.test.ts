@@ -125,7 +125,7 @@ test("heartbeats keep a lease while the handler runs, and while its report is re
 
 test("cancelling a run aborts its handler", async () => {
   const weir = connect(service.grpcAddress);
-  const { block, began } = blocking();
+  const { block, began, finish } = blocking();
   const flow = workflow("cancelled").step(block, { leaseMs: 1500 });
   weir.worker({ workflows: [flow], ...QUIET });
   const run = await weir.dispatch(flow, {});
@@ -133,6 +133,7 @@ test("cancelling a run aborts its handler", async () => {
   expect(signal.aborted).toBe(false);
   await run.cancel();
   expect(await abortReason(signal)).toMatchObject({ code: "aborted" });
+  finish({});
 });
 
 test("a timeout aborts the handler, which keeps its slot until it returns", async () => {

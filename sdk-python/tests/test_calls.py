@@ -2,68 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import timedelta
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import pytest
 from google.protobuf.duration_pb2 import Duration
-from grpc import StatusCode, aio
+from grpc import StatusCode
+from script import Script, scripted
 
 from weir import AsyncWeir, ReleaseTask, Run, State, Task, WeirError, Workflow, handler
 from weir.v1 import worker_service_pb2 as work
 from weir.v1 import workflow_service_pb2 as pb
 from weir.v1.run_pb2 import Wait
-from weir.v1.worker_service_pb2_grpc import add_WorkerServiceServicer_to_server
-from weir.v1.workflow_service_pb2_grpc import add_WorkflowServiceServicer_to_server
-
-
-class Script:
-    """Hands each call to the test, and answers as the test says."""
-
-    def __init__(self) -> None:
-        self.calls: asyncio.Queue[tuple[str, Any, asyncio.Future[Any]]] = asyncio.Queue()
-        self.address = ""
-        self.headers: dict[str, str] = {}
-
-    def __getattr__(self, method: str) -> Any:
-        return partial(self._stream if method in ("Batch", "WatchRun") else self._unary, method)
-
-    async def _unary(self, method: str, request: object, context: Any) -> object:
-        answer = asyncio.get_running_loop().create_future()
-        self.headers = dict(context.invocation_metadata())
-        self.calls.put_nowait((method, request, answer))
-        if isinstance(await answer, StatusCode):
-            await context.abort(answer.result(), "scripted")
-        return answer.result()
-
-    async def _stream(self, method: str, request: object, context: Any) -> AsyncIterator[object]:
-        yield await self._unary(method, request, context)
-
-    async def expect(self, method: str, answer: object) -> Any:
-        called, request, future = await self.calls.get()
-        assert called == method
-        future.set_result(answer)
-        return request
-
-
-def scripted(test: Callable[[AsyncWeir, Script], Awaitable[None]]) -> Callable[[], None]:
-    async def run() -> None:
-        server: Any = aio.server()
-        script: Any = Script()
-        add_WorkflowServiceServicer_to_server(script, server)
-        add_WorkerServiceServicer_to_server(script, server)
-        script.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-        await server.start()
-        try:
-            async with asyncio.timeout(60), AsyncWeir(script.address) as weir:
-                await test(weir, script)
-        finally:
-            await server.stop(None)
-
-    return lambda: asyncio.run(run())
 
 
 def dispatched(run_id: str) -> pb.DispatchResponse:
@@ -133,6 +84,7 @@ async def test_results_share_a_report_that_asks_for_more(weir: AsyncWeir, script
     assert released.release_after.seconds == 3
     assert (exited.error.message, exited.error.permanent) == ("SystemExit: ?", False)
     assert garbled.error.permanent
+    assert [result.interrupted for result in report.results] == [False, False, False, True]
 
     stopped = asyncio.create_task(worker.stop())
     again = await script.expect("ReportTasks", work.ReportTasksResponse())

@@ -2,6 +2,7 @@ import type { Duration } from "@bufbuild/protobuf/wkt";
 import { checkInteger, checkKeys, checkName } from "./checks.js";
 import { toDuration } from "./duration.js";
 import { invalid } from "./errors.js";
+import type { Undo } from "./undo.js";
 
 /** One attempt at a task, as its handler sees it. */
 export interface Task<Item = unknown> {
@@ -11,15 +12,25 @@ export interface Task<Item = unknown> {
   readonly step: string;
   /** Starts at 1. */
   readonly attempt: number;
-  /** The item of a for-each; in a compensation, what its step merged. Undefined in a plain step. */
+  /** The item of a for-each. In a compensation it may hold no result, so type that task as an `UndoTask`. */
   readonly item: Item;
   readonly itemIndex: number;
+  /** Set in a compensation. */
+  readonly undo?: Undo<Item>;
   /** The W3C trace context that the run was dispatched with, if any. */
   readonly traceparent: string | undefined;
-  /** Aborts when the lease is lost, the attempt times out, or the worker stops waiting for it. */
+  /**
+   * Aborts when the lease is lost or revoked, the attempt times out, or the worker stops waiting for it.
+   * Throw if you stop early: to return says that the work was done.
+   */
   readonly signal: AbortSignal;
-  /** Adds to what this attempt really cost. The sum is charged in place of the declared cost. */
+  /** Adds to what this attempt really cost. The sum is sent at once, and charged in place of the declared cost. */
   reportCost(costUnits: number): void;
+}
+
+/** The task of a compensation. It has a result to undo only once `undo.outcomeKnown` has been checked. */
+export interface UndoTask<Result = unknown> extends Omit<Task, "item" | "undo"> {
+  readonly undo: Undo<Result>;
 }
 
 /** An object to merge into the state, or nothing. */
@@ -37,7 +48,16 @@ export interface Handler<State = never, Out extends Output = Output, Item = neve
 export function handler<Name extends string, State = object, Out extends Output = void, Item = unknown>(
   declaration: Name | { name: Name; costUnits?: number },
   run: (state: State, task: Task<Item>) => Out | PromiseLike<Out>,
-): Handler<State, Out, Item, Name> {
+): Handler<State, Out, Item, Name>;
+/** Declares a handler for compensations. */
+export function handler<Name extends string, State = object, Out extends Output = void, Result = unknown>(
+  declaration: Name | { name: Name; costUnits?: number },
+  run: (state: State, task: UndoTask<Result>) => Out | PromiseLike<Out>,
+): Handler<State, Out, Result, Name>;
+export function handler(
+  declaration: string | { name: string; costUnits?: number },
+  run: (state: never, task: never) => Output | PromiseLike<Output>,
+): Handler {
   const options = typeof declaration === "string" ? { name: declaration } : declaration;
   checkKeys("a handler", options, ["name", "costUnits"]);
   const { name, costUnits } = options;
@@ -45,7 +65,7 @@ export function handler<Name extends string, State = object, Out extends Output 
   if (costUnits === 0) throw invalid(`handler "${name}" cannot cost 0; set costUnits: 0 on its step`);
   if (costUnits !== undefined) checkInteger("a handler's costUnits", costUnits, 1, 1e12);
   if (typeof run !== "function") throw invalid(`handler "${name}" needs a function`);
-  return Object.freeze({ name, costUnits, run });
+  return Object.freeze({ name, costUnits, run: run as Handler["run"] });
 }
 
 /** Thrown by a handler to fail its task without another attempt. */

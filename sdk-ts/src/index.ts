@@ -57,9 +57,10 @@ export {
   Weir,
 } from "./client/weir.js";
 export { type BudgetBreach, BudgetExceededError, type ErrorCode, WeirError } from "./errors.js";
-export { type Handler, handler, PermanentError, ReleaseTask, type Task } from "./handler.js";
+export { type Handler, handler, PermanentError, ReleaseTask, type Task, type UndoTask } from "./handler.js";
 export { parseJson, stringifyJson } from "./json.js";
 export type { RunEvent } from "./proto.js";
 export type { ConnectionOptions } from "./transport/options.js";
+export type { Undo } from "./undo.js";
 export type { WorkerOptions } from "./worker/options.js";
 export type { StopOptions, Worker } from "./worker/worker.js";

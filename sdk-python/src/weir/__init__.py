@@ -2,7 +2,7 @@
 
 from weir._client import AsyncWeir, DispatchOptions, FirstSignal
 from weir._errors import BudgetExceededError, RunCancelledError, RunFailedError, WeirError
-from weir._handler import Handler, PermanentError, ReleaseTask, Task, handler
+from weir._handler import Handler, PermanentError, ReleaseTask, Task, Undo, handler
 from weir._json import State, dump_json, parse_json
 from weir._options import ClientOptions, Tls
 from weir._plain import DispatchedRun, RunHandle, Weir, Worker
@@ -43,6 +43,7 @@ __all__ = [
     "Task",
     "TaskSpec",
     "Tls",
+    "Undo",
     "Weir",
     "WeirError",
     "Worker",

@@ -91,6 +91,7 @@ class AsyncWeir:
         statuses: Iterable[RunStatus.ValueType] = (),
         labels: Mapping[str, str] | None = None,
         started_by_run_id: str = "",
+        compensation_failed: bool = False,
         page_size: int = 0,
     ) -> AsyncGenerator[Run, None]:
         """Yields runs, newest first and without their state, fetching pages as they are needed."""
@@ -99,6 +100,7 @@ class AsyncWeir:
             statuses=statuses,
             labels=labels,
             started_by_run_id=started_by_run_id,
+            compensation_failed=compensation_failed,
             page_size=page_size,
         )
         while True:

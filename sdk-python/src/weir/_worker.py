@@ -1,18 +1,20 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from weir._attempt import Attempt, failed, released
 from weir._connection import Connection, pause_s
+from weir._costs import Costs
 from weir._errors import invalid
 from weir._handler import Handler
 from weir._messages import MAX_BATCH_BYTES, MAX_BATCH_SIZE, in_batches
 from weir._worker_calls import WorkerCalls, choose_handlers, log
 from weir._workflow import Workflow
-from weir.v1.worker_service_pb2 import LeasedTask, TaskResult
+from weir.v1.worker_service_pb2 import LeasedTask, TaskCost, TaskResult
 
 # How long the last reports may take once the grace period and the last poll are over.
 LAST_REPORTS_S = 5
@@ -44,11 +46,13 @@ class AsyncWorker:
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(concurrency, "weir-handler")
         self._free_slots = concurrency
+        # Those yet to be reported. Heartbeats go on after a revocation or a timeout, while the handler runs.
         self._held: set[Attempt] = set()
         self._reports: list[tuple[Attempt, TaskResult]] = []
         self._due: list[Attempt] = []
         self._open_calls: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
+        self._costs = Costs(self._send_costs, self._changed.set)
         self._stopping: asyncio.Task[None] | None = None
         self._stopped = asyncio.Event()
         self._poller = self._spawn(self._poll())
@@ -67,7 +71,7 @@ class AsyncWorker:
         self._changed.set()
         if not await self._drained_within(grace_s):
             for attempt in list(self._held):
-                self._abandon(attempt, released())
+                self._abandon(attempt)
             await self._drained_within(self._poll_wait_s + LAST_REPORTS_S)
         if self._held:
             log.warning("worker %r stopped with %d tasks unreported", self.id, len(self._held))
@@ -75,6 +79,7 @@ class AsyncWorker:
             self._forget(attempt)
         for call in self._open_calls:
             call.cancel()
+        self._costs.retries = False
         self._threads.shutdown(wait=False)
         self._stopped.set()
         self._on_stopped(self)
@@ -83,7 +88,7 @@ class AsyncWorker:
         try:
             async with asyncio.timeout(limit_s):
                 await asyncio.wait([self._poller])
-                await self._until(lambda: not self._held)
+                await self._until(lambda: not self._held and not self._costs.sending)
         except TimeoutError:
             return False
         return True
@@ -116,7 +121,7 @@ class AsyncWorker:
 
     def _accept(self, tasks: Sequence[LeasedTask]) -> None:
         for leased in tasks:
-            attempt = Attempt(leased)
+            attempt = Attempt(leased, self._cost_reported)
             self._free_slots -= 1
             self._held.add(attempt)
             self._plan_heartbeat(attempt, attempt.lease_s / 3)
@@ -131,41 +136,35 @@ class AsyncWorker:
         if handler.is_async:
             running = attempt.coroutine = self._loop.create_task(attempt.run_async(handler))
         else:
+            attempt.began = True
             running = self._loop.run_in_executor(self._threads, attempt.run_plain, handler)
         running.add_done_callback(partial(self._finish, attempt))
         if attempt.leased.HasField("timeout"):
             limit_s = attempt.leased.timeout.ToMilliseconds() / 1000
-            result = failed(f"the attempt timed out after {limit_s} s")
-            attempt.timeout = self._loop.call_later(limit_s, self._abandon, attempt, result)
+            attempt.timeout = self._loop.call_later(limit_s, attempt.abort)
 
     def _finish(self, attempt: Attempt, running: asyncio.Future[TaskResult]) -> None:
         if not attempt.settled:
             try:
                 result = running.result()
             except BaseException as error:
-                result = failed(repr(error))
+                result = failed(repr(error), interrupted=attempt.began and attempt.task.stopped.is_set())
             self._settle(attempt, result)
         self._drop_hold(attempt)
 
-    def _abandon(self, attempt: Attempt, result: TaskResult | None) -> None:
-        """Stops waiting for a handler. Without a result, the lease is gone and there is nothing to report."""
-        if attempt.settled:
-            return
-        attempt.settled = True
-        attempt.task.stopped.set()
-        if attempt.coroutine:
-            attempt.coroutine.cancel()
-        if result is None:
-            self._forget(attempt)
-        else:
-            self._settle(attempt, result)
+    def _abandon(self, attempt: Attempt) -> None:
+        """Hands back the task of a handler that is still running."""
+        if not attempt.settled:
+            attempt.abort()
+            self._settle(attempt, released(interrupted=attempt.began))
 
     def _settle(self, attempt: Attempt, result: TaskResult) -> None:
         attempt.settled = True
         attempt.holds += 1
         result.token = attempt.token
-        if attempt.task.reported_cost_units is not None:
-            result.cost_units = attempt.task.reported_cost_units
+        if (cost_units := attempt.task.reported_cost_units) is not None:
+            result.cost_units = cost_units
+            attempt.note_cost_sent(cost_units)
         if not self._reports:
             self._loop.call_soon(self._send_reports)
         self._reports.append((attempt, result))
@@ -225,4 +224,23 @@ class AsyncWorker:
                 # At the usual pace, a second failure would already cost the lease.
                 self._plan_heartbeat(attempt, attempt.lease_s / 10)
             elif attempt.token in stale:
-                self._abandon(attempt, None)
+                attempt.abort()
+
+    def _cost_reported(self, attempt: Attempt) -> None:
+        """Any thread may call it, even after the event loop has closed."""
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._costs.add, attempt)
+
+    async def _send_costs(self, attempts: list[Attempt]) -> bool:
+        """Says whether they were taken. One may break a budget, so its handler asks whether to go on."""
+        costs = [
+            TaskCost(token=each.token, cost_units=each.task.reported_cost_units or 0) for each in attempts
+        ]
+        stale = await self._calls.send_costs(costs, [each.token for each in attempts if not each.settled])
+        if stale is None:
+            return False
+        for attempt, cost in zip(attempts, costs, strict=True):
+            attempt.note_cost_sent(cost.cost_units)
+            if attempt.token in stale:
+                attempt.abort()
+        return True

@@ -44,8 +44,12 @@ def choose_handlers(
     return queue, named
 
 
+def _is_hopeless(error: Exception) -> bool:
+    return isinstance(error, WeirError) and error.code is StatusCode.INVALID_ARGUMENT
+
+
 class WorkerCalls:
-    """A worker's three calls. None of them raises: a worker outlives any outage."""
+    """A worker's calls. None of them raises: a worker outlives any outage."""
 
     def __init__(
         self, connection: Connection, worker_id: str | None, queue: str, handlers: dict[str, Handler]
@@ -72,6 +76,16 @@ class WorkerCalls:
         answer = await self._attempt("Heartbeat", request, pb.HeartbeatResponse, timeout_s)
         return None if isinstance(answer, Exception) else set(answer.stale_tokens)
 
+    async def send_costs(self, costs: list[pb.TaskCost], tokens: list[str]) -> set[str] | None:
+        """The same for a heartbeat that carries costs."""
+        request = pb.HeartbeatRequest(costs=costs, tokens=tokens)
+        answer = await self._attempt(
+            "Heartbeat", request, pb.HeartbeatResponse, self._connection.attempt_timeout_s
+        )
+        if isinstance(answer, Exception):
+            return set() if _is_hopeless(answer) else None
+        return set(answer.stale_tokens)
+
     async def report(
         self, results: list[pb.TaskResult], wanted: Callable[[], int]
     ) -> Sequence[pb.LeasedTask]:
@@ -83,7 +97,7 @@ class WorkerCalls:
             answer = await self._attempt("ReportTasks", request, pb.ReportTasksResponse, timeout_s)
             if not isinstance(answer, Exception):
                 return answer.tasks
-            if isinstance(answer, WeirError) and answer.code is StatusCode.INVALID_ARGUMENT:
+            if _is_hopeless(answer):
                 break
             await asyncio.sleep(pause_s(failures))
         return []

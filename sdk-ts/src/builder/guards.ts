@@ -6,7 +6,7 @@ import { draftUse, type TaskUse } from "./steps/task.js";
 /** The options of any step whose types depend on the state, and on what the step adds to it. */
 export interface Guards<State, Added = object, Skipped extends Skip = Skip> {
   when?: Skipped;
-  /** Undoes the step if the run is cancelled. Its `task.item` is what the step merged into the state. */
+  /** Undoes what the step did or may have done, if the run is cancelled. Type its task as an `UndoTask`. */
   compensation?: TaskUse<NoInfer<Merge<State, Added>>, NoInfer<Added>>;
 }
 

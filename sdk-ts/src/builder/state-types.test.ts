@@ -5,6 +5,7 @@ import {
   type ForEachResult,
   handler,
   type Task,
+  type UndoTask,
   type Verdict,
   type Weir,
   workflow,
@@ -120,6 +121,20 @@ export async function compiledButNeverRun(weir: Weir) {
   start.parallel([double, handler("late", (state: { twice: number }) => state)]);
   // @ts-expect-error The step does not merge what the compensation takes.
   start.step(toText, { compensation: halve });
+  const careful = handler("careful", (_state: object, task: UndoTask<{ twice: number }>) => {
+    // @ts-expect-error The outcome may be unknown.
+    task.undo.result.twice satisfies number;
+    // @ts-expect-error The item is no way around that check.
+    task.item satisfies unknown;
+    if (task.undo.outcomeKnown) task.undo.result.twice satisfies number;
+    if (task.undo.cause === "failed") task.undo.failure.step satisfies string;
+  });
+  start.step(double, { compensation: careful });
+  start.step(double, { compensation: handler("inline", (_state, task) => ({ was: task.item.twice })) });
+  // @ts-expect-error The step does not give what the compensation takes.
+  start.step(toText, { compensation: careful });
+  // @ts-expect-error A step of its own undoes nothing.
+  start.step(careful);
 
   workflow<Record<string, unknown>>("loose").forEach("any", "remote").waitForWorkflow({ stateKey: "any" });
   await weir.dispatch("registered", { anything: 1 });

@@ -87,6 +87,14 @@ export function hasEnded({ status }: pb.Run): boolean {
   );
 }
 
+export function toFailure(failure: pb.Failure): Failure {
+  return {
+    ...fieldsOf(failure),
+    reason: nameOf(pb.FailureReason, failure.reason),
+    budget: ifSet(failure.budget, decodeBreach),
+  };
+}
+
 export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
   const { stateJson, ...fields } = fieldsOf(run);
   const usage = run.budget?.usage ?? create(pb.BudgetUsageSchema);
@@ -110,11 +118,7 @@ export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
       timeoutTime: ifSet(wait.timeoutTime, timestampDate),
       gateKind: wait.gateKind ? nameOf(pb.GateKind, wait.gateKind) : undefined,
     })),
-    failure: ifSet(run.failure, (failure) => ({
-      ...fieldsOf(failure),
-      reason: nameOf(pb.FailureReason, failure.reason),
-      budget: ifSet(failure.budget, decodeBreach),
-    })),
+    failure: ifSet(run.failure, toFailure),
     tasks: ifSet(run.tasks, (tasks) => ({
       ...fieldsOf(tasks),
       retryTime: ifSet(tasks.retryTime, timestampDate),

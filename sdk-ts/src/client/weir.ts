@@ -33,6 +33,8 @@ interface RunFilter extends CallOptions {
 
 export interface ListOptions extends RunFilter {
   startedByRunId?: string;
+  /** Only runs with a compensation that has failed for good. */
+  compensationFailed?: boolean;
   pageSize?: number;
 }
 
@@ -119,6 +121,7 @@ export class Weir {
       "statuses",
       "labels",
       "startedByRunId",
+      "compensationFailed",
       "pageSize",
       "signal",
     ]);

@@ -1,23 +1,19 @@
 import { MAX_TIMER_MS } from "../checks.js";
+import { WeirError } from "../errors.js";
 import { inBatches } from "../transport/messages.js";
 import type { Attempt } from "./attempt.js";
 import type { WorkerCalls } from "./worker-calls.js";
 
-export interface LeaseListener {
-  lost(attempt: Attempt): void;
-  timedOut(attempt: Attempt): void;
-}
-
-/** The leases that a worker holds. One timer serves all their heartbeats and timeouts. */
+/**
+ * The attempts that a worker has yet to report, those that were revoked or timed out included: heartbeats tell
+ * the service that their handlers still run. One timer serves all heartbeats and timeouts.
+ */
 export class Leases {
   readonly held = new Set<Attempt>();
   private timer: NodeJS.Timeout | undefined;
   private timerAtMs = Infinity;
 
-  constructor(
-    private readonly calls: WorkerCalls,
-    private readonly listener: LeaseListener,
-  ) {}
+  constructor(private readonly calls: WorkerCalls) {}
 
   add(attempt: Attempt): void {
     this.held.add(attempt);
@@ -27,6 +23,17 @@ export class Leases {
   clear(): void {
     this.held.clear();
     clearTimeout(this.timer);
+  }
+
+  /** Says whether the service took the costs. One may break a budget, so its handler asks whether to go on. */
+  async sendCosts(attempts: Attempt[]): Promise<boolean> {
+    const costs = attempts.map(({ leased, costUnits }) => ({ token: leased.token, costUnits }));
+    const running = attempts.filter(({ settled }) => !settled);
+    const staleTokens = await this.calls.sendCosts(costs, tokensOf(running));
+    if (!staleTokens) return false;
+    attempts.forEach((attempt, index) => attempt.noteCostSent(costs[index]?.costUnits));
+    abortStale(running, staleTokens);
+    return true;
   }
 
   private wakeBy(atMs: number): void {
@@ -45,7 +52,9 @@ export class Leases {
     for (const attempt of this.held) {
       if (attempt.timeoutAtMs <= nowMs) {
         attempt.timeoutAtMs = Infinity;
-        this.listener.timedOut(attempt);
+        attempt.abort(
+          new WeirError("deadline_exceeded", `the attempt timed out after ${attempt.timeoutMs} ms`),
+        );
       }
       // Those that are nearly due go along, so that tasks that began at different times share calls.
       if (attempt.heartbeatAtMs <= nowMs + attempt.leaseMs / 6) {
@@ -59,20 +68,24 @@ export class Leases {
   }
 
   private async heartbeat(attempts: Attempt[]): Promise<void> {
-    const tokens = attempts.map(({ leased }) => leased.token);
-    const staleTokens = await this.calls.heartbeat(
-      tokens,
-      Math.max(...attempts.map(({ leaseMs }) => leaseMs)),
-    );
-    const stale = new Set(staleTokens);
+    const usefulForMs = Math.max(...attempts.map(({ leaseMs }) => leaseMs));
+    const staleTokens = await this.calls.heartbeat(tokensOf(attempts), usefulForMs);
+    if (staleTokens) return abortStale(attempts, staleTokens);
     for (const attempt of attempts.filter((each) => this.held.has(each))) {
-      if (stale.has(attempt.leased.token)) {
-        this.listener.lost(attempt);
-      } else if (!staleTokens) {
-        // At the usual pace, a second failure would already cost the lease.
-        attempt.heartbeatAtMs = Math.min(attempt.heartbeatAtMs, performance.now() + attempt.leaseMs / 10);
-        this.wakeBy(attempt.heartbeatAtMs);
-      }
+      // At the usual pace, a second failure would already cost the lease.
+      attempt.heartbeatAtMs = Math.min(attempt.heartbeatAtMs, performance.now() + attempt.leaseMs / 10);
+      this.wakeBy(attempt.heartbeatAtMs);
     }
+  }
+}
+
+function tokensOf(attempts: Attempt[]): string[] {
+  return attempts.map(({ leased }) => leased.token);
+}
+
+function abortStale(attempts: Attempt[], staleTokens: string[]): void {
+  const stale = new Set(staleTokens);
+  for (const attempt of attempts) {
+    if (stale.has(attempt.leased.token)) attempt.abort(new WeirError("aborted", "the task's lease was lost"));
   }
 }

@@ -9,6 +9,8 @@ export interface Outcome {
   outcome: MessageInitShape<typeof pb.TaskResultSchema>["outcome"];
   /** At least what the outcome adds to a request. */
   bytes: number;
+  /** With an error or a release: the handler's work may have taken effect. */
+  interrupted?: boolean;
 }
 
 /** Leaves room for the token and the rest of the request. */
@@ -20,7 +22,10 @@ const MAX_STACK_LENGTH = 8000;
 
 export const RELEASED: Outcome = { outcome: { case: "releaseAfter", value: {} }, bytes: 16 };
 
-export function failed(fullMessage: string, permanent: boolean, fullStack = ""): Outcome {
+/** For a handler that a stopping worker leaves running. */
+export const ABANDONED: Outcome = { ...RELEASED, interrupted: true };
+
+function failed(fullMessage: string, permanent: boolean, fullStack = ""): Outcome {
   const message = fullMessage.slice(0, MAX_MESSAGE_LENGTH);
   const stack = fullStack.slice(0, MAX_STACK_LENGTH);
   return {
@@ -29,26 +34,32 @@ export function failed(fullMessage: string, permanent: boolean, fullStack = ""):
   };
 }
 
-/** An output that cannot be sent fails for good: another attempt would be paid for, and end the same way. */
+/** It fails for good, since another attempt would be paid for and end the same way. But the work was done. */
+function unsendable(message: string): Outcome {
+  return { ...failed(message, true), interrupted: true };
+}
+
 export function returned(output: unknown): Outcome {
   let json: string;
   try {
     json = output === undefined ? "{}" : stringifyJson(output, "the handler's output");
   } catch (error) {
-    return failed(describe(error), true);
+    return unsendable(describe(error));
   }
   const bytes = Buffer.byteLength(json);
   if (bytes <= MAX_OUTPUT_BYTES) return { outcome: { case: "outputJson", value: json }, bytes };
-  return failed(
+  return unsendable(
     `the handler's output takes ${bytes} bytes, too many for a request of 8 MiB: store it elsewhere and return a reference`,
-    true,
   );
 }
 
-export function threw(error: unknown): Outcome {
+/** With a `PermanentError`, even a handler that was aborted vouches that its work failed. */
+export function threw(error: unknown, aborted: boolean): Outcome {
   if (error instanceof ReleaseTask)
-    return { ...RELEASED, outcome: { case: "releaseAfter", value: error.after } };
-  return failed(describe(error), error instanceof PermanentError, isError(error) ? stackOf(error) : "");
+    return { ...RELEASED, outcome: { case: "releaseAfter", value: error.after }, interrupted: aborted };
+  const permanent = error instanceof PermanentError;
+  const stack = isError(error) ? stackOf(error) : "";
+  return { ...failed(describe(error), permanent, stack), interrupted: aborted && !permanent };
 }
 
 function isError(value: unknown): value is Error {

@@ -18,7 +18,7 @@ const methods = pb.WorkerService.method;
 
 export type Result = MessageInitShape<typeof pb.TaskResultSchema>;
 
-/** A worker's three calls. None of them rejects: a worker outlives any outage. */
+/** A worker's calls. None of them rejects: a worker outlives any outage. */
 export class WorkerCalls {
   private readonly ended = new AbortController();
   private readonly handlers: pb.Handler[];
@@ -57,6 +57,17 @@ export class WorkerCalls {
     );
   }
 
+  /** The same for a heartbeat that carries costs. It outlives the worker, as a handler may. */
+  sendCosts(
+    costs: MessageInitShape<typeof pb.TaskCostSchema>[],
+    tokens: string[],
+  ): Promise<string[] | undefined> {
+    return this.attempt(methods.heartbeat, { costs, tokens }, undefined, this.connection.closed).then(
+      (response) => response.staleTokens,
+      (error) => (hasCode(error, "invalid_argument") ? [] : undefined),
+    );
+  }
+
   /** Repeats the report until it is accepted, and returns the follow-up tasks. */
   async report(results: Result[], wantedTasks: () => number): Promise<pb.LeasedTask[]> {
     for (let failures = 0; !this.ended.signal.aborted; failures++) {
@@ -87,8 +98,8 @@ export class WorkerCalls {
     method: Pick<DescMethod, "parent" | "name"> & { input: Input; output: Output },
     init: MessageInitShape<Input>,
     timeoutMs?: number,
+    signal = this.ended.signal,
   ): Promise<MessageShape<Output>> {
-    const { signal } = this.ended;
     try {
       const response = await this.connection.unary(method, encode(method.input, init), { timeoutMs, signal });
       this.failing.delete(method.name);

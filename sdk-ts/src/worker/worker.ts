@@ -6,9 +6,10 @@ import { pauseMs } from "../transport/backoff.js";
 import type { Connection } from "../transport/connection.js";
 import { inBatches, MAX_BATCH_BYTES, MAX_BATCH_SIZE } from "../transport/messages.js";
 import { Attempt, TaskContext } from "./attempt.js";
+import { Costs } from "./costs.js";
 import { Leases } from "./leases.js";
 import { resolveWorkerOptions, type WorkerOptions, type WorkerSettings } from "./options.js";
-import { failed, type Outcome, RELEASED, returned, threw } from "./outcome.js";
+import { ABANDONED, type Outcome, RELEASED, returned, threw } from "./outcome.js";
 import { type Result, WorkerCalls } from "./worker-calls.js";
 
 export interface StopOptions {
@@ -36,6 +37,7 @@ export class Worker {
   private readonly settings: WorkerSettings;
   private readonly calls: WorkerCalls;
   private readonly leases: Leases;
+  private readonly costs: Costs;
   private reports: Report[] = [];
   /** Slots with a running handler or a pending report. */
   private usedSlots = 0;
@@ -53,14 +55,14 @@ export class Worker {
   ) {
     this.settings = resolveWorkerOptions(options);
     this.calls = new WorkerCalls(connection, this.settings);
-    this.leases = new Leases(this.calls, {
-      lost: (attempt): void => this.abandon(attempt, new WeirError("aborted", "the task's lease was lost")),
-      timedOut: (attempt): void => {
-        const reason = new WeirError(
-          "deadline_exceeded",
-          `the attempt timed out after ${attempt.timeoutMs} ms`,
-        );
-        this.abandon(attempt, reason, failed(reason.message, false));
+    this.leases = new Leases(this.calls);
+    this.costs = new Costs({
+      send: (attempts): Promise<boolean> => this.leases.sendCosts(attempts),
+      idle: (givenUp): void => {
+        if (this.stopping) this.queueFlush();
+        if (givenUp === 0) return;
+        const message = `a stopped worker could not report the costs of ${givenUp} tasks`;
+        this.settings.onError(new WeirError("unavailable", message));
       },
     });
     this.queueFlush();
@@ -85,12 +87,12 @@ export class Worker {
   private async drain(graceMs: number): Promise<void> {
     clearTimeout(this.pollPause);
     if (!(await this.drainedWithin(graceMs))) {
-      const reason = new WeirError("cancelled", "the worker is stopping");
-      for (const attempt of this.leases.held) this.abandon(attempt, reason, RELEASED);
+      for (const attempt of this.leases.held) this.abandon(attempt);
       await this.drainedWithin(this.settings.pollWaitMs + LAST_REPORTS_MS);
     }
     const unreported = this.leases.held.size;
     this.calls.end();
+    this.costs.retries = false;
     this.leases.clear();
     this.onStopped();
     if (unreported > 0) {
@@ -125,7 +127,7 @@ export class Worker {
     if (this.polling) return;
     const freeSlots = this.settings.concurrency - this.usedSlots;
     if (this.stopping) {
-      if (this.leases.held.size === 0) this.onDrained?.();
+      if (this.leases.held.size === 0 && !this.costs.busy) this.onDrained?.();
     } else if (freeSlots > 0 && !this.pollPause) {
       void this.poll(Math.min(freeSlots, MAX_BATCH_SIZE));
     }
@@ -184,14 +186,17 @@ export class Worker {
     try {
       const handler = this.settings.handlers.get(name);
       if (!handler) throw new Error(`worker ${this.id} does not serve the handler "${name}"`);
-      const output = handler.run(parseJson(stateJson) as never, new TaskContext(attempt) as never);
+      const output = handler.run(
+        parseJson(stateJson) as never,
+        new TaskContext(attempt, this.costs) as never,
+      );
       if (!isPromiseLike(output)) return this.finish(attempt, returned(output));
       Promise.resolve(output).then(
         (value) => this.finish(attempt, returned(value)),
-        (error) => this.finish(attempt, threw(error)),
+        (error) => this.finish(attempt, threw(error, attempt.aborted)),
       );
     } catch (error) {
-      this.finish(attempt, threw(error));
+      this.finish(attempt, threw(error, attempt.aborted));
     }
   }
 
@@ -200,25 +205,23 @@ export class Worker {
     this.dropHold(attempt);
   }
 
-  /** Stops waiting for a handler. Without an outcome, the lease is gone and there is nothing to report. */
-  private abandon(attempt: Attempt, reason: WeirError, outcome?: Outcome): void {
+  /** Hands back the task of a handler that is still running. */
+  private abandon(attempt: Attempt): void {
     if (attempt.settled) return;
-    attempt.settled = true;
-    // First, so that an abort listener can still report what was spent.
-    attempt.abortController.abort(reason);
-    if (outcome) return this.settle(attempt, outcome);
-    this.leases.held.delete(attempt);
-    this.queueFlush();
+    // First, so that the result carries what an abort listener reports as spent.
+    attempt.abort(new WeirError("cancelled", "the worker is stopping"));
+    this.settle(attempt, ABANDONED);
   }
 
-  private settle(attempt: Attempt, { outcome, bytes }: Outcome): void {
-    const { token } = attempt.leased;
+  private settle(attempt: Attempt, { outcome, bytes, interrupted }: Outcome): void {
+    const { leased, costUnits } = attempt;
     attempt.settled = true;
     attempt.holds++;
+    attempt.noteCostSent(costUnits);
     this.reports.push({
       attempt,
-      result: { token, outcome, costUnits: attempt.costUnits },
-      bytes: bytes + token.length,
+      result: { token: leased.token, outcome, costUnits, interrupted },
+      bytes: bytes + leased.token.length,
     });
     this.queueFlush();
   }

@@ -15,6 +15,7 @@ public final class Worker {
       Grpc.newChannelBuilder(
               System.getenv().getOrDefault("WEIR_ADDRESS", "127.0.0.1:7400"),
               InsecureChannelCredentials.create())
+          .maxInboundMessageSize(8 << 20)
           .build();
 
   public static void main(String[] args) throws Exception {
@@ -27,8 +28,9 @@ public final class Worker {
     while (true) {
       for (var task : retrying(() -> stub().pollTasks(poll)).getTasksList()) {
         var work = new FutureTask<>(() -> greet(task.getStateJson()));
-        new Thread(work).start();
-        attend(task, work);
+        var thread = new Thread(work);
+        thread.start();
+        attend(task, work, thread);
       }
     }
   }
@@ -41,20 +43,22 @@ public final class Worker {
     return output.toString();
   }
 
-  /** Heartbeats until the work ends, and reports it unless the lease was lost. */
-  private static void attend(LeasedTask task, Future<String> work) throws Exception {
+  /** Heartbeats until the work ends, and reports how it did, even if it was no longer wanted. */
+  private static void attend(LeasedTask task, Future<String> work, Thread thread) throws Exception {
     long leaseMs = task.getLease().getSeconds() * 1000 + task.getLease().getNanos() / 1_000_000;
     var heartbeat = HeartbeatRequest.newBuilder().addTokens(task.getToken()).build();
     var result = TaskResult.newBuilder().setToken(task.getToken());
+    boolean stale = false;
     while (!result.hasOutputJson() && !result.hasError()) {
       try {
         result.setOutputJson(work.get(leaseMs / 3, TimeUnit.MILLISECONDS));
       } catch (ExecutionException failure) {
         result.setError(TaskError.newBuilder().setMessage(failure.getCause().toString()));
+        result.setInterrupted(stale);
       } catch (TimeoutException stillWorking) {
-        if (retrying(() -> stub().heartbeat(heartbeat)).getStaleTokensCount() > 0) {
-          work.cancel(true);
-          return;
+        if (retrying(() -> stub().heartbeat(heartbeat)).getStaleTokensCount() > 0 && !stale) {
+          stale = true;
+          thread.interrupt();
         }
       }
     }

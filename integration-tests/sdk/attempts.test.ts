@@ -1,0 +1,108 @@
+// What a worker sends about an attempt that is slow, paid for or no longer wanted.
+import { beforeAll, expect, test } from "@jest/globals";
+import { handler, PermanentError, ReleaseTask, type Task, type TaskOptions, workflow } from "@weir/sdk";
+import { HeartbeatRequestSchema, ReportTasksRequestSchema } from "@weir/sdk/proto";
+import { eventually } from "../support/driver.js";
+import { type Service, startService } from "../support/index.js";
+import { abortReason, connect, deferred, QUIET } from "./helpers.js";
+import { Relay } from "./relay.js";
+
+let service: Service;
+beforeAll(async () => {
+  service = await startService();
+});
+
+/** Starts one task, whose handler ends by calling what `finish` is given. */
+async function running(options: TaskOptions = {}) {
+  const relay = await Relay.to(service.grpcAddress);
+  const weir = connect(relay.address);
+  const [began, ending] = [deferred<Task>(), deferred<(task: Task) => object>()];
+  const work = handler("work", async (_state, task) => {
+    began.resolve(task);
+    return (await ending.promise)(task);
+  });
+  const flow = workflow("flow").step(work, { retry: { maxAttempts: 1 }, ...options });
+  const worker = weir.worker({ workflows: [flow], ...QUIET });
+  const run = await weir.dispatch(flow, {});
+  const results = () =>
+    relay.requests("ReportTasks", ReportTasksRequestSchema).flatMap((sent) => sent.results);
+  const costs = () =>
+    relay
+      .requests("Heartbeat", HeartbeatRequestSchema)
+      .flatMap((sent) => sent.costs.map((cost) => cost.costUnits));
+  async function finish(end: (task: Task) => object) {
+    const reported = relay.next("ReportTasks");
+    ending.resolve(end);
+    await reported;
+    return results()[0];
+  }
+  return { relay, worker, run, task: await began.promise, results, costs, finish };
+}
+
+const throwing = (error: Error) => (): never => {
+  throw error;
+};
+
+test("a cost that is reported just before the handler returns takes no call of its own", async () => {
+  const { worker, costs, finish } = await running();
+  const result = await finish((task) => (task.reportCost(3), {}));
+  await worker.stop();
+  expect([result?.costUnits, costs()]).toEqual([3n, []]);
+});
+
+test("the running total is sent until it is accepted, before the result and after it", async () => {
+  const { relay, worker, task, costs, finish } = await running();
+  relay.spoil("Heartbeat", "refuse", "lose the answer");
+  task.reportCost(3);
+  await eventually(() => expect(costs()).toEqual([3n, 3n, 3n]));
+  task.reportCost(4);
+  await eventually(() => expect(costs().at(-1)).toBe(7n));
+  expect((await finish(() => ({})))?.costUnits).toBe(7n);
+
+  relay.spoil("Heartbeat", "refuse", "refuse");
+  task.reportCost(1);
+  await worker.stop();
+  expect(costs().slice(4)).toEqual([8n, 8n, 8n]);
+  task.reportCost(1);
+  await eventually(() => expect(costs().at(-1)).toBe(9n));
+});
+
+test.each<[string, (task: Task) => object, object]>([
+  ["returns", () => ({ paid: true }), { outcome: { value: '{"paid":true}' }, interrupted: false }],
+  ["throws", throwing(new Error("cut off")), { outcome: { case: "error" }, interrupted: true }],
+  ["releases", throwing(new ReleaseTask()), { outcome: { case: "releaseAfter" }, interrupted: true }],
+  [
+    "fails for good",
+    throwing(new PermanentError("declined")),
+    { outcome: { case: "error" }, interrupted: false },
+  ],
+])("a revoked attempt sends heartbeats until its handler %s, and says so", async (_how, end, expected) => {
+  const { relay, run, task, finish } = await running({ leaseMs: 600 });
+  await run.cancel();
+  await abortReason(task.signal);
+  await relay.next("Heartbeat", 2);
+  expect(await finish(end)).toMatchObject(expected);
+});
+
+test("an attempt that times out is reported only once its handler has ended", async () => {
+  const { relay, run, task, results, finish } = await running({ leaseMs: 600, timeoutMs: 100 });
+  await abortReason(task.signal);
+  await expect(run.result()).rejects.toThrow("timed out after 100 ms");
+  await relay.next("Heartbeat");
+  expect(results()).toEqual([]);
+  expect((await finish(() => ({})))?.outcome.case).toBe("outputJson");
+});
+
+test.each<[string, (task: Task) => object, boolean]>([
+  ["an error", throwing(new Error("declined")), false],
+  ["an output that cannot be sent", () => ({ n: NaN }), true],
+])("without an abort, %s is interrupted only if the work was done", async (_what, end, interrupted) => {
+  expect(await (await running()).finish(end)).toMatchObject({ outcome: { case: "error" }, interrupted });
+});
+
+test("a stopping worker says that a handler which it leaves running was interrupted", async () => {
+  const { worker, task, results } = await running();
+  task.signal.addEventListener("abort", () => task.reportCost(2));
+  await worker.stop({ graceMs: 0 });
+  expect(results()).toMatchObject([{ outcome: { case: "releaseAfter" }, interrupted: true, costUnits: 2n }]);
+});
