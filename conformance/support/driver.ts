@@ -8,10 +8,12 @@ import { type Command, findLanguages } from "../languages.js";
 export type Fields = Record<string, unknown>;
 
 export interface Notice {
-  notice: "event" | "started" | "aborted";
+  notice: "event" | "started" | "aborted" | "undone";
   runId: string;
   sequence?: number;
   attempt?: number;
+  taskId?: string;
+  taskIds?: string[];
 }
 
 /** Makes one request with a client of the SDK. Rejects with an `Error` that has the protocol's fields. */
@@ -19,6 +21,7 @@ export type Client = (op: string, fields?: Fields) => Promise<Fields>;
 
 /** One SDK's driver. It starts on first use, and ends with the test file. */
 export class Driver {
+  kill = async (): Promise<void> => {};
   private readonly notices: Notice[] = [];
   private readonly lines = new EventEmitter().setMaxListeners(0);
   private send: ((line: string) => void) | undefined;
@@ -30,6 +33,11 @@ export class Driver {
     private readonly command: Command,
     private readonly env: NodeJS.ProcessEnv,
   ) {}
+
+  /** The same driver in a process of its own, which a test may kill. */
+  another(): Driver {
+    return new Driver(this.name, this.command, this.env);
+  }
 
   async connect(address: string, options: Fields = {}): Promise<Client> {
     const client = randomUUID();
@@ -75,10 +83,11 @@ export class Driver {
       throw new Error(`The driver ${this.name} ended with ${code}:\n${output}`);
     });
     const gone = this.ended.catch(() => undefined);
-    afterFile(() => {
+    this.kill = () => {
       child.kill("SIGKILL");
       return gone;
-    });
+    };
+    afterFile(this.kill);
     return (line) => child.stdin.write(`${line}\n`);
   }
 }

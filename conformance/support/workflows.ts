@@ -5,9 +5,13 @@ import { type Service, stubs } from "../../integration-tests/support/index.js";
 import type { Client, Fields } from "./driver.js";
 
 /** Registers these steps without any SDK. The name that it returns is also the workflow's queue. */
-export async function define(service: Service, ...steps: JsonObject[]): Promise<string> {
+export function define(service: Service, ...steps: JsonObject[]): Promise<string> {
+  return defineWith(service, { steps });
+}
+
+export async function defineWith(service: Service, fields: JsonObject): Promise<string> {
   const name = randomUUID();
-  const definition = fromJson(WorkflowSchema, { name, queue: name, steps });
+  const definition = fromJson(WorkflowSchema, { name, queue: name, ...fields });
   await stubs(service).workflows.registerWorkflow({ definition });
   return name;
 }

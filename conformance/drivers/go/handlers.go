@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	weir "weir/sdk-go"
@@ -20,7 +22,7 @@ type latch struct {
 	open   func()
 }
 
-var latches sync.Map
+var latches, lastTasks sync.Map
 
 func latchOf(runID string) latch {
 	opened := make(chan struct{})
@@ -32,8 +34,9 @@ var echo = weir.Handle("echo", func(_ context.Context, in state, task *weir.Task
 	return fields{"n": in.N + 1, task.Step: in.Value}, nil
 })
 
-var hold = weir.Handle("hold", func(ctx context.Context, _ state, task *weir.Task) (fields, error) {
-	write(fields{"notice": "started", "runId": task.RunId, "attempt": task.Attempt})
+func untilReleased(ctx context.Context, _ state, task *weir.Task) (fields, error) {
+	lastTasks.Store(task.RunId, task)
+	write(fields{"notice": "started", "runId": task.RunId, "attempt": task.Attempt, "taskId": task.TaskId})
 	select {
 	case <-latchOf(task.RunId).opened:
 		return fields{"held": true}, nil
@@ -41,6 +44,26 @@ var hold = weir.Handle("hold", func(ctx context.Context, _ state, task *weir.Tas
 		write(fields{"notice": "aborted", "runId": task.RunId})
 		return nil, ctx.Err()
 	}
+}
+
+var hold = weir.Handle("hold", untilReleased)
+
+var persist = weir.Handle("persist", func(ctx context.Context, in state, task *weir.Task) (fields, error) {
+	_, _ = untilReleased(ctx, in, task)
+	<-latchOf(task.RunId).opened
+	return fields{"held": true}, nil
+})
+
+var undo = weir.Handle("undo", func(_ context.Context, _ state, task *weir.Task) (fields, error) {
+	var result weir.State
+	err := task.Item(&result)
+	write(fields{
+		"notice": "undone", "runId": task.RunId,
+		"cause": task.Undo.Cause, "reason": task.Undo.Reason, "failedStep": task.Undo.Failure.GetStep(),
+		"outcomeKnown": task.Undo.OutcomeKnown, "taskId": task.Undo.TaskID, "taskIds": task.Undo.TaskIDs,
+		"resultKeys": append([]string{}, slices.Sorted(maps.Keys(result))...),
+	})
+	return nil, err
 })
 
 var fail = weir.Handle("fail", func(_ context.Context, in state, _ *weir.Task) (fields, error) {

@@ -32,7 +32,7 @@ type request struct {
 	Reason, Worker, Queue                  string
 	RejectMismatch                         bool
 	MaxStateBytes                          *int32
-	AfterSequence                          int64
+	AfterSequence, Units                   int64
 	RetryForMs, GraceMs, Concurrency       int
 }
 
@@ -120,7 +120,7 @@ func carryOut(ctx context.Context, r request) (fields, error) {
 		}
 		return fields{}, nil
 	case "startWorker":
-		worker, err := client.StartWorker(weir.WorkerOptions{Queue: r.Queue, Concurrency: r.Concurrency}, echo, hold, fail)
+		worker, err := client.StartWorker(weir.WorkerOptions{Queue: r.Queue, Concurrency: r.Concurrency}, echo, hold, persist, undo, fail)
 		workers.Store(r.Worker, worker)
 		return fields{}, err
 	case "stopWorker":
@@ -128,6 +128,10 @@ func carryOut(ctx context.Context, r request) (fields, error) {
 		defer cancel()
 		worker, _ := workers.Load(r.Worker)
 		return fields{}, worker.(*weir.Worker).Stop(grace)
+	case "reportCost":
+		task, _ := lastTasks.Load(r.RunID)
+		task.(*weir.Task).ReportCost(r.Units)
+		return fields{}, nil
 	case "release":
 		latchOf(r.RunID).open()
 		return fields{}, nil

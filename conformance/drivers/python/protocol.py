@@ -16,6 +16,7 @@ Fields = dict[str, Any]
 
 POLL_WAIT = timedelta(milliseconds=250)
 _writing = threading.Lock()
+last_tasks: dict[str, weir.Task] = {}
 
 
 def send(**message: object) -> None:
@@ -79,6 +80,27 @@ def dispatch_options(request: Fields) -> weir.DispatchOptions:
 def send_events(update: weir.RunUpdate) -> None:
     for event in update.events:
         send(notice="event", runId=update.run.id, sequence=event.sequence)
+
+
+def send_started(task: weir.Task) -> None:
+    last_tasks[task.run_id] = task
+    send(notice="started", runId=task.run_id, attempt=task.attempt, taskId=task.id)
+
+
+@weir.handler
+def undo(state: weir.State, task: weir.Task) -> None:
+    assert task.undo
+    send(
+        notice="undone",
+        runId=task.run_id,
+        cause=task.undo.cause,
+        reason=task.undo.reason,
+        failedStep=task.undo.failure.step if task.undo.failure else "",
+        outcomeKnown=task.undo.outcome_known,
+        taskId=task.undo.task_id or "",
+        taskIds=task.undo.task_ids,
+        resultKeys=sorted(task.item),
+    )
 
 
 @weir.handler

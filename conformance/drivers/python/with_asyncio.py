@@ -3,6 +3,7 @@ import json
 import os
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from datetime import timedelta
 
 from built import BUILT
@@ -14,9 +15,12 @@ from protocol import (
     dispatch_options,
     echo,
     fail,
+    last_tasks,
     send,
     send_events,
+    send_started,
     target_and_input,
+    undo,
 )
 from weir import AsyncWeir, AsyncWorker, State, Task, dump_json, handler, parse_json
 
@@ -25,14 +29,24 @@ workers: dict[str, AsyncWorker] = {}
 releases: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
 
-@handler
-async def hold(state: State, task: Task) -> State:
-    send(notice="started", runId=task.run_id, attempt=task.attempt)
+async def until_released(state: State, task: Task) -> State:
+    send_started(task)
     try:
         await releases[task.run_id].wait()
     except asyncio.CancelledError:
         send(notice="aborted", runId=task.run_id)
         raise
+    return {"held": True}
+
+
+hold = handler(name="hold")(until_released)
+
+
+@handler
+async def persist(state: State, task: Task) -> State:
+    with suppress(asyncio.CancelledError):
+        await until_released(state, task)
+    await releases[task.run_id].wait()
     return {"held": True}
 
 
@@ -64,12 +78,16 @@ async def serve(request: Fields) -> None:
                     echo,
                     fail,
                     hold,
+                    persist,
+                    undo,
                     queue=request["queue"],
                     concurrency=request["concurrency"],
                     poll_wait=POLL_WAIT,
                 )
             case "stopWorker":
                 await workers[request["worker"]].stop(timedelta(milliseconds=request["graceMs"]))
+            case "reportCost":
+                last_tasks[request["runId"]].report_cost(request["units"])
             case "release":
                 releases[request["runId"]].set()
 

@@ -1,6 +1,8 @@
 import json
 import os
 import sys
+import time
+from contextlib import suppress
 from datetime import timedelta
 from threading import Thread
 
@@ -13,9 +15,12 @@ from protocol import (
     dispatch_options,
     echo,
     fail,
+    last_tasks,
     send,
     send_events,
+    send_started,
     target_and_input,
+    undo,
 )
 from weir import State, Task, Weir, Worker, dump_json, handler, parse_json
 
@@ -24,13 +29,24 @@ workers: dict[str, Worker] = {}
 released: set[str] = set()
 
 
-@handler
-def hold(state: State, task: Task) -> State | None:
-    send(notice="started", runId=task.run_id, attempt=task.attempt)
+def until_released(state: State, task: Task) -> State:
+    send_started(task)
     while task.run_id not in released:
         if task.stopped.wait(0.02):
             send(notice="aborted", runId=task.run_id)
-            return None
+            raise InterruptedError
+    return {"held": True}
+
+
+hold = handler(name="hold")(until_released)
+
+
+@handler
+def persist(state: State, task: Task) -> State:
+    with suppress(InterruptedError):
+        until_released(state, task)
+    while task.run_id not in released:
+        time.sleep(0.02)
     return {"held": True}
 
 
@@ -62,12 +78,16 @@ def serve(request: Fields) -> None:
                     echo,
                     fail,
                     hold,
+                    persist,
+                    undo,
                     queue=request["queue"],
                     concurrency=request["concurrency"],
                     poll_wait=POLL_WAIT,
                 )
             case "stopWorker":
                 workers[request["worker"]].stop(timedelta(milliseconds=request["graceMs"]))
+            case "reportCost":
+                last_tasks[request["runId"]].report_cost(request["units"])
             case "release":
                 released.add(request["runId"])
 

@@ -1,8 +1,9 @@
 import { EventEmitter, once } from "node:events";
-import { handler, PermanentError } from "@weir/sdk";
+import { handler, PermanentError, type Task, type UndoTask } from "@weir/sdk";
 
 const released = new Set<string>();
 const releases = new EventEmitter();
+export const lastTasks = new Map<string, Task>();
 
 export function send(message: object): void {
   console.log(JSON.stringify(message));
@@ -13,16 +14,36 @@ export function release(runId: string): void {
   releases.emit(runId);
 }
 
+async function hold(task: Task, stoppedBy?: AbortSignal): Promise<object> {
+  const { runId, attempt, id: taskId, signal } = task;
+  lastTasks.set(runId, task);
+  send({ notice: "started", runId, attempt, taskId });
+  signal.addEventListener("abort", () => send({ notice: "aborted", runId }));
+  if (!released.has(runId)) await once(releases, runId, { signal: stoppedBy });
+  return { held: true };
+}
+
 export const HANDLERS = [
   handler("echo", ({ n, value }: { n: number | bigint; value: unknown }, { step }) => ({
     n: BigInt(n) + 1n,
     [step]: value,
   })),
-  handler("hold", async (_state: object, { runId, attempt, signal }) => {
-    send({ notice: "started", runId, attempt });
-    signal.addEventListener("abort", () => send({ notice: "aborted", runId }));
-    if (!released.has(runId)) await once(releases, runId, { signal });
-    return { held: true };
+  handler("hold", (_state: object, task) => hold(task, task.signal)),
+  handler("persist", (_state: object, task) => hold(task)),
+  handler("undo", (_state: object, { runId, undo }: UndoTask<object>) => {
+    const { cause, reason = "", failure, outcomeKnown, taskId = "", taskIds, result = {} } = undo;
+    const resultKeys = Object.keys(result).sort();
+    send({
+      notice: "undone",
+      runId,
+      cause,
+      reason,
+      failedStep: failure?.step ?? "",
+      outcomeKnown,
+      taskId,
+      taskIds,
+      resultKeys,
+    });
   }),
   handler("fail", ({ message, permanent }: { message: string; permanent: boolean }) => {
     throw permanent ? new PermanentError(message) : new Error(message);

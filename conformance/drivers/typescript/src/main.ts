@@ -10,7 +10,7 @@ import {
   WeirError,
   type Worker,
 } from "@weir/sdk";
-import { HANDLERS, release, send } from "./handlers.js";
+import { HANDLERS, lastTasks, release, send } from "./handlers.js";
 import { BUILT } from "./workflows.js";
 
 type Texts = "client" | "address" | "workflow" | "inputJson" | "runId" | "name" | "dataJson" | "reason";
@@ -20,7 +20,9 @@ interface Request
   extends
     Record<Texts | "worker" | "queue", string>,
     Partial<Record<"namespace" | "token" | "caPem" | "key" | "signalId", string>>,
-    Partial<Record<"retryForMs" | "maxStateBytes" | "afterSequence" | "concurrency" | "graceMs", number>> {
+    Partial<
+      Record<"retryForMs" | "maxStateBytes" | "afterSequence" | "concurrency" | "graceMs" | "units", number>
+    > {
   id: number;
   op: keyof typeof OPS;
   built: keyof typeof BUILT;
@@ -63,6 +65,7 @@ const OPS = {
   stopWorker: ({ worker, graceMs }: Request): Promise<void> =>
     (workers.get(worker) as Worker).stop({ graceMs }),
   release: async ({ runId }: Request): Promise<void> => release(runId),
+  reportCost: async ({ runId, units = 0 }: Request): Promise<void> => lastTasks.get(runId)?.reportCost(units),
 };
 
 function describe(error: unknown): object {
