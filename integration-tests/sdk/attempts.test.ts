@@ -106,3 +106,14 @@ test("a stopping worker says that a handler which it leaves running was interrup
   await worker.stop({ graceMs: 0 });
   expect(results()).toMatchObject([{ outcome: { case: "releaseAfter" }, interrupted: true, costUnits: 2n }]);
 });
+
+test("a handler that returns as soon as it times out does not complete its step", async () => {
+  const weir = connect(service.grpcAddress);
+  const givesUp = handler("gives_up", (_state, { signal }) =>
+    abortReason(signal).then(() => ({ half: true })),
+  );
+  const flow = workflow("flow").step(givesUp, { timeoutMs: 50, retry: { maxAttempts: 1 } });
+  weir.worker({ workflows: [flow], ...QUIET });
+  for (let run = 0; run < 20; run++)
+    await expect(weir.execute(flow, {})).rejects.toThrow("timed out after 50 ms");
+});

@@ -56,6 +56,14 @@ describe("leases", () => {
     expect(s.pass(6000, START_MS + 99_000).failure).toBe("TASK_FAILED: the attempt timed out after 25000 ms");
   });
 
+  test("an output that comes after the timeout is late, though no tick has come before it", () => {
+    const s = scenario([task("a", { timeout: "5s", retry: { max_attempts: 1 } })]);
+    const leased = s.take();
+    s.nowMs += 5000;
+    expect([s.succeed(leased, { half: true }, 7), s.state, s.run.costUnits]).toEqual(["stale", {}, 7]);
+    expect(s.failure).toBe("TASK_FAILED: the attempt timed out after 5000 ms");
+  });
+
   test("a heartbeat that was already counted does not extend one again", () => {
     const s = scenario([task("a", { lease: "10s" })]);
     const leased = s.take();

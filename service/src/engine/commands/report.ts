@@ -47,7 +47,7 @@ function backoffMs(run: Run, plan: TaskPlan, { attempt, sequence }: Lease): numb
   return Math.round(fullMs * (1 - noise / 2 ** 33));
 }
 
-export function failAttempt(
+function failAttempt(
   decision: Decision,
   plan: TaskPlan,
   lease: Lease,
@@ -60,6 +60,15 @@ export function failAttempt(
     permanent === true || attempt >= plan.maxAttempts || triedForMs >= (plan.retryForMs ?? Infinity);
   const retryAtMs = last ? undefined : decision.nowMs + backoffMs(decision.run, plan, lease);
   decision.emit({ type: "taskFailed", item, attempt, ...details, retryAtMs });
+}
+
+/** Ends an attempt without a result. */
+export function loseAttempt(decision: Decision, plan: TaskPlan, lease: Lease, timedOut?: true): void {
+  const message = timedOut
+    ? `the attempt timed out after ${String(plan.timeoutMs)} ms`
+    : `the lease was lost: no result or heartbeat came for ${String(plan.leaseMs)} ms`;
+  const cost = lease.charged ?? 0;
+  failAttempt(decision, plan, lease, { message, cost, lost: true, timedOut, interrupted: true });
 }
 
 function checkOutput(run: Run, text: string): { output: string; flaw?: Failure } {
@@ -134,10 +143,13 @@ export function report(decision: Decision, command: Report): Receipt {
     if (end && undo.stoppedAt !== undefined && undo.stack.size > 0) decision.undoAgain();
     return past && past.result !== "applied" ? "stale" : "repeated";
   }
+  // A worker stops its handler at the timeout, so what that returns half-done can get here before the tick does.
+  if (nowMs >= lease.leasedAtMs + (plan.timeoutMs ?? Infinity)) {
+    loseAttempt(decision, plan, lease, true);
+    return report(decision, command);
+  }
   const reported = highest(lease.charged, command.costUnits);
-  // A worker may report a timeout before the service has acted on it.
-  const interrupted =
-    command.interrupted || nowMs >= lease.leasedAtMs + (plan.timeoutMs ?? Infinity) || undefined;
+  const interrupted = command.interrupted || undefined;
   if (result.kind === "output") {
     const cost = costOfSuccess(loadOf(run, lease.load).price, reported);
     const { output, flaw } = checkOutput(run, result.json);

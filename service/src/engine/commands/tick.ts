@@ -3,7 +3,7 @@ import type { Decision } from "../decision.js";
 import { type Run, taskOf } from "../run.js";
 import { liveLease } from "../work.js";
 import { leaseEnd } from "./lease.js";
-import { failAttempt, type LeaseRef } from "./report.js";
+import { type LeaseRef, loseAttempt } from "./report.js";
 
 /** A lease that looked expired, with how long its heartbeats keep it alive, if they do. */
 export interface CheckedLease extends LeaseRef {
@@ -46,11 +46,7 @@ function checkLive(decision: Decision, { item, sequence, aliveUntilMs }: Checked
     decision.emit({ type: "leaseExtended", note: true, item, untilMs });
     return;
   }
-  const message = timedOut
-    ? `the attempt timed out after ${String(plan.timeoutMs)} ms`
-    : `the lease was lost: no result or heartbeat came for ${String(plan.leaseMs)} ms`;
-  const cost = lease.charged ?? 0;
-  failAttempt(decision, plan, lease, { message, cost, lost: true, timedOut, interrupted: true });
+  loseAttempt(decision, plan, lease, timedOut);
 }
 
 function checkRevoked(decision: Decision, { item, sequence, aliveUntilMs = 0 }: CheckedLease): void {
