@@ -70,6 +70,8 @@
           <protoSourceRoot>${project.basedir}/../../proto</protoSourceRoot>
           <includes>
             <include>weir/v1/worker_service.proto</include>
+            <include>weir/v1/run.proto</include>
+            <include>weir/v1/workflow.proto</include>
           </includes>
           <attachProtoSources>false</attachProtoSources>
           <protocArtifact>com.google.protobuf:protoc:${protobuf.version}:exe:${os.detected.classifier}</protocArtifact>
