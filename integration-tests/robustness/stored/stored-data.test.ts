@@ -1,15 +1,21 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "@jest/globals";
 import { GateAnswer, RunStatus, RunStatusSchema } from "@weir/sdk/proto";
 import { FORMAT_VERSION } from "../../../service/src/store/format.js";
 import { range } from "../../support/definitions.js";
 import { byKey, byName, Driver, eventually, stateOf } from "../../support/driver.js";
 import { freshDatabase, mongodbUri, startService, WeirProcess } from "../../support/index.js";
+import { ROOT } from "../../support/weir-process.js";
 import { loggedErrors, openDatabase } from "../helpers.js";
 import { FIXTURES, ITEM_COUNT, loadFixture, NAMESPACE, readFixture } from "./fixture.js";
 
-test("the current format has a fixture, with every status, a snapshot and a registered workflow", () => {
-  const { headers, snapshots, workflows, waits } = readFixture(`format-${FORMAT_VERSION}.ejson`);
+/** A format gets its fixture when it is released. Until then it may change. */
+const isReleased = !readFileSync(join(ROOT, "CHANGELOG.md"), "utf8").includes("(unreleased)");
+
+test("the last released format has a fixture, with every status, a snapshot and a registered workflow", () => {
+  const format = isReleased ? FORMAT_VERSION : FORMAT_VERSION - 1;
+  const { runs, headers = runs, snapshots, workflows, waits } = readFixture(`format-${format}.ejson`);
   const stored = headers!.map(({ status }) => Number(status));
   expect(
     RunStatusSchema.values

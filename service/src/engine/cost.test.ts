@@ -72,6 +72,20 @@ describe("a cost that is reported apart from a result", () => {
   });
 });
 
+test("a retry does not use what a handler returned after it was told to stop", () => {
+  const s = scenario([task("a")], {}, limit(10));
+  const leased = s.take();
+  const { item, sequence } = leased;
+  s.spend(leased, 11).send({
+    kind: "report",
+    item,
+    sequence,
+    result: { kind: "output", json: "{}" },
+    interrupted: true,
+  });
+  expect(s.setBudget({ maxCostUnits: 99 }).retry().lease()).toHaveLength(1);
+});
+
 describe("under a cost limit", () => {
   function drain(s: Scenario, costOf: (leased: LeasedTask) => number | undefined) {
     for (let out = s.lease(); out.length > 0; out.push(...s.lease())) {

@@ -61,7 +61,7 @@ describe("a task that may have succeeded is undone", () => {
   test.each<[string, (s: Scenario, leased: LeasedTask) => unknown]>([
     ["after a lost lease", (s) => s.pass(5000).cancel()],
     ["after a revoked lease has run out", (s) => s.cancel().pass(5000)],
-    ["after a timeout", (s, leased) => s.pass(5000, Infinity).pass(5000).cancel().stumble(leased)],
+    ["after a timeout", (s, leased) => s.pass(5000, Infinity).pass(5000, Infinity).cancel().stumble(leased)],
     [
       "after a timeout that the worker saw first",
       (s, leased) => ((s.nowMs += 10_000), s.stumble(leased), s.cancel()),

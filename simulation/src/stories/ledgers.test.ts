@@ -28,11 +28,13 @@ async function drain(story: Story) {
 }
 
 test("customers that a limit holds cost no writes, hear when it is raised, and leave no ledgers", () =>
-  Story.play(async (story, { link }) => {
+  Story.play(async (story, { runtime }) => {
     await heldCustomers(story, 20);
-    const write = jest.spyOn(link, "write");
+    const writes = (["insertCommits", "writeHeaders"] as const).map((name) =>
+      jest.spyOn(runtime.context.store, name),
+    );
     await story.sleep(MINUTE_MS);
-    expect(write).not.toHaveBeenCalled();
+    for (const write of writes) expect(write).not.toHaveBeenCalled();
 
     await story.call("setLimit", { limit: { scope, maxTasks: 1 } });
     expect(await drain(story)).toHaveLength(20);

@@ -464,8 +464,9 @@ type TaskResult struct {
 	// What the attempt really cost in all, charged in place of the declared cost.
 	// It includes whatever heartbeats have already reported.
 	CostUnits *int64 `protobuf:"varint,5,opt,name=cost_units,json=costUnits,proto3,oneof" json:"cost_units,omitempty"`
-	// With an error or a release: the handler was stopped part-way, so its work
-	// may have taken effect. The step's compensation then covers it.
+	// The handler was told to stop before it ended. With an error or a release, its
+	// work may have taken effect, and the step's compensation covers it. With an
+	// output, that may be incomplete, and a retry of the run does not use it.
 	Interrupted   bool `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -256,8 +256,9 @@ class TaskResult(_message.Message):
     It includes whatever heartbeats have already reported.
     """
     interrupted: _builtins.bool
-    """With an error or a release: the handler was stopped part-way, so its work
-    may have taken effect. The step's compensation then covers it.
+    """The handler was told to stop before it ended. With an error or a release, its
+    work may have taken effect, and the step's compensation covers it. With an
+    output, that may be incomplete, and a retry of the run does not use it.
     """
     @_builtins.property
     def error(self) -> Global___TaskError: ...

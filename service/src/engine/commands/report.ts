@@ -126,7 +126,8 @@ function reportLate(decision: Decision, past: PastAttempt, command: Report): voi
     cost: costOfSuccess(past.price, reported),
     result: { kind: "output", json },
     undoable: (isOwed && !flaw && run.undo.bytes + bytes <= CEILINGS.lateUndoBytes) || undefined,
-    kept: (!flaw && sparesRetry(run, past, bytes)) || undefined,
+    // A handler that was told to stop may have returned half of its work.
+    kept: (!flaw && !command.interrupted && sparesRetry(run, past, bytes)) || undefined,
   });
 }
 

@@ -15,7 +15,7 @@ public final class Worker {
       Grpc.newChannelBuilder(
               System.getenv().getOrDefault("WEIR_ADDRESS", "127.0.0.1:7400"),
               InsecureChannelCredentials.create())
-          .maxInboundMessageSize(8 << 20)
+          .maxInboundMessageSize(16 << 20)
           .build();
 
   public static void main(String[] args) throws Exception {

@@ -323,8 +323,9 @@ export type TaskResult = Message<"weir.v1.TaskResult"> & {
   costUnits?: bigint | undefined;
 
   /**
-   * With an error or a release: the handler was stopped part-way, so its work
-   * may have taken effect. The step's compensation then covers it.
+   * The handler was told to stop before it ended. With an error or a release, its
+   * work may have taken effect, and the step's compensation covers it. With an
+   * output, that may be incomplete, and a retry of the run does not use it.
    *
    * @generated from field: bool interrupted = 6;
    */
