@@ -1,3 +1,5 @@
+import { partOf } from "./strings.js";
+
 /** A limit that some usage would exceed. */
 export interface Breach {
   readonly limitName: string;
@@ -28,7 +30,7 @@ export function invalid(path: string, problem: string): Refusal {
 
 /** The start of a text, never ending in half a character, which no protobuf string may hold. */
 export function clip(text: string, length: number): string {
-  return text.slice(0, length).replace(/\p{Surrogate}$/u, "");
+  return partOf(text, 0, length).replace(/\p{Surrogate}$/u, "");
 }
 
 /** Users' text inside a message: short, and with its control characters escaped. */

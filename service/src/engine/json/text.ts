@@ -1,6 +1,8 @@
 // Users' JSON is kept as compact text and never turned into values, so no number is rounded and no
 // key is special. Every function here but `compact` takes text that `compact` has returned.
 
+import { partOf, trimmed } from "../strings.js";
+
 const QUOTE = 0x22;
 const COMMA = 0x2c;
 const BACKSLASH = 0x5c;
@@ -31,8 +33,9 @@ export function stringEnd(json: string, start: number): number {
  * Throws SyntaxError if the text is not JSON.
  */
 export function compact(text: string): string {
-  const json = text.startsWith(BYTE_ORDER_MARK) ? text.slice(1) : text;
-  JSON.parse(json);
+  const padded = text.startsWith(BYTE_ORDER_MARK) ? text.slice(1) : text;
+  JSON.parse(padded);
+  const json = trimmed(padded);
   const parts: string[] = [];
   let copied = 0;
   let backslash = json.indexOf("\\");
@@ -72,29 +75,33 @@ export function depthOf(json: string): number {
   return deepest;
 }
 
-/** What stands between the commas of a list or an object. */
-export function elementsOf(json: string): string[] {
-  const elements: string[] = [];
+/** Reads what stands between the commas of a list or an object. */
+function mapElements<T>(json: string, read: (from: number, to: number) => T): T[] {
+  const elements: T[] = [];
   const last = json.length - 1;
   let start = 1;
   let depth = 0;
   for (let at = 1; at < last;) {
     const code = json.charCodeAt(at);
     if (code === COMMA && depth === 0) {
-      elements.push(json.slice(start, at));
+      elements.push(read(start, at));
       start = at + 1;
     }
     depth += nesting(code);
     at = code === QUOTE ? stringEnd(json, at) : at + 1;
   }
-  if (start < last) elements.push(json.slice(start, last));
+  if (start < last) elements.push(read(start, last));
   return elements;
 }
 
+export function elementsOf(json: string): string[] {
+  return mapElements(json, (from, to) => partOf(json, from, to));
+}
+
 export function membersOf(object: string): Member[] {
-  return elementsOf(object).map((member) => {
-    const colon = stringEnd(member, 0);
-    return [JSON.parse(member.slice(0, colon)) as string, member.slice(colon + 1)];
+  return mapElements(object, (from, to): Member => {
+    const colon = stringEnd(object, from);
+    return [JSON.parse(object.slice(from, colon)) as string, partOf(object, colon + 1, to)];
   });
 }
 

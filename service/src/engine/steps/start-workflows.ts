@@ -8,13 +8,14 @@ import { isObject, type Member, membersOf, nameIn, objectOf } from "../json/text
 import { aboveCeiling, invalidState } from "../limits.js";
 import type { Behaviour, StepContext } from "../plan.js";
 import type { Failure, Run } from "../run.js";
+import { trimmed } from "../strings.js";
 import { compileTarget, mayStart } from "./children.js";
 import { lacking } from "./state-keys.js";
 
 /** Empty if the item has none. */
 function keyOf({ prefix, field }: ChildKey, item: string): string {
   const json = field ? (isObject(item) ? new Map(membersOf(item)).get(field) : undefined) : item;
-  const name = nameIn(json)?.trim();
+  const name = trimmed(nameIn(json) ?? "");
   const key = name ? (prefix + name).trim() : "";
   return isKey(key) ? key : "";
 }

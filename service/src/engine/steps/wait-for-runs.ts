@@ -6,6 +6,7 @@ import { describe, stringOf } from "../json/text.js";
 import { aboveCeiling, invalidState } from "../limits.js";
 import type { Behaviour, DependencyPlan, StepContext, WaitView } from "../plan.js";
 import type { Failure, Run } from "../run.js";
+import { trimmed } from "../strings.js";
 import { ALL, compileQuorum, successesNeeded } from "./quorum.js";
 import { lacking } from "./state-keys.js";
 
@@ -84,7 +85,7 @@ export function runWait(source: Source, dependencies: DependencyPlan, groupKey =
         decision.fail(found);
         return;
       }
-      const ids = [...new Set(byKey ? found.map((key) => key.trim()) : found)];
+      const ids = [...new Set(byKey ? found.map(trimmed) : found)];
       if (decision.fail(unfit(ids, dependencies))) return;
       if (ids.length > 0) decision.emit({ type: "waitOpened", note: true, ids });
       else decision.completeStep(resultKey ? [[resultKey, "{}"]] : []);
