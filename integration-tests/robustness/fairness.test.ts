@@ -1,11 +1,12 @@
-import { setMaxListeners } from "node:events";
+import { once } from "node:events";
+import { connect } from "node:http2";
 import { beforeAll, expect, test } from "@jest/globals";
-import { Code, ConnectError } from "@connectrpc/connect";
-import { RunStatus } from "@weir/sdk/proto";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { type Run, RunStatus, WatchRunRequestSchema } from "@weir/sdk/proto";
 import { collect } from "../sdk/helpers.js";
 import { range, signal, task, workflow } from "../support/definitions.js";
 import { byId, Driver, inline } from "../support/driver.js";
-import { type Service, startService } from "../support/index.js";
+import { afterFile, type Service, startService } from "../support/index.js";
 import { MIB } from "./helpers.js";
 
 let service: Service;
@@ -29,23 +30,50 @@ test("a namespace's backlog does not hold up another's single run", async () => 
   expect((await crowded.workflows.listRuns({ statuses: [RunStatus.COMPLETED] })).runs).toEqual([]);
 });
 
-test("a namespace whose watchers have used up its share is refused, while another is served", async () => {
+test("an idle replica answers a burst of small lists and exports", async () => {
+  const weir = new Driver(service);
+  const run = await weir.dispatch(workflow([signal("never")]));
+  const lists = await Promise.all(range(160).map(() => weir.workflows.listRuns({})));
+  expect(lists.map(({ runs }) => runs.length)).toEqual(Array(160).fill(1));
+  const exports = await Promise.all(range(60).map(() => collect(weir.workflows.exportRun(byId(run)))));
+  for (const pieces of exports)
+    expect(JSON.parse(pieces.map(({ jsonPiece }) => jsonPiece).join("")).id).toBe(run.id);
+});
+
+test("watchers that do not read hold up only the large messages of their own namespace, until they go", async () => {
   const [greedy, other] = [new Driver(service), new Driver(service)];
-  const leaving = new AbortController();
-  setMaxListeners(0, leaving.signal);
-  async function watcher(weir: Driver) {
-    const run = await weir.dispatch(workflow([signal("never")]), { text: "x".repeat(2 * MIB) });
-    const request = { ...byId(run), afterSequence: run.sequence };
-    return () => {
-      const updates = weir.workflows.watchRun(request, { signal: leaving.signal })[Symbol.asyncIterator]();
-      return updates.next().then(
-        () => "served",
-        (error: unknown) => Code[ConnectError.from(error).code],
-      );
-    };
-  }
-  const outcomes = await Promise.all(range(30).map(await watcher(greedy)));
-  expect(new Set(outcomes)).toEqual(new Set(["served", "ResourceExhausted"]));
-  expect(await (await watcher(other))()).toBe("served");
-  leaving.abort();
+  const park = (weir: Driver, bytes: number) =>
+    weir.dispatch(workflow([signal("go")]), { text: "x".repeat(bytes) });
+  const firstMessage = async (weir: Driver, run: Run) => {
+    for await (const { events } of weir.workflows.watchRun(byId(run))) return events;
+  };
+  const [large, small, theirs] = [
+    await park(greedy, 2 * MIB),
+    await park(greedy, 0),
+    await park(other, 2 * MIB),
+  ];
+
+  // No client library can be kept from reading, so these are bare streams.
+  const session = connect(`http://${service.grpcAddress}`);
+  afterFile(() => session.destroy());
+  const request = toBinary(WatchRunRequestSchema, create(WatchRunRequestSchema, byId(large)));
+  const headers = {
+    ":method": "POST",
+    ":path": "/weir.v1.WorkflowService/WatchRun",
+    "content-type": "application/grpc",
+    "weir-namespace": greedy.namespace,
+  };
+  const openUnread = () =>
+    once(session.request(headers).end(Buffer.from([0, 0, 0, 0, request.length, ...request])), "response");
+  // Each holds 6 MiB of the 144 that one namespace may have.
+  for (let opened = 0; opened < 24; opened++) await openUnread();
+  let served = false;
+  const heldUp = firstMessage(greedy, large).finally(() => (served = true));
+
+  expect(await firstMessage(other, theirs)).not.toEqual([]);
+  expect(await firstMessage(greedy, small)).not.toEqual([]);
+  expect((await greedy.get(large)).stateJson.length).toBeGreaterThan(2 * MIB);
+  expect(served).toBe(false);
+  session.destroy();
+  expect(await heldUp).not.toEqual([]);
 });

@@ -1,4 +1,4 @@
 export { afterFile, temporaryFolder } from "./clean-up.js";
 export { freshDatabase, mongodBinary, mongodbUri, Service, shard, sharded, startService } from "./service.js";
 export { stubs, type Protocol } from "./stubs.js";
-export { ROOT, WeirProcess } from "./weir-process.js";
+export { MEASURED, ROOT, WeirProcess } from "./weir-process.js";

@@ -5,6 +5,10 @@ import { afterFile } from "./clean-up.js";
 
 export const ROOT = join(__dirname, "..", "..");
 
+export const MEASURED = {
+  NODE_OPTIONS: `--expose-gc --require ${JSON.stringify(join(__dirname, "heap-probe.js"))}`,
+};
+
 export type Env = Record<string, string | undefined>;
 export type LogLine = Record<string, unknown>;
 
@@ -15,6 +19,7 @@ export class WeirProcess {
   readonly log: LogLine[] = [];
   /** The exit code, or null after a signal that it did not handle. */
   readonly exited: Promise<number | null>;
+  private measurements = 0;
   private readonly child;
   private readonly lines;
 
@@ -46,6 +51,13 @@ export class WeirProcess {
       look();
       void this.exited.then(() => reject(new Error(`weir ended before "${message}":\n${this.output}`)));
     });
+  }
+
+  /** The memory that is in use, in MiB. The process must have been started with `MEASURED` in its environment. */
+  async liveMib() {
+    const answer = this.logged(`memory ${++this.measurements}`);
+    this.child.kill("SIGUSR2");
+    return ((await answer).bytes as number) / 2 ** 20;
   }
 
   stop(signal: NodeJS.Signals = "SIGTERM") {

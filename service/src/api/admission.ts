@@ -1,9 +1,10 @@
 import { Refusal } from "../engine/errors.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { type Entrance, Gate } from "./gate.js";
 import { Pressure } from "./pressure.js";
+import { type Bounds, type Entrance, type Place, Semaphore } from "./semaphore.js";
 
-const MIB = 1024 * 1024;
+const KIB = 1024;
+const MIB = 1024 * KIB;
 
 /** A caller hears UNAVAILABLE after this long. The work goes on, and holds its place until it is over. */
 const ANSWER_WITHIN_MS = 15_000;
@@ -11,18 +12,52 @@ const ANSWER_WITHIN_MS = 15_000;
 /** The dispatches that a namespace may have under way while the replica's thread is saturated. */
 const PRESSED = { calls: 256, bytes: 4 * MIB };
 
-/** Refuses quickly what the replica has no room for. Each kind of call has room of its own. */
+/** A message takes its own bytes in a port, and up to twice that in the strings that it was made from. */
+export function sendingBytes(messageBytes: number): number {
+  return 3 * messageBytes;
+}
+
+/** Calls that send this much or less need no room for it. Bounds on their number cover it. */
+export const SMALL_SENDING_BYTES = 16 * KIB;
+
+const SENDING = { smallBytes: SMALL_SENDING_BYTES, line: { calls: 32_768 } };
+
+/** Lets a burst wait for room, and refuses a flood quickly. Each kind of call has room of its own. */
 export class Admission {
-  readonly dispatches = new Gate("dispatches", 2048, 32 * MIB);
-  readonly commands = new Gate("calls", 4096, 32 * MIB);
-  readonly lists = new Gate("lists", 32);
+  readonly dispatches = this.bound("dispatches", {
+    calls: 2048,
+    bytes: 32 * MIB,
+    line: { calls: 2048, bytes: 16 * MIB },
+  });
+  readonly commands = this.bound("calls", {
+    calls: 4096,
+    bytes: 32 * MIB,
+    line: { calls: 4096, bytes: 16 * MIB },
+  });
+  readonly results = this.bound("results and heartbeats", {
+    calls: 16_384,
+    bytes: 64 * MIB,
+    line: { calls: 16_384, bytes: 16 * MIB },
+  });
+  readonly polls = this.bound("polls", { calls: 10_000, line: { calls: 1024 } });
+  readonly lists = this.bound("lists", { calls: 32, line: { calls: 1024 } });
+  readonly exports = this.bound("exports", { calls: 16, line: { calls: 1024 } });
   /** Each holds a connection to the database. */
-  readonly feeds = new Gate("streams of many runs", 200);
-  readonly exports = new Gate("exports", 16);
-  readonly results = new Gate("results and heartbeats", 16_384, 64 * MIB);
-  readonly polls = new Gate("polls", 10_000);
-  /** Streams and calls that wait for a run's end. Each keeps the run's state in memory. */
-  readonly followers = new Gate("streams and waiting calls", 20_000, 128 * MIB);
+  readonly feeds = this.bound("streams of many runs", { calls: 200, line: { calls: 200 } });
+  /** Watches, and calls that wait for a run's end. They hold their requests, and nothing of the run. */
+  readonly followers = this.bound("streams and waiting calls", {
+    calls: 20_000,
+    bytes: 64 * MIB,
+    line: { calls: 1024 },
+  });
+  /** The large requests among those are counted apart, so that they cannot shut out calls that only name a run. */
+  readonly largeRequests = this.bound("waiting calls with large requests", {
+    bytes: 128 * MIB,
+    line: { calls: 0 },
+  });
+  /** What is on its way to callers. Watchers that do not read take none of the room for answers. */
+  readonly answers = this.bound("large answers", { bytes: 96 * MIB, ...SENDING });
+  readonly streamed = this.bound("large messages of streams", { bytes: 192 * MIB, ...SENDING });
 
   constructor(
     private readonly runtime: Runtime,
@@ -34,26 +69,39 @@ export class Admission {
    * and starting them does not, so dispatches are the first to be refused.
    */
   yields(namespace: string): boolean {
-    const held = this.dispatches.heldBy(namespace);
+    const held = this.dispatches.held.heldBy(namespace);
     if (!held) return false;
-    if (this.runtime.saturated || this.results.halfFull) return true;
+    if (this.runtime.saturated || this.results.held.halfFull) return true;
     return (held.calls >= PRESSED.calls || held.bytes >= PRESSED.bytes) && this.pressure.refuses();
   }
 
   checkRoomForRun(namespace: string, bytes: number): void {
-    if (this.yields(namespace) || !this.dispatches.hasRoom(namespace, 1, bytes))
-      throw this.dispatches.refusal;
+    if (this.yields(namespace) || this.dispatches.refuses(namespace, bytes)) throw this.dispatches.refusal;
   }
 
-  /** Does the work within the gate, and within the time that a caller should have to wait. */
+  /** Does the work once there is room for it, and within the time that a caller should have to wait. */
   run<T>(
-    gate: Entrance,
+    entrance: Entrance,
     bytes: number,
     work: () => Promise<T>,
     calls = 1,
     onTimeout?: () => void,
   ): Promise<T> {
-    const leave = gate.enter(calls, bytes);
+    // Without a wait the work begins at once, so that the calls of a batch begin in their order.
+    const place = entrance.tryEnter(calls, bytes);
+    if (place) return this.runIn(place, work, onTimeout);
+    return entrance.enter(calls, bytes).then((later) => this.runIn(later, work, onTimeout));
+  }
+
+  private bound(what: string, bounds: Bounds): Semaphore {
+    return new Semaphore(
+      { setTimer: (...timer) => this.runtime.context.host.setTimer(...timer) },
+      what,
+      bounds,
+    );
+  }
+
+  private runIn<T>(place: Place, work: () => Promise<T>, onTimeout?: () => void): Promise<T> {
     return new Promise((resolve, reject) => {
       const cancelTimer = this.runtime.context.host.setTimer(ANSWER_WITHIN_MS, () => {
         onTimeout?.();
@@ -64,7 +112,7 @@ export class Admission {
       const finish =
         <V>(settle: (value: V) => void): ((value: V) => void) =>
         (value) => {
-          leave();
+          place.leave();
           cancelTimer();
           settle(value);
         };

@@ -7,6 +7,7 @@ import { createToken, listTokens, revokeToken } from "./access/token-calls.js";
 import { Admission } from "./admission.js";
 import { batch } from "./handlers/batch.js";
 import { dispatch, registerWorkflow } from "./handlers/dispatch.js";
+import { HeldRequests } from "./handlers/held-requests.js";
 import { deleteLimit, listLimits, setLimit } from "./handlers/limits.js";
 import { listRuns } from "./handlers/list.js";
 import { listQueues, listWorkers, listWorkflows, watchRuns } from "./handlers/monitor.js";
@@ -80,7 +81,13 @@ const HANDLERS: Handlers<typeof WorkflowService> &
 };
 
 export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
-  const services: Services = { runtime, admission: new Admission(runtime), plans: new Plans() };
+  const admission = new Admission(runtime);
+  const services: Services = {
+    runtime,
+    admission,
+    plans: new Plans(runtime.cache),
+    requests: new HeldRequests(admission),
+  };
   const { health } = runtime;
   const { log } = runtime.context;
 
@@ -126,7 +133,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
       ...MonitorService.methods,
       ...AdminService.methods,
     ].map(routeOf),
-    intake: new Intake(services.admission, onRefusal),
+    intake: new Intake(admission, onRefusal),
     ready: () => health.ready && !runtime.followers.draining,
     drain: runtime.drain.bind(runtime),
     close: () => runtime.close(),

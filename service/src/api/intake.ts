@@ -1,8 +1,10 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { WorkerService, WorkflowService } from "@weir/sdk/proto";
+import type { Refusal } from "../engine/errors.js";
 import type { Admission } from "./admission.js";
-import { Gate } from "./gate.js";
+import { tooMany } from "./semaphore.js";
+import { Shares } from "./shares.js";
 
 const SLOW_AFTER_MS = 1000;
 const SLOW_REQUESTS = 16;
@@ -11,7 +13,7 @@ const STARTS_RUNS = new Set<DescMethod>([WorkflowService.method.dispatch, Workfl
 
 export type OnRefusal = (method: DescMethod, error: ConnectError) => void;
 
-function exhausted({ refusal }: Gate): ConnectError {
+function exhausted(refusal: Refusal): ConnectError {
   return new ConnectError(refusal.message, Code.ResourceExhausted);
 }
 
@@ -20,15 +22,15 @@ function exhausted({ refusal }: Gate): ConnectError {
  * are still arriving. Nobody is authenticated yet, so nothing that a request does here can shut out a quick one.
  */
 export class Intake {
-  private readonly slowFromWorkers = new Gate("slow uploads", SLOW_REQUESTS);
-  private readonly slowFromOthers = new Gate("slow uploads", SLOW_REQUESTS);
+  private readonly slowFromWorkers = new Shares(SLOW_REQUESTS);
+  private readonly slowFromOthers = new Shares(SLOW_REQUESTS);
   private readonly busy: ConnectError;
 
   constructor(
     private readonly admission: Admission,
     private readonly onRefusal?: OnRefusal,
   ) {
-    this.busy = exhausted(admission.dispatches);
+    this.busy = exhausted(admission.dispatches.refusal);
   }
 
   /**
@@ -42,7 +44,7 @@ export class Intake {
   ): (arrived: boolean) => void {
     const sheds = (): boolean => STARTS_RUNS.has(method) && this.admission.yields(namespace);
     let open = true;
-    let leave: (() => void) | undefined;
+    let slow: Shares | undefined;
     const refuseWith = (error: ConnectError): void => {
       open = false;
       this.onRefusal?.(method, error);
@@ -54,15 +56,15 @@ export class Intake {
     }
 
     const timer = setTimeout(() => {
-      const gate = method.parent === WorkerService ? this.slowFromWorkers : this.slowFromOthers;
-      if (gate.hasRoom(namespace, 1, 0)) leave = gate.enter(1, 0, namespace);
-      else refuseWith(exhausted(gate));
+      const shares = method.parent === WorkerService ? this.slowFromWorkers : this.slowFromOthers;
+      if (shares.hasRoom(namespace, 1, 0)) (slow = shares).add(namespace, 1, 0);
+      else refuseWith(exhausted(tooMany("slow uploads")));
     }, SLOW_AFTER_MS);
     return (arrived) => {
       if (!open) return;
       open = false;
       clearTimeout(timer);
-      leave?.();
+      slow?.add(namespace, -1, 0);
       if (arrived && sheds()) refuseWith(this.busy);
     };
   }

@@ -4,26 +4,38 @@ import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import { LRUCache } from "lru-cache";
 import { compile } from "../engine/compile.js";
 import type { Plan } from "../engine/plan.js";
-import { PLAN_CACHE_BYTES, planBytes } from "../runtime/definitions.js";
+import type { Cache } from "../runtime/cache.js";
 import { refuseUnknownFields, validate } from "./validate.js";
 
 const PATH = "definition";
 
+/** Refuses whatever is wrong with a caller's definition. */
+export function checkDefinition(definition: Workflow): Plan {
+  refuseUnknownFields(WorkflowSchema, definition, PATH);
+  validate(WorkflowSchema, definition, PATH);
+  return compile(definition, PATH);
+}
+
+export interface Checked {
+  readonly plan: Plan;
+  /** What to count for the call that sent it. That includes the plan only if this call had it compiled. */
+  readonly bytes: number;
+}
+
 /** Callers send the same few definitions again and again, and checking one costs more than running it. */
 export class Plans {
-  private readonly checked = new LRUCache<string, Plan>({
-    maxSize: PLAN_CACHE_BYTES,
-    sizeCalculation: planBytes,
-  });
+  /** The hash of each definition that was checked, by the digest of its bytes. */
+  private readonly hashes = new LRUCache<string, string>({ max: 10_000 });
 
-  of(definition: Workflow): Plan {
-    const key = hash("sha256", toBinary(WorkflowSchema, definition), "base64");
-    let plan = this.checked.get(key);
-    if (!plan) {
-      refuseUnknownFields(WorkflowSchema, definition, PATH);
-      validate(WorkflowSchema, definition, PATH);
-      this.checked.set(key, (plan = compile(definition, PATH)));
-    }
-    return plan;
+  constructor(private readonly cache: Cache) {}
+
+  check(definition: Workflow): Checked {
+    const digest = hash("sha256", toBinary(WorkflowSchema, definition), "base64");
+    const known = this.cache.plan(this.hashes.get(digest) ?? "");
+    if (known) return { plan: known, bytes: known.canonicalJson.length };
+    const compiled = checkDefinition(definition);
+    this.hashes.set(digest, compiled.hash);
+    const plan = this.cache.plan(compiled.hash) ?? this.cache.addPlan(compiled);
+    return { plan, bytes: plan.heapBytes };
   }
 }

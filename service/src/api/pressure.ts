@@ -4,7 +4,7 @@ const SATURATED = 0.95;
 /** The time that the replica's thread has spent working and idle, in ms since it started. */
 export type ThreadTime = () => { readonly active: number; readonly idle: number };
 
-/** Tells when the replica's one thread is the bottleneck, so that requests queue before any gate sees them. */
+/** Tells when the replica's one thread is the bottleneck, so that requests queue before admission sees them. */
 export class Pressure {
   private since: ReturnType<ThreadTime>;
   private high = false;

@@ -1,4 +1,5 @@
 import type { DescMethod, Message } from "@bufbuild/protobuf";
+import type { BatchRequest } from "@weir/sdk/proto";
 import type { Cancellation } from "../runtime/cancellation.js";
 import type { Caller } from "./access/caller.js";
 import type { Intake } from "./intake.js";
@@ -11,11 +12,21 @@ export interface Call {
   header(name: string): string | undefined;
   /** Cancelled when the caller goes away or its deadline passes; never on success. */
   readonly cancellation: Cancellation;
+  /** Cancelled once the port holds nothing more of the call: all that it sent has left, or never will. */
+  readonly closed?: Cancellation | undefined;
+  /** Set for one of the calls of a batch. The whole request is kept for as long as any of them goes on. */
+  readonly batch?: BatchRequest;
   /** Who calls, where callers are authenticated. */
   readonly actor?: string;
   readonly caller?: Caller;
   /** The W3C trace context that a run dispatched by this call continues. */
   readonly traceparent?: string;
+}
+
+/** Calls back once the port has let go of all that the call sent, however slow the caller is to read it. */
+export function onceSent({ closed }: Call, callback: () => void): void {
+  if (closed?.cancelled === false) closed.onCancel(callback);
+  else callback();
 }
 
 /** One RPC. Its handler validates the request, and throws nothing but ConnectError. */

@@ -4,6 +4,7 @@ import canonicalize from "canonicalize";
 import { CEILINGS } from "./ceilings.js";
 import { millisOf } from "./duration.js";
 import { invalid, quote } from "./errors.js";
+import { heapBytes, textBytes } from "./heap-bytes.js";
 import { sha256 } from "./ids.js";
 import { limitsOf } from "./limits.js";
 import type { Behaviour, Needs, Plan, Step, StepContext } from "./plan.js";
@@ -40,6 +41,15 @@ const KINDS: { [K in Kind as K["case"]]: Compiler<K["value"]> } = {
   gate,
 };
 
+/** What a step's functions and settings take in memory, besides the message that they were compiled from. */
+const STEP_BYTES = 1200;
+const NEED_BYTES = 100;
+
+/** A plan keeps its definition, and each task, jump and name in it a second time in compiled form. */
+function messageBytes(definition: Workflow): number {
+  return 2 * heapBytes(definition);
+}
+
 function indexSteps(definition: Workflow, path: string): Map<string, number> {
   const indexes = new Map<string, number>();
   definition.steps.forEach((step, index) => {
@@ -53,11 +63,18 @@ function indexSteps(definition: Workflow, path: string): Map<string, number> {
 }
 
 /** Checks what the field rules of the contract cannot, and refuses with the path of the field at fault. */
-export function compile(definition: Workflow, path = "definition", conditions = { bytes: 0 }): Plan {
+export function compile(
+  definition: Workflow,
+  path = "definition",
+  conditions: StepContext["conditions"] = { bytes: 0 },
+): Plan {
   const stepIndexes = indexSteps(definition, path);
   const needs: Needs = { workflows: [], runs: [] };
+  let childrenBytes = 0;
   const compileChild = (child: Workflow, childPath: string): Plan => {
     const plan = compile(child, childPath, conditions);
+    // A child's message is a part of this one, and is counted with it.
+    childrenBytes += plan.heapBytes - messageBytes(child);
     for (const workflow of plan.needs.workflows) needs.workflows.push(workflow);
     for (const run of plan.needs.runs) needs.runs.push(run);
     return plan;
@@ -86,10 +103,21 @@ export function compile(definition: Workflow, path = "definition", conditions = 
     priority,
     hash: sha256(canonicalJson),
     canonicalJson,
+    heapBytes:
+      STEP_BYTES * (steps.length + 1) +
+      messageBytes(definition) +
+      textBytes(canonicalJson.length) +
+      NEED_BYTES * (needs.workflows.length + needs.runs.length) +
+      childrenBytes,
     limits: limitsOf(budget),
     timeoutMs: definition.timeout && millisOf(definition.timeout),
     compensatesOnFailure: definition.compensateOnFailure,
     steps,
     needs,
   };
+}
+
+/** The plan of a definition that was checked when it was stored under this hash. */
+export function compileStored(definition: Workflow, hash: string): Plan {
+  return { ...compile(definition, "definition", { bytes: 0, checked: true }), hash };
 }

@@ -24,6 +24,8 @@ export interface Plan extends WorkflowName {
   readonly hash: string;
   /** The text that was hashed, and that is stored. */
   readonly canonicalJson: string;
+  /** What it takes in memory, at most, with the plans of the definitions nested in it. */
+  readonly heapBytes: number;
   readonly limits: Limits;
   readonly priority: number;
   readonly timeoutMs?: number;
@@ -101,7 +103,10 @@ export interface StepContext {
   readonly path: string;
   readonly stepIndexes: ReadonlyMap<string, number>;
   readonly needs: Needs;
-  /** Counts the source of all conditions, with those of the definitions around this one. */
-  readonly conditions: { bytes: number };
+  /**
+   * Counts the source of all conditions, with those of the definitions around this one. If they were `checked`
+   * before, none is parsed until a run evaluates it.
+   */
+  readonly conditions: { bytes: number; readonly checked?: true };
   compileChild(definition: Workflow, path: string): Plan;
 }

@@ -6,7 +6,6 @@ import { lineageUnder, pinOf, type StartPlan } from "../engine/steps/children.js
 import { keepNeeded } from "./checkpoint.js";
 import type { Context } from "./context.js";
 import type { Definitions } from "./definitions.js";
-import { runBytes } from "./head.js";
 import { byKey, ignoreNotFound, refOf } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
@@ -42,7 +41,7 @@ export class Children {
       const done = await this.runs.submit(ref, command).catch(ignoreNotFound);
       if (undoKey && done?.head.run.end?.status === RunStatus.COMPLETED)
         completedState = done.head.run.state.json;
-      return done ? runBytes(done.head.run) : 0;
+      return done?.head.run;
     });
     await this.runs.submit(refOf(parent), { kind: "cancelsSent", serial, completedState });
   }
@@ -52,7 +51,7 @@ export class Children {
     await inPages([...new Set(plan.keys?.(parent))], async (key) => {
       const head = await this.runs.read(byKey(parent.origin.namespace, key));
       if (head) found.push([key, head.run.id]);
-      return head ? runBytes(head.run) : 0;
+      return head?.run;
     });
     await this.runs.submit(refOf(parent), { kind: "keysFound", visit: parent.visit, found });
   }
@@ -89,7 +88,7 @@ export class Children {
 
     const isStillOwed = this.watchOver(parent, sequence);
     const replaced = new Map<string, string>();
-    const createOne = async (id: string, index: number): Promise<number> => {
+    const createOne = async (id: string, index: number): Promise<Run | undefined> => {
       const [input, key] = [inputOf(index), keys?.[index]];
       const origin = {
         ...shared,
@@ -97,16 +96,16 @@ export class Children {
         key,
         inputHash: key && inputHashOf(input),
       };
-      if (!(await isStillOwed())) return 0;
+      if (!(await isStillOwed())) return undefined;
       const head = (await this.runs.create({ id, plan, origin, input }).catch(ignoreNotFound))?.head;
-      if (!head) return 0;
+      if (!head) return undefined;
       const { run } = head;
       if (run.id === id && plan.needs.runs.length > 0) await keepNeeded(this.context, head);
       if (run.id !== id) replaced.set(id, run.id);
-      return runBytes(run);
+      return run;
     };
     // A child's input comes out of its parent's state.
-    await inPages(ids, createOne, runBytes(parent));
+    await inPages(ids, createOne, parent.state.heapBytes);
     await this.runs.submit(refOf(parent), { kind: "childrenCreated", sequence, replaced: [...replaced] });
   }
 }

@@ -2,7 +2,6 @@ import { deadlockOf, type Waiter, waiterOf, waitsWithoutBound } from "../engine/
 import { addressOf } from "../engine/ids.js";
 import type { Run } from "../engine/run.js";
 import type { Context } from "./context.js";
-import { runBytes } from "./head.js";
 import { byId } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
 import { inPages } from "./pages.js";
@@ -34,7 +33,7 @@ export async function findDeadlock({ io }: Context, runs: Runs, run: Run): Promi
       id === run.id ? run : (await runs.read(byId(run.origin.namespace, id)).catch(asWayOut))?.run;
     const waiter = other && waiterOf(other);
     if (waiter) waiters.push(waiter);
-    return other ? runBytes(other) : 0;
+    return other;
   });
   return deadlockOf(run.id, waiters);
 }

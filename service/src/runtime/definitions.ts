@@ -1,19 +1,13 @@
 import { LRUCache } from "lru-cache";
-import { compile } from "../engine/compile.js";
+import { compileStored } from "../engine/compile.js";
 import { quote, Refusal } from "../engine/errors.js";
 import { LEDGER_PLAN } from "../engine/permits/granting.js";
 import type { Plan, WorkflowName } from "../engine/plan.js";
 import type { Pin } from "../engine/run.js";
 import { traitsOf } from "../engine/steps/children.js";
+import type { Cache } from "./cache.js";
 import type { Context } from "./context.js";
 import { parseDefinition } from "./newer-release.js";
-
-/** For a cache of plans. A plan takes several times the memory of its text. */
-export const PLAN_CACHE_BYTES = 32 * 1024 * 1024;
-
-export function planBytes(plan: Plan): number {
-  return 2000 + 16 * plan.canonicalJson.length;
-}
 
 export function unknownWorkflow({ name, version }: WorkflowName, path: string): Refusal {
   const which = version ? `with the version ${quote(version)}` : "with a default version";
@@ -26,31 +20,36 @@ export function unknownHash(): Refusal {
 
 /** Definitions are stored once, by hash, and never change. Only which version is the default does. */
 export class Definitions {
-  /** Only plans that are known to be stored. */
-  private readonly plans = new LRUCache<string, Plan>({
-    maxSize: PLAN_CACHE_BYTES,
-    sizeCalculation: planBytes,
-  });
+  /** The namespaces and hashes of definitions that are known to be stored. */
+  private readonly stored = new LRUCache<string, true>({ max: 20_000 });
   private readonly fetching = new Map<string, Promise<Plan | undefined>>();
   private readonly versions = new LRUCache<string, string>({ max: 10_000 });
 
-  constructor(private readonly context: Context) {}
+  constructor(
+    private readonly context: Context,
+    private readonly cache: Cache,
+  ) {}
 
-  byHash(namespace: string, hash: string): Promise<Plan | undefined> {
-    if (hash === LEDGER_PLAN.hash) return Promise.resolve(LEDGER_PLAN);
-    return this.fetch(namespace, hash, async () => {
+  async byHash(namespace: string, hash: string): Promise<Plan | undefined> {
+    if (hash === LEDGER_PLAN.hash) return LEDGER_PLAN;
+    const key = `${namespace}:${hash}`;
+    const read = async (): Promise<Plan | undefined> => {
       const json = await this.context.store.readDefinition(namespace, hash);
-      return json === undefined ? undefined : { ...compile(parseDefinition(hash, json)), hash };
-    });
+      if (json === undefined) return undefined;
+      return this.cache.plan(hash) ?? this.cache.addPlan(compileStored(parseDefinition(hash, json), hash));
+    };
+    // All namespaces share the cache, and none may learn of another's definitions from it.
+    return (this.stored.get(key) && this.cache.plan(hash)) ?? this.fetch(key, read);
   }
 
   async save(namespace: string, plan: Plan): Promise<void> {
+    const key = `${namespace}:${plan.hash}`;
     const write = async (): Promise<Plan> => {
       await this.context.store.writeDefinition(namespace, plan.hash, plan.canonicalJson);
       return plan;
     };
     // The call that this one joins may be a read that finds nothing.
-    while (!(await this.fetch(namespace, plan.hash, write)));
+    while (!this.stored.get(key)) await this.fetch(key, write);
   }
 
   async byName(namespace: string, { name, version }: WorkflowName): Promise<Plan | undefined> {
@@ -82,18 +81,17 @@ export class Definitions {
     }
   }
 
-  private async fetch(
-    namespace: string,
-    hash: string,
-    get: () => Promise<Plan | undefined>,
-  ): Promise<Plan | undefined> {
-    const key = `${namespace}:${hash}`;
-    const known = this.plans.get(key) ?? this.fetching.get(key);
-    if (known) return known;
-    const fetching = get().finally(() => this.fetching.delete(key));
-    this.fetching.set(key, fetching);
-    const plan = await fetching;
-    if (plan) this.plans.set(key, plan);
-    return plan;
+  private fetch(key: string, get: () => Promise<Plan | undefined>): Promise<Plan | undefined> {
+    let fetching = this.fetching.get(key);
+    if (!fetching) {
+      fetching = get()
+        .then((plan) => {
+          if (plan) this.stored.set(key, true);
+          return plan;
+        })
+        .finally(() => this.fetching.delete(key));
+      this.fetching.set(key, fetching);
+    }
+    return fetching;
   }
 }

@@ -29,7 +29,7 @@ export type Body = readonly [
   events: readonly Event[],
 ];
 
-/** Roughly what a run takes in memory. */
+/** Roughly the size of what a run has gathered, which decides when a snapshot pays. */
 export function runBytes({
   state,
   work,

@@ -1,19 +1,21 @@
 import type { AppliedAttempt } from "../engine/commands/report-cost.js";
 import type { LeaseRef } from "../engine/commands/report.js";
-import { invalid, Refusal } from "../engine/errors.js";
+import { invalid } from "../engine/errors.js";
 import { isPublic, type PublicEvent } from "../engine/events.js";
-import type { Run } from "../engine/run.js";
+import type { Plan } from "../engine/plan.js";
 import type { CommitRecord } from "../store/store.js";
-import type { Follower } from "./followers.js";
+import type { Definitions } from "./definitions.js";
 import type { Head } from "./head.js";
 import { type RunRef, unknownRun } from "./jobs.js";
 import { bodyOf, type Journal, UnreadableRun } from "./journal.js";
-import { nextPageSize } from "./pages.js";
 import type { Runs } from "./runs.js";
 
-const HEARTBEAT_MS = 15_000;
-/** Thousands of watchers may each hold a page, so theirs count for more than they weigh. */
-const PAGE_WEIGHT = 16;
+/** What a page of commits is meant to weigh. Their sizes are known only once they are read. */
+const PAGE_BYTES = 1024 * 1024;
+const FIRST_PAGE = 8;
+const LARGEST_PAGE = 512;
+/** Small commits may be followed by ones as large as the run's state. A page of those is no more than this. */
+const WORST_PAGE_BYTES = 16 * PAGE_BYTES;
 
 export interface Entry {
   readonly sequence: number;
@@ -23,13 +25,7 @@ export interface Entry {
   readonly event: PublicEvent;
 }
 
-/** With `run`, the stream has caught up. With neither, it is a heartbeat. */
-export interface Update {
-  readonly entries: readonly Entry[];
-  readonly run?: Run;
-}
-
-function entriesOf(run: Run, commit: CommitRecord): Entry[] {
+function entriesOf(plan: Plan, commit: CommitRecord): Entry[] {
   const [before, firstStep, timeMs, , events] = bodyOf(commit);
   let stepIndex = firstStep;
   return events.filter(isPublic).map((event, offset) => {
@@ -37,16 +33,121 @@ function entriesOf(run: Run, commit: CommitRecord): Entry[] {
     // A run that has undone its steps ends at the step where it stopped.
     if (event.type === "runFailed" || event.type === "runCancelled") stepIndex = event.stoppedAt ?? stepIndex;
     const index = "stepIndex" in event ? event.stepIndex : stepIndex;
-    const step = event.type === "runDispatched" ? "" : (run.plan.steps[index]?.name ?? "");
+    const step = event.type === "runDispatched" ? "" : (plan.steps[index]?.name ?? "");
     return { sequence: before + offset + 1, timeMs, step, event };
   });
 }
 
-/** Shows the journal to watchers. A watcher pulls, so a slow one holds no more than a page. */
+/** A place in one run's events. It holds neither the run nor a page, so it may be kept for as long as a caller likes. */
+export class EventReader {
+  private readonly runId: string;
+  private readonly namespace: string;
+  private readonly hash: string;
+  /** The position of the commit that holds the next event, once it is known. */
+  private next: number | undefined;
+  private end: Pick<Head, "position" | "journalBytes" | "snapshot"> | undefined;
+  private endSequence = 0;
+  /** No less than what is left to read. Infinity if this replica has not read that part of the journal. */
+  private unreadBytes = 0;
+  private pageSize = FIRST_PAGE;
+  private stateBytes = 0;
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly definitions: Definitions,
+    head: Head,
+    /** Of the last event that was read. */
+    public sequence: number,
+  ) {
+    this.runId = head.run.id;
+    this.namespace = head.run.origin.namespace;
+    this.hash = head.run.plan.hash;
+    if (sequence === 0) this.next = 0;
+    this.extendTo(head);
+  }
+
+  get caughtUp(): boolean {
+    return this.sequence >= this.endSequence;
+  }
+
+  /** A guess at the text of the next page. */
+  get pageBytes(): number {
+    return Math.min(this.unreadBytes, PAGE_BYTES);
+  }
+
+  /** Lets it read on, as far as this head. */
+  extendTo({ run, position, journalBytes, snapshot }: Head): void {
+    const { end } = this;
+    if (end && this.caughtUp) this.passEnd(end.position);
+    // Two heads count the journal's bytes from the same place if one came from the other, or if both count them all.
+    const comparable = snapshot === end?.snapshot || (snapshot.bytes === 0 && !end?.snapshot.bytes);
+    this.unreadBytes += comparable ? journalBytes - (end?.journalBytes ?? 0) : Infinity;
+    this.end = { position, journalBytes, snapshot };
+    this.endSequence = run.sequence;
+    this.stateBytes = run.state.bytes;
+    if (this.unreadBytes <= PAGE_BYTES) this.pageSize = LARGEST_PAGE;
+    else this.pageSize = Math.min(FIRST_PAGE, Math.ceil(PAGE_BYTES / this.stateBytes));
+    if (this.caughtUp) this.passEnd(position);
+  }
+
+  /** The next events. There is at least one, unless it has caught up. */
+  async page(): Promise<Entry[]> {
+    let entries: Entry[] = [];
+    while (entries.length === 0 && !this.caughtUp) {
+      const commits = await this.readCommits();
+      const plan = await this.definitions.byHash(this.namespace, this.hash);
+      if (!plan) throw new UnreadableRun(this.runId, new Error("its definition is missing"));
+      entries = commits
+        .flatMap((commit) => entriesOf(plan, commit))
+        .filter(({ sequence }) => sequence > this.sequence);
+    }
+    this.sequence = entries.at(-1)?.sequence ?? this.sequence;
+    return entries;
+  }
+
+  private passEnd(position: number): void {
+    this.next = position + 1;
+    this.unreadBytes = 0;
+  }
+
+  private async readCommits(): Promise<CommitRecord[]> {
+    const last = this.end?.position ?? 0;
+    const from = this.next ?? (await this.positionOfNext(last));
+    const commits = await this.read(from, Math.min(this.pageSize, last + 1 - from));
+    const bytes = commits.reduce((sum, { body }) => sum + body.length, 0);
+    this.next = from + commits.length;
+    this.unreadBytes -= bytes;
+    const fitting = Math.min((commits.length * PAGE_BYTES) / bytes, WORST_PAGE_BYTES / this.stateBytes);
+    this.pageSize = Math.max(1, Math.floor(Math.min(8 * commits.length, LARGEST_PAGE, fitting)));
+    return commits;
+  }
+
+  /** By bisection. */
+  private async positionOfNext(last: number): Promise<number> {
+    let low = 0;
+    for (let high = last; low < high;) {
+      const middle = Math.ceil((low + high) / 2);
+      const [commit] = await this.read(middle, 1);
+      if (commit && bodyOf(commit)[0] <= this.sequence) low = middle;
+      else high = middle - 1;
+    }
+    return low;
+  }
+
+  private async read(from: number, count: number): Promise<CommitRecord[]> {
+    const commits = await this.journal.read(this.runId, from, count);
+    if (commits.length < Math.max(1, count))
+      throw new UnreadableRun(this.runId, new Error("its journal has a gap"));
+    return commits;
+  }
+}
+
+/** Shows the journal to callers. */
 export class History {
   constructor(
     private readonly journal: Journal,
     private readonly runs: Runs,
+    private readonly definitions: Definitions,
   ) {}
 
   /** The run as it is now, which must have got as far as this sequence. */
@@ -58,28 +159,12 @@ export class History {
     throw invalid("after_sequence", `is beyond the run's last event, which is ${String(head.run.sequence)}`);
   }
 
-  /** The events after a sequence and up to the head, in pages that are never empty. */
-  async *pages(head: Head, afterSequence: number, from?: number): AsyncGenerator<Entry[]> {
-    const { run } = head;
-    for (
-      let position = from ?? (await this.positionAfter(head, afterSequence)), size = 8;
-      position <= head.position;
-    ) {
-      const commits = await this.read(run, position, Math.min(size, head.position + 1 - position));
-      const entries = commits
-        .flatMap((commit) => entriesOf(run, commit))
-        .filter(({ sequence }) => sequence > afterSequence);
-      position += commits.length;
-      size = nextPageSize(size, PAGE_WEIGHT * commits.reduce((sum, { body }) => sum + body.length, 0));
-      if (entries.length > 0) yield entries;
-    }
-  }
-
   /** What an attempt was charged with its result. Undefined if this is no lease of the run's, or has had none. */
   async appliedAttempt(head: Head, { item, sequence }: LeaseRef): Promise<AppliedAttempt | undefined> {
     if (sequence < 1 || sequence > head.run.sequence) return undefined;
     let first: Entry | undefined;
-    for await (const entries of this.pages(head, sequence - 1)) {
+    for (const reader = this.reader(head, sequence - 1); !reader.caughtUp;) {
+      const entries = await reader.page();
       const { event: leased, step } = (first ??= entries[0] as Entry);
       if (leased.type !== "taskLeased" || leased.item !== item) return undefined;
       for (const { event } of entries) {
@@ -96,45 +181,8 @@ export class History {
     return undefined;
   }
 
-  async *watch(ref: RunRef, afterSequence: number, follower: Follower): AsyncGenerator<Update> {
-    let head = await this.headAfter(ref, afterSequence);
-    for (let from: number | undefined; ;) {
-      const { run } = head;
-      let last: Entry[] = [];
-      for await (const entries of this.pages(head, afterSequence, from)) {
-        if (entries.at(-1)?.sequence === run.sequence) last = entries;
-        else yield { entries };
-      }
-      yield { entries: last, run };
-      if (run.end) return;
-      from = head.position + 1;
-      for (;;) {
-        head = await follower.until(head, (next) => next.run.sequence > run.sequence, HEARTBEAT_MS);
-        if (follower.interrupted)
-          throw new Refusal("unavailable", "this replica is shutting down; watch again");
-        if (head.run.sequence > run.sequence) break;
-        yield { entries: [] };
-      }
-    }
-  }
-
-  /** The position of the commit that holds the next event, by bisection. */
-  private async positionAfter({ run, position }: Head, sequence: number): Promise<number> {
-    if (sequence === 0) return 0;
-    if (sequence === run.sequence) return position + 1;
-    let low = 0;
-    for (let high = position; low < high;) {
-      const middle = Math.ceil((low + high) / 2);
-      const [commit] = await this.read(run, middle, 1);
-      if (commit && bodyOf(commit)[0] <= sequence) low = middle;
-      else high = middle - 1;
-    }
-    return low;
-  }
-
-  private async read(run: Run, from: number, count: number): Promise<CommitRecord[]> {
-    const commits = await this.journal.read(run.id, from, count);
-    if (commits.length < count) throw new UnreadableRun(run.id, new Error("its journal has a gap"));
-    return commits;
+  /** Reads the events after a sequence and up to the head. */
+  reader(head: Head, afterSequence: number): EventReader {
+    return new EventReader(this.journal, this.definitions, head, afterSequence);
   }
 }

@@ -4,13 +4,18 @@ import type { CommitKey, CommitRecord } from "../store/store.js";
 import { checkpoint } from "./checkpoint.js";
 import { type Context, logFailure } from "./context.js";
 import { type Chores, Duty, hasChores } from "./duty.js";
-import { type Head, laneOfOffer, rankOf, runBytes } from "./head.js";
+import { Footprint } from "./footprint.js";
+import { type Head, laneOfOffer, rankOf } from "./head.js";
+import { sleep } from "./host.js";
 import { byId, refOf } from "./jobs.js";
 import { isQueuedAtBirth, type Journal } from "./journal.js";
 import type { Matcher } from "./matcher.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
 import { TIMING } from "./timing.js";
+
+/** Past this much memory in its care, the keeper lets runs rest at once, and is slow to take more. */
+const MAX_BYTES = 192 * 1024 * 1024;
 
 /**
  * Looks after the runs that this replica has changed or claimed, until they rest and it can forget them.
@@ -21,6 +26,8 @@ import { TIMING } from "./timing.js";
  */
 export class Keeper {
   private readonly duties = new Map<string, Duty>();
+  /** A run that is very large by itself, such as a busy ledger, must not slow all the others. */
+  private readonly footprint = new Footprint(MAX_BYTES / 4);
   /** The replica is closing, so no run is worth lingering over. */
   private hurried = false;
 
@@ -35,6 +42,10 @@ export class Keeper {
 
   get size(): number {
     return this.duties.size;
+  }
+
+  get overweight(): boolean {
+    return this.footprint.bytes > MAX_BYTES;
   }
 
   /** Whether all that the run has is tasks which no worker here is about to take. */
@@ -62,17 +73,21 @@ export class Keeper {
     else if (duty) this.take(head);
   }
 
-  /** Takes over runs from the store: due ones, claimed ones, or ones with a marked commit. It never rejects. */
-  adopt(runs: readonly { runId: string; position?: number }[]): Promise<void> {
+  /**
+   * Takes over runs from the store: due ones, claimed ones, or ones with a marked commit. Returns the memory that they
+   * take, and never rejects.
+   */
+  adopt(runs: readonly { runId: string; position?: number }[]): Promise<number | undefined> {
     return inPages(runs, async ({ runId, position: mark }) => {
+      if (this.overweight) await this.lighten();
       const head = await this.runs.read(byId(undefined, runId));
       if (!head && mark !== undefined) await this.journal.tidy({ runId, position: mark }, this.beforeErasing);
-      if (!head) return 0;
+      if (!head) return undefined;
       const duty = this.duties.get(runId);
       if (duty) duty.listedAt = undefined;
       this.take(head, mark);
-      return runBytes(head.run);
-    }).catch(logFailure(this.context, "a run could not be taken over"));
+      return head.run;
+    }).catch((error: unknown) => void logFailure(this.context, "a run could not be taken over")(error));
   }
 
   /** Whoever commits takes over. Marks are the exception, as only the replica that has them can clear them. */
@@ -106,6 +121,12 @@ export class Keeper {
     await Promise.all(writes);
   }
 
+  /** Gives the runs in its care time to rest. It does not wait for good, as they may be waiting for the next ones. */
+  private async lighten(): Promise<void> {
+    for (let waitedMs = 0; this.overweight && waitedMs < TIMING.lingerMs; waitedMs += TIMING.settleEveryMs)
+      await sleep(this.context.host, TIMING.settleEveryMs);
+  }
+
   private async flushStatus(duty: Duty, dueMs: number): Promise<void> {
     const { head } = duty;
     if (duty.listedStatus === statusOf(head.run)) return;
@@ -117,13 +138,18 @@ export class Keeper {
     let duty = this.duties.get(head.run.id);
     if (!duty) this.duties.set(head.run.id, (duty = new Duty(this.context, this.chores, head)));
     if (head.position > duty.head.position) duty.head = head;
+    this.footprint.set(duty.head.run);
     if (mark !== undefined) duty.marks.push(mark);
     duty.carryOut();
     return duty;
   }
 
   private release(duty: Duty): void {
-    if (this.duties.get(duty.head.run.id) === duty) this.duties.delete(duty.head.run.id);
+    const { id } = duty.head.run;
+    if (this.duties.get(id) === duty) {
+      this.duties.delete(id);
+      this.footprint.delete(id);
+    }
     duty.release();
   }
 
@@ -132,7 +158,7 @@ export class Keeper {
     // A run that was just claimed for its tasks has not had its chance yet, however old its last commit.
     if (offers.length > 0)
       return this.queues(head.run, nowMs) || nowMs - Math.max(head.timeMs, checkpointedMs) >= TIMING.lingerMs;
-    return head.rests || nowMs - head.timeMs >= TIMING.lingerMs;
+    return head.rests || this.overweight || nowMs - head.timeMs >= TIMING.lingerMs;
   }
 
   private isRipe(duty: Duty, nowMs: number): boolean {

@@ -2,10 +2,9 @@ import BTree from "sorted-btree";
 import type { QueuedRun, Rank } from "../store/store.js";
 import { Batcher } from "./batcher.js";
 import type { Context } from "./context.js";
+import { FIRST_PAGE, pageSizeFor } from "./pages.js";
 import type { Poll } from "./poll.js";
 import { TIMING } from "./timing.js";
-
-const LARGEST_CLAIM = 500;
 
 /** A run in this replica's care that has tasks for a worker. */
 export interface Ready extends QueuedRun {
@@ -44,6 +43,8 @@ export class Lane {
   /** Of the best run listed in the store, as far as this replica knows. */
   listed: Rank | undefined = UNSEEN;
   private listedMeanwhile: Rank | undefined;
+  /** Every run that is claimed is loaded and kept, so a claim takes no more than one page of runs like the last. */
+  private largestClaim = FIRST_PAGE;
   private polls = 0;
   private polledAtMs = 0;
   private readonly claims: Batcher<number>;
@@ -52,7 +53,7 @@ export class Lane {
     private readonly context: Context,
     readonly key: string,
     readonly handler: string,
-    private readonly adopt: (runIds: string[]) => Promise<void>,
+    private readonly adopt: (runIds: string[]) => Promise<number | undefined>,
   ) {
     this.claims = new Batcher(context.host, (counts) =>
       this.claimNow(
@@ -95,9 +96,15 @@ export class Lane {
     const { clock, store } = this.context;
     this.listedMeanwhile = undefined;
     const untilMs = clock.nowMs() + TIMING.graceMs;
-    const { runs, next } = await store.claimQueued(this.key, untilMs, Math.min(count, LARGEST_CLAIM), from);
+    const { runs, next } = await store.claimQueued(
+      this.key,
+      untilMs,
+      Math.min(count, this.largestClaim),
+      from,
+    );
     // Until all are ready, `listed` stays as it was, which keeps less urgent tasks from going first.
-    await this.adopt(runs.map(({ runId }) => runId));
+    const bytes = await this.adopt(runs.map(({ runId }) => runId));
+    if (bytes) this.largestClaim = pageSizeFor(bytes / runs.length);
     this.listed = better(next, this.listedMeanwhile);
   }
 }

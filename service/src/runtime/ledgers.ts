@@ -20,7 +20,7 @@ import {
 import { hasTreeLimit, treeLedger } from "../engine/permits/tree-budget.js";
 import type { Run } from "../engine/run.js";
 import type { Context } from "./context.js";
-import { type Head, runBytes } from "./head.js";
+import type { Head } from "./head.js";
 import { byId, ignoreNotFound, refOf } from "./jobs.js";
 import { bodyOf } from "./journal.js";
 import { inPages } from "./pages.js";
@@ -92,7 +92,7 @@ export class Ledgers {
     const orphaned = kind === "tree" && !(await this.runs.read(byId(undefined, name)));
     await inPages(unheard.keysArray(), async (member) => {
       const answer = entries.get(member)?.answer;
-      if (!answer) return 0;
+      if (!answer) return undefined;
       const done = await this.runs
         .submit(byId(undefined, member), {
           kind: "permit",
@@ -102,7 +102,7 @@ export class Ledgers {
         .catch(ignoreNotFound);
       if (!orphaned)
         await this.runs.submit(refOf(run), { kind: "heard", member, answer, known: done?.answer ?? false });
-      return done ? runBytes(done.head.run) : 0;
+      return done?.head.run;
     });
     const head = orphaned && (await this.runs.read(refOf(run)));
     if (head) await this.runs.delete(head);
@@ -120,7 +120,7 @@ export class Ledgers {
       const done = await this.runs.submit(byId(undefined, member), command).catch(ignoreNotFound);
       // They must be back before the page goes, or runs behind them would be served first.
       if (done) await this.fileStatements(done.head.run);
-      return done ? runBytes(done.head.run) : 0;
+      return done?.head.run;
     });
     await this.runs.submit(refOf(run), { kind: "recalled", key });
   }

@@ -1,7 +1,6 @@
 import { type Run, statusOf } from "../engine/run.js";
 import type { ListCursor, ListQuery } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
-import { runBytes } from "./head.js";
 import { byId } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
 import type { Keeper } from "./keeper.js";
@@ -46,9 +45,9 @@ export class Lister {
         if (!(error instanceof UnreadableRun)) throw error;
         logFailure(this.context, "a listed run cannot be read", runId)(error);
       });
-      if (!head) return 0;
+      if (!head) return undefined;
       if (matches(head.run)) found[index] = [summarize(head.run)];
-      return runBytes(head.run);
+      return head.run;
     });
     return found.flat();
   }

@@ -15,8 +15,8 @@ const MAX_LANES = 20_000;
 
 export interface MatcherHooks {
   enqueue(address: string, job: Job): void;
-  /** Takes claimed runs into this replica's care, which offers their tasks. It never rejects. */
-  adopt(runIds: string[]): Promise<void>;
+  /** Takes claimed runs into this replica's care, which offers their tasks. See `Keeper.adopt`. */
+  adopt(runIds: string[]): Promise<number | undefined>;
   limited(namespace: string): LeaseTasks["limited"];
 }
 

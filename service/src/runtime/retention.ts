@@ -7,7 +7,7 @@ import type { ListCursor } from "../store/store.js";
 import { keepAddress } from "./checkpoint.js";
 import { type Context, logFailure } from "./context.js";
 import { hasChores } from "./duty.js";
-import { type Head, runBytes } from "./head.js";
+import type { Head } from "./head.js";
 import { byId, type RunRef, unknownRun } from "./jobs.js";
 import type { Ledgers } from "./ledgers.js";
 import { inPages } from "./pages.js";
@@ -78,7 +78,7 @@ export class Retention {
       await inPages(page, async ({ runId }) => {
         const head = await this.runs.read(byId(namespace, runId));
         if (head && !isKept(head.run)) await this.deleteUnlessNeeded(head, isKept);
-        return head ? runBytes(head.run) : 0;
+        return head?.run;
       }).catch(logFailure(context, "an expired run could not be deleted"));
       after = page[PAGE - 1];
     }
@@ -123,10 +123,10 @@ export class Retention {
       const { id: parentId, origin } = parent;
       await inPages(parent.children.valuesArray().flat(), async (id) => {
         const child = open ? undefined : (await this.runs.read(byId(origin.namespace, id)))?.run;
-        if (child?.origin.parent?.id !== parentId) return 0;
+        if (child?.origin.parent?.id !== parentId) return undefined;
         if (isOpen(child, counts) || child.start?.created === false) open = id;
         else if (child.children.size > 0) parents.push(child);
-        return runBytes(child);
+        return child;
       });
     }
     return open;

@@ -1,4 +1,5 @@
 import { expect, test } from "@jest/globals";
+import { Cache } from "./cache.js";
 import type { Context } from "./context.js";
 import { byId } from "./jobs.js";
 import type { Journal } from "./journal.js";
@@ -16,7 +17,12 @@ test("giving way on a run lasts no longer when the database's clock is set back"
     },
   };
   const context = { host, clock: { nowMs: () => databaseMs } } as Context;
-  const runs = new Runs(context, { load: async () => undefined } as unknown as Journal, {} as TurnHooks);
+  const runs = new Runs(
+    context,
+    new Cache(context.host),
+    { load: async () => undefined } as unknown as Journal,
+    {} as TurnHooks,
+  );
   const id = "a".repeat(40);
   runs.giveWay(id);
   databaseMs -= 3_600_000;

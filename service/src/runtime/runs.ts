@@ -5,16 +5,14 @@ import { addressOf } from "../engine/ids.js";
 import { isFinal, type Run } from "../engine/run.js";
 import type { CommitKey } from "../store/store.js";
 import { takeBounded } from "./batcher.js";
+import type { Cache } from "./cache.js";
 import { type Context, logFailure } from "./context.js";
-import { type Head, runBytes } from "./head.js";
+import type { Head } from "./head.js";
 import { sleep } from "./host.js";
 import { actOn, byId, isNamedBy, type Job, refOf, type RunRef, unknownRun } from "./jobs.js";
 import type { Journal, Proposal } from "./journal.js";
 import { TIMING } from "./timing.js";
 
-const CACHE_BYTES = 64 * 1024 * 1024;
-/** Many small runs cost the garbage collector more than their bytes say. */
-const CACHE_RUNS = 10_000;
 const JOBS_PER_TURN = 1000;
 const BYTES_PER_TURN = 1024 * 1024;
 const LOSSES_BEFORE_COMPLAINING = 2;
@@ -42,25 +40,16 @@ type Verdict = { readonly answer: unknown } | { readonly error: unknown };
  */
 export class Runs {
   private readonly waiting = new Map<string, Job[]>();
-  private readonly cache: LRUCache<string, Head>;
   /** Cached heads that another replica is known to have built on. */
   private readonly outdated = new WeakSet<Head>();
   private readonly yieldUntilMs = new LRUCache<string, number>({ max: 1000 });
 
   constructor(
     private readonly context: Context,
+    private readonly cache: Cache,
     private readonly journal: Journal,
     private readonly hooks: TurnHooks,
-  ) {
-    this.cache = new LRUCache({
-      max: CACHE_RUNS,
-      maxSize: CACHE_BYTES,
-      sizeCalculation: ({ run }) => runBytes(run),
-      ttl: TIMING.cacheMs,
-      ttlResolution: 0,
-      perf: { now: () => context.host.monotonicMs() },
-    });
-  }
+  ) {}
 
   get idle(): boolean {
     return this.waiting.size === 0;
@@ -76,6 +65,22 @@ export class Runs {
       };
       this.enqueue(ref.address, { done, fail, empty });
     });
+  }
+
+  /** For a caller that has let go of a run: the run at this position or a later one, which may not be the last. */
+  async recall(ref: RunRef, position: number): Promise<Head> {
+    const cached = this.cache.get(ref.address);
+    const known = cached && isNamedBy(cached.run, ref) && cached.position >= position;
+    const head = known ? cached : await this.read(ref);
+    if (!head) throw unknownRun(ref);
+    return head;
+  }
+
+  /** The run as it is now, unless it is still at this position. A run is not loaded only to find that out. */
+  async readIfPast(ref: RunRef & { id: string }, position: number): Promise<Head | undefined> {
+    if (!this.cache.peek(ref.address) && (await this.journal.read(ref.id, position + 1, 1)).length === 0)
+      return undefined;
+    return this.recall(ref, Infinity);
   }
 
   submit<C extends Command>(
@@ -144,10 +149,6 @@ export class Runs {
   /** Another replica keeps losing to this run's commits. */
   giveWay(runId: string): void {
     this.yieldUntilMs.set(addressOf(runId), this.context.host.monotonicMs() + TIMING.yieldMs);
-  }
-
-  dropStale(): void {
-    this.cache.purgeStale();
   }
 
   private promise<A>(

@@ -1,4 +1,5 @@
 import type { Store } from "../store/store.js";
+import { Cache } from "./cache.js";
 import { Children } from "./children.js";
 import { Clock, SYNC_EVERY_MS } from "./clock.js";
 import { type Context, type Log, logFailure, repeat } from "./context.js";
@@ -44,6 +45,7 @@ export interface RuntimeOptions {
 export class Runtime {
   readonly context: Context;
   readonly health: Health;
+  readonly cache: Cache;
   readonly definitions: Definitions;
   readonly runs: Runs;
   readonly starter: Starter;
@@ -68,9 +70,10 @@ export class Runtime {
     const io = createIo(host, clock, store, replicaId);
     const context = (this.context = { replicaId, host, clock, log, store, io, observer, closed: false });
     this.health = new Health(context);
-    this.definitions = new Definitions(context);
+    this.cache = new Cache(host);
+    this.definitions = new Definitions(context, this.cache);
     const journal = new Journal(context, this.definitions);
-    this.runs = new Runs(context, journal, {
+    this.runs = new Runs(context, this.cache, journal, {
       leases: (run, nowMs, jobs) => this.matcher.leases(run, nowMs, jobs),
       queues: (run, nowMs) => this.keeper.queues(run, nowMs),
       committed: (head, marked): void => {
@@ -94,7 +97,7 @@ export class Runtime {
     this.presence = new Presence(context);
     this.monitor = new Monitor(context, this.presence);
     this.retention = new Retention(context, this.runs, this.settings, this.ledgers);
-    this.history = new History(journal, this.runs);
+    this.history = new History(journal, this.runs, this.definitions);
     this.workers = new Workers(context, this.runs, this.matcher, this.presence, this.history);
     this.waits = new Waits(context, this.runs);
     const children = new Children(context, this.runs, this.definitions);
@@ -118,7 +121,7 @@ export class Runtime {
 
   /** Checkpoints are not keeping up with commits. */
   get saturated(): boolean {
-    return this.keeper.size >= MAX_DUTIES;
+    return this.keeper.size >= MAX_DUTIES || this.keeper.overweight;
   }
 
   async start(): Promise<void> {
@@ -143,11 +146,13 @@ export class Runtime {
     );
     repeat(context, TIMING.recheckMs, "lanes could not be checked", () => {
       this.matcher.recheck();
-      this.runs.dropStale();
+      this.cache.dropStale();
     });
     repeat(context, TIMING.presenceMs, "workers could not be listed", () => this.presence.flush());
     if (!this.options.sweep) return;
-    const sweeper = new Sweeper(context, this.keeper, () => !this.saturated && !this.followers.draining);
+    // A few large runs that are never quiet may keep the keeper overweight, and must not stop every timer.
+    const hasRoom = (): boolean => this.keeper.size < MAX_DUTIES && !this.followers.draining;
+    const sweeper = new Sweeper(context, this.keeper, hasRoom);
     repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => sweeper.sweep());
     repeat(context, TIMING.sweepEveryMs, "retention failed", () => this.retention.sweep());
     repeat(context, TIMING.recheckMs, "a change to a limit could not be passed on", () =>
@@ -180,7 +185,7 @@ export class Runtime {
         if (commit.timeMs) this.context.observer?.changeLag(this.context.clock.nowMs() - commit.timeMs);
         this.runs.sawCommit(commit);
         this.keeper.sawCommit(commit);
-        this.followers.changedElsewhere(commit.runId, commit.news);
+        this.followers.changedElsewhere(commit, commit.news);
         if (commit.news) this.waits.heard(commit.runId);
       },
       notice: (notice): void => {

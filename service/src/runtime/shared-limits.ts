@@ -3,7 +3,6 @@ import { type Caps, ledgerName, type Scope, scopeOf } from "../engine/permits/pe
 import type { Run } from "../engine/run.js";
 import type { ListCursor } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
-import { runBytes } from "./head.js";
 import { byId, byKey, ignoreNotFound, type RunRef } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
@@ -97,14 +96,14 @@ export class SharedLimits {
   }
 
   /** Gives a ledger its limit as this replica knows it, if the ledger exists. */
-  async tell(ref: RunRef, confirms = false): Promise<number> {
+  async tell(ref: RunRef, confirms = false): Promise<Run | undefined> {
     const head = await this.runs.read(ref);
-    if (!head) return 0;
+    if (!head) return undefined;
     if (confirms) await this.settings.refresh();
     const { namespace, name } = identityOf(head.run);
     const caps = this.capsOf(namespace, name) ?? {};
     await this.runs.submit(ref, { kind: "file", caps, confirms }).catch(ignoreNotFound);
-    return runBytes(head.run);
+    return head.run;
   }
 
   private async passOn(namespace: string, key: string, { ledger }: Change): Promise<void> {

@@ -8,7 +8,7 @@ import { keepNeeded } from "./checkpoint.js";
 import { inputHashOf } from "./children.js";
 import type { Context } from "./context.js";
 import { type Definitions, unknownHash, unknownWorkflow } from "./definitions.js";
-import { type Head, runBytes } from "./head.js";
+import type { Head } from "./head.js";
 import { byId, type RunRef } from "./jobs.js";
 import { inPages } from "./pages.js";
 import type { Runs } from "./runs.js";
@@ -132,7 +132,7 @@ export class Starter {
       await inPages(runs, async ({ path, id }) => {
         const head = await this.runs.read(byId(namespace, id));
         if (!head) throw invalid(path, `no run in this namespace has the id ${quote(id)}`);
-        return runBytes(head.run);
+        return head.run;
       });
     }
     await this.definitions.save(namespace, plan);

@@ -5,7 +5,7 @@ import { type Run, type Sighting, sightingOf, stepOf } from "../engine/run.js";
 import type { Edge } from "../store/store.js";
 import { type Context, logFailure } from "./context.js";
 import { findDeadlock } from "./deadlocks.js";
-import { runBytes } from "./head.js";
+import { runHeapBytes } from "./footprint.js";
 import { sleep } from "./host.js";
 import { byId, byKey, ignoreNotFound, refOf, type RunRef } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
@@ -66,12 +66,12 @@ export class Waits {
           const head = await this.runs.read(memberRef(run, id));
           found[index] = head && { ...sightingOf(head.run), id };
           causes[index] = head?.run.end?.failure?.message;
-          return head ? runBytes(head.run) : 0;
+          return head?.run;
         } catch (error) {
           if (!(error instanceof UnreadableRun)) throw error;
           unreadable.push(error);
           found[index] = { id, sequence: 0, outcome: "active" };
-          return 0;
+          return undefined;
         }
       }),
     ]);
@@ -120,13 +120,13 @@ export class Waits {
     wake().catch(logFailure(this.context, "waiters could not be woken", runId));
   }
 
-  private tell(edges: readonly Edge[], dependency: Run): Promise<void> {
+  private async tell(edges: readonly Edge[], dependency: Run): Promise<void> {
     const news = { kind: "news", sighting: sightingOf(dependency), key: dependency.origin.key } as const;
-    return inPages(edges, async ({ waiterId }) => {
+    await inPages(edges, async ({ waiterId }) => {
       const done = await this.runs
         .submit(byId(dependency.origin.namespace, waiterId), news)
         .catch(ignoreNotFound);
-      return done ? runBytes(done.head.run) : 0;
+      return done?.head.run;
     });
   }
 
@@ -140,7 +140,7 @@ export class Waits {
       for (const [index, head] of heads.entries()) {
         if (head) harvest.add(ids[index] ?? "", head.run.state.json);
         else missingIds.push(ids[index] ?? "");
-        bytes += head ? runBytes(head.run) : 0;
+        bytes += head ? runHeapBytes(head.run) : 0;
       }
       size = nextPageSize(size, bytes);
     }

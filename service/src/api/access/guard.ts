@@ -26,6 +26,10 @@ class AdmittedCall implements Call {
     else call.cancellation.onCancel(() => this.cancellation.cancel());
   }
 
+  get closed(): Cancellation | undefined {
+    return this.call.closed;
+  }
+
   get traceparent(): string | undefined {
     return this.call.traceparent;
   }

@@ -3,7 +3,7 @@ import * as pb from "@weir/sdk/proto";
 import { quote } from "../../engine/errors.js";
 import type { Services } from "../handlers/services.js";
 import type { Call } from "../route.js";
-import { namespaceOf, refuseUnknownFields, validate } from "../validate.js";
+import { refuseUnknownFields, validate } from "../validate.js";
 import { timestampIfSet, timestampOf } from "../views/time.js";
 import { type ApiToken, ApiTokens, type Grant } from "./api-tokens.js";
 import { denied, reaches } from "./caller.js";
@@ -33,7 +33,7 @@ export async function createToken(
   refuseUnknownFields(pb.CreateTokenRequestSchema, request, "request");
   const foreign = outOfReach(call, request);
   if (foreign !== undefined) throw denied(`this token does not administer the namespace ${quote(foreign)}`);
-  const { token, secret } = await admission.run(admission.lists.of(namespaceOf(call)), 0, () =>
+  const { token, secret } = await admission.run(admission.lists.of(call), 0, () =>
     new ApiTokens(runtime).create(request),
   );
   return create(pb.CreateTokenResponseSchema, { token: tokenView(token), secret });
@@ -44,9 +44,7 @@ export async function listTokens(
   _request: pb.ListTokensRequest,
   call: Call,
 ): Promise<pb.ListTokensResponse> {
-  const all = await admission.run(admission.lists.of(namespaceOf(call)), 0, () =>
-    new ApiTokens(runtime).list(),
-  );
+  const all = await admission.run(admission.lists.of(call), 0, () => new ApiTokens(runtime).list());
   const tokens = all.filter((token) => outOfReach(call, token) === undefined).map(tokenView);
   return create(pb.ListTokensResponseSchema, { tokens });
 }
@@ -57,7 +55,7 @@ export async function revokeToken(
   call: Call,
 ): Promise<pb.RevokeTokenResponse> {
   validate(pb.RevokeTokenRequestSchema, request);
-  const token = await admission.run(admission.commands.of(namespaceOf(call)), 0, () =>
+  const token = await admission.run(admission.commands.of(call), 0, () =>
     new ApiTokens(runtime).revoke(request.id, (one) => outOfReach(call, one) === undefined),
   );
   return create(pb.RevokeTokenResponseSchema, { token: tokenView(token) });

@@ -1,8 +1,8 @@
 import type * as pb from "@weir/sdk/proto";
 import { invalid } from "../../engine/errors.js";
+import { Cancellation } from "../../runtime/cancellation.js";
 import { toCallError } from "../errors.js";
-import type { Call } from "../route.js";
-import { namespaceOf } from "../validate.js";
+import { type Call, onceSent } from "../route.js";
 import { dispatch } from "./dispatch.js";
 import { takeMessage, weigh } from "./messages.js";
 import { getRun, signal } from "./run-calls.js";
@@ -13,7 +13,8 @@ const MAX_CALLS = 1000;
 interface Unsent {
   readonly answer: pb.BatchAnswer;
   readonly bytes: number;
-  readonly leave?: () => void;
+  /** What the call knows as `closed`. It frees the room that a large answer holds. */
+  readonly sent: Cancellation;
 }
 
 async function answerOf(
@@ -37,48 +38,50 @@ async function answerOf(
   }
 }
 
+/** Empties the list, and says how many it held. */
+function free(answers: Unsent[]): number {
+  for (const { sent } of answers) sent.cancel();
+  return answers.splice(0).length;
+}
+
 export async function* batch(
   services: Services,
-  { calls }: pb.BatchRequest,
+  request: pb.BatchRequest,
   call: Call,
 ): AsyncGenerator<pb.BatchResponse> {
+  const { calls } = request;
   if (calls.length > MAX_CALLS)
     throw invalid("calls", `must contain no more than ${String(MAX_CALLS)} items`);
-  const { host, log } = services.runtime.context;
-  const { followers } = services.admission;
+  const { host } = services.runtime.context;
+  const { cancellation, actor, caller, traceparent } = call;
+  const shared = { header: call.header.bind(call), cancellation, actor, caller, traceparent, batch: request };
   const unsent: Unsent[] = [];
+  let sending: Unsent[] = [];
   let wake: (() => void) | undefined;
   let over = false;
 
-  /** A read has had no effect, so it can still be refused if its caller is slow to take large answers. */
-  function keep(index: number, answer: pb.BatchAnswer["answer"]): Unsent {
-    const kept = {
-      answer: { $typeName: "weir.v1.BatchAnswer", index, answer },
-      bytes: weigh(answer),
-    } as const;
-    if (answer.case !== "getRun") return kept;
-    const namespace = namespaceOf(call);
-    return followers.hasRoom(namespace, 0, kept.bytes)
-      ? { ...kept, leave: followers.enter(0, kept.bytes, namespace) }
-      : keep(index, { case: "error", value: toCallError(followers.refusal, log) });
-  }
-
   calls.forEach((one, index) => {
-    void answerOf(services, one, call).then((answer) => {
+    const sent = new Cancellation();
+    void answerOf(services, one, { ...shared, closed: sent }).then((answer) => {
+      if (over) return sent.cancel();
+      const count = unsent.push({
+        answer: { $typeName: "weir.v1.BatchAnswer", index, answer },
+        bytes: weigh(answer),
+        sent,
+      });
       // Deferred, so that all the answers that one commit brings share a message.
-      if (!over && unsent.push(keep(index, answer)) === 1 && wake) host.defer(wake);
+      if (count === 1 && wake) host.defer(wake);
     });
   });
   try {
-    for (let left = calls.length; left > 0;) {
+    for (let left = calls.length; left > 0; left -= free(sending)) {
       if (unsent.length === 0) await new Promise<void>((resolve) => (wake = resolve));
-      const sent = takeMessage(unsent, ({ bytes }) => bytes);
-      for (const { leave } of sent) leave?.();
-      left -= sent.length;
-      yield { $typeName: "weir.v1.BatchResponse", answers: sent.map(({ answer }) => answer) };
+      sending = takeMessage(unsent, ({ bytes }) => bytes);
+      yield { $typeName: "weir.v1.BatchResponse", answers: sending.map(({ answer }) => answer) };
     }
   } finally {
     over = true;
-    for (const { leave } of unsent) leave?.();
+    free(unsent);
+    onceSent(call, () => free(sending));
   }
 }

@@ -7,17 +7,9 @@ import type { Head } from "../../runtime/head.js";
 import type { RunRef } from "../../runtime/jobs.js";
 import type { Dispatched, DispatchOrder, Target } from "../../runtime/starter.js";
 import type { Call } from "../route.js";
-import {
-  namespaceOf,
-  readData,
-  readDurationMs,
-  readJson,
-  readKey,
-  refuseUnknownFields,
-  validate,
-} from "../validate.js";
-import { fittedView } from "./messages.js";
-import { actAndHold, type Services } from "./services.js";
+import { namespaceOf, readData, readJson, readKey, refuseUnknownFields, validate } from "../validate.js";
+import { actAndAnswer } from "./run-answer.js";
+import type { Services } from "./services.js";
 
 const FIRST_LOOK_MS = 1000;
 
@@ -29,14 +21,17 @@ export function readLimits(budget: pb.Budget | undefined): Limits {
   return limitsOf(budget);
 }
 
-function readTarget({ plans }: Services, { target }: pb.DispatchRequest): Target {
+/** The target, and what to count for a definition that came with the request. */
+function readTarget({ plans }: Services, { target }: pb.DispatchRequest): [Target, bytes: number] {
   switch (target.case) {
-    case "definition":
-      return { kind: "plan", plan: plans.of(target.value) };
+    case "definition": {
+      const { plan, bytes } = plans.check(target.value);
+      return [{ kind: "plan", plan }, bytes];
+    }
     case "workflow":
-      return { kind: "name", ref: target.value };
+      return [{ kind: "name", ref: target.value }, 0];
     default:
-      return { kind: "hash", hash: target.value ?? "" };
+      return [{ kind: "hash", hash: target.value ?? "" }, 0];
   }
 }
 
@@ -60,19 +55,19 @@ async function start(
   call: Call,
   order: DispatchOrder,
   ref: RunRef,
+  definitionBytes: number,
 ): Promise<Dispatched> {
   const dispatched = await admission.run(
-    admission.dispatches.of(order.namespace),
-    order.input.length + (order.signal?.data.length ?? 0),
+    admission.dispatches.of(call),
+    definitionBytes + order.input.length + (order.signal?.data.length ?? 0),
     () => runtime.starter.dispatch(order, ref),
   );
   if (!dispatched.created || hasLooked(dispatched.head)) return dispatched;
   // A run that begins with a wait should not be shown as waiting for runs that have long completed.
   const follower = runtime.followers.open(ref.address, call.cancellation, false);
-  const head = await follower
-    .until(dispatched.head, hasLooked, FIRST_LOOK_MS)
-    .finally(follower.close.bind(follower));
-  return { ...dispatched, head };
+  follower.saw(dispatched.head);
+  const head = await follower.until(hasLooked, FIRST_LOOK_MS).finally(follower.close.bind(follower));
+  return { ...dispatched, head: head ?? dispatched.head };
 }
 
 export async function dispatch(
@@ -90,9 +85,10 @@ export async function dispatch(
       ? ({ ...request, target: CHECKED_APART } as pb.DispatchRequest)
       : request,
   );
+  const [target, definitionBytes] = readTarget(services, request);
   const order: DispatchOrder = {
     namespace,
-    target: readTarget(services, request),
+    target,
     input: readJson(input, "input"),
     key: request.idempotencyKey ? readKey(request.idempotencyKey) : undefined,
     labels: Object.entries(request.labels),
@@ -103,17 +99,10 @@ export async function dispatch(
     traceparent: call.traceparent,
   };
   const ref = services.runtime.starter.locate(order);
-  const waitMs = readDurationMs(request.wait, "wait");
-  const { head, created, mismatch, duplicateSignal } = await actAndHold(services, call, ref, waitMs, () =>
-    start(services, call, order, ref),
-  );
-  return {
-    $typeName: "weir.v1.DispatchResponse",
-    run: fittedView(head.run),
-    created,
-    mismatch,
-    duplicateSignal,
-  };
+  return actAndAnswer(services, call, request, ref, async () => ({
+    $typeName: "weir.v1.DispatchResponse" as const,
+    ...(await start(services, call, order, ref, definitionBytes)),
+  }));
 }
 
 export async function registerWorkflow(
@@ -123,8 +112,8 @@ export async function registerWorkflow(
 ): Promise<pb.RegisterWorkflowResponse> {
   if (!definition) throw invalid("definition", "value is required");
   const namespace = namespaceOf(call);
-  const plan = plans.of(definition);
-  await admission.run(admission.commands.of(namespace), plan.canonicalJson.length, () =>
+  const { plan, bytes } = plans.check(definition);
+  await admission.run(admission.commands.of(call), bytes, () =>
     runtime.definitions.register(namespace, plan, makeDefault),
   );
   return { $typeName: "weir.v1.RegisterWorkflowResponse", definitionHash: plan.hash };

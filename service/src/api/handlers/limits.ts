@@ -33,7 +33,7 @@ export async function setLimit(
   const scope = readScope(request.limit?.scope, "limit.scope");
   const caps = { tasks, cost: maxCostUnits === undefined ? undefined : Number(maxCostUnits), tasksPerSecond };
   const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(namespace), 0, () => runtime.limits.set(namespace, scope, caps));
+  await admission.run(admission.commands.of(call), 0, () => runtime.limits.set(namespace, scope, caps));
   return create(pb.SetLimitResponseSchema);
 }
 
@@ -44,9 +44,7 @@ export async function deleteLimit(
 ): Promise<pb.DeleteLimitResponse> {
   validate(pb.DeleteLimitRequestSchema, request);
   const [namespace, scope] = [namespaceOf(call), readScope(request.scope, "scope")];
-  await admission.run(admission.commands.of(namespace), 0, () =>
-    runtime.limits.set(namespace, scope, undefined),
-  );
+  await admission.run(admission.commands.of(call), 0, () => runtime.limits.set(namespace, scope, undefined));
   return create(pb.DeleteLimitResponseSchema);
 }
 
@@ -57,7 +55,7 @@ export async function listLimits(
 ): Promise<pb.ListLimitsResponse> {
   const namespace = namespaceOf(call);
   const { ledgers, settings } = runtime;
-  const limits = await admission.run(admission.lists.of(namespace), 0, async () => {
+  const limits = await admission.run(admission.lists.of(call), 0, async () => {
     await settings.refresh();
     return Promise.all(
       runtime.limits.all(namespace).map(async ({ scope, caps }) => {

@@ -37,7 +37,7 @@ export async function listRuns(
     after: readPageToken(request.pageToken),
     limit: Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE),
   };
-  const { found, next } = await admission.run(admission.lists.of(query.namespace), 0, () =>
+  const { found, next } = await admission.run(admission.lists.of(call), 0, () =>
     runtime.lister.list(query, (run) => ({
       runId: run.id,
       createdUs: run.origin.createdUs,

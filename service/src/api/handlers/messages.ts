@@ -26,6 +26,11 @@ export function weigh(value: unknown): number {
   return bytes;
 }
 
+/** A guess at the size of a run's whole status, for a call that must have room before it makes one. */
+export function statusBytes({ state, wait }: Run): number {
+  return state.bytes + 100 * (wait?.ids.length ?? 0);
+}
+
 /** A status that a gRPC client reads by default. Long lists of runs are cut short for it; a wait keeps its counts. */
 export function fittedView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
   const view = runView(run, whole, tree);

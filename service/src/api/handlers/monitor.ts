@@ -4,7 +4,9 @@ import { invalid, Refusal } from "../../engine/errors.js";
 import type { WorkflowName } from "../../engine/plan.js";
 import { type Run, statusOf } from "../../engine/run.js";
 import { takeBounded } from "../../runtime/batcher.js";
-import type { Call } from "../route.js";
+import { sendingBytes } from "../admission.js";
+import { type Call, onceSent } from "../route.js";
+import type { Place } from "../semaphore.js";
 import { namespaceOf, validate } from "../validate.js";
 import { durationOf, timestampOf } from "../views/time.js";
 import { fittedView, takeMessage, weigh } from "./messages.js";
@@ -14,6 +16,8 @@ const DEFAULT_PAGE = 100;
 const LARGEST_PAGE = 1000;
 const PAGE_BYTES = 4_000_000;
 const HEARTBEAT_MS = 15_000;
+/** A guess at a status without its state. */
+const STATUS_BYTES = 1024;
 
 export async function* watchRuns(
   { runtime, admission }: Services,
@@ -31,8 +35,9 @@ export async function* watchRuns(
   const matches = (run: Run): boolean =>
     request.statuses.length === 0 || request.statuses.includes(statusOf(run));
   const $typeName = "weir.v1.WatchRunsResponse";
-  const leave = admission.feeds.of(namespace).enter();
+  const place = await admission.feeds.of(call).enter();
   const feed = runtime.monitor.store.followHeaders(filter, request.cursor);
+  let room: Place | undefined;
   try {
     let sentCursor = await feed.open();
     yield { $typeName, runs: [], cursor: sentCursor };
@@ -40,17 +45,21 @@ export async function* watchRuns(
       if (runtime.followers.draining)
         throw new Refusal("unavailable", "this replica is shutting down; watch again");
       const { runIds, cursor } = await feed.next();
+      room = await admission.streamed.of(call).enterPatiently(0, sendingBytes(STATUS_BYTES * runIds.length));
       const unsent = await runtime.lister.show(namespace, runIds, matches, (run) => fittedView(run, false));
+      room.resize(unsent.length > 0 ? sendingBytes(weigh(unsent)) : 0);
       if (unsent.length === 0 && host.monotonicMs() - sentAt < HEARTBEAT_MS) continue;
       do {
         const runs = takeMessage(unsent, weigh);
         if (unsent.length === 0) sentCursor = cursor;
         yield { $typeName, runs, cursor: sentCursor };
       } while (unsent.length > 0);
+      room.leave();
       sentAt = host.monotonicMs();
     }
   } finally {
-    await feed.close().finally(leave);
+    onceSent(call, () => room?.leave());
+    await feed.close().finally(() => onceSent(call, () => place.leave()));
   }
 }
 
@@ -73,7 +82,7 @@ export async function listWorkflows(
   validate(pb.ListWorkflowsRequestSchema, request);
   const [namespace, after] = [namespaceOf(call), readPageToken(request.pageToken)];
   const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
-  const found = await admission.run(admission.lists.of(namespace), 0, () =>
+  const found = await admission.run(admission.lists.of(call), 0, () =>
     runtime.monitor.versions(namespace, after, size + 1),
   );
   const last = found.length > size ? found[size - 1] : undefined;
@@ -92,9 +101,7 @@ export async function listQueues(
   call: Call,
 ): Promise<pb.ListQueuesResponse> {
   const namespace = namespaceOf(call);
-  const found = await admission.run(admission.lists.of(namespace), 0, () =>
-    runtime.monitor.queues(namespace),
-  );
+  const found = await admission.run(admission.lists.of(call), 0, () => runtime.monitor.queues(namespace));
   const queues = found
     .slice(0, LARGEST_PAGE)
     .map(({ queue, handler, waitingRuns, oldestAgeMs, workerCount }) => ({
@@ -113,9 +120,7 @@ export async function listWorkers(
   call: Call,
 ): Promise<pb.ListWorkersResponse> {
   const namespace = namespaceOf(call);
-  const found = await admission.run(admission.lists.of(namespace), 0, () =>
-    runtime.monitor.workers(namespace),
-  );
+  const found = await admission.run(admission.lists.of(call), 0, () => runtime.monitor.workers(namespace));
   const workers = takeBounded(found, LARGEST_PAGE, PAGE_BYTES, weigh).map(
     ({ workerId, queue, handlers, seenMs }) => ({
       workerId,

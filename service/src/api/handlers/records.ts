@@ -2,7 +2,7 @@ import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import { membersOf, objectOf } from "../../engine/json/text.js";
 import { unknownHash } from "../../runtime/definitions.js";
-import type { Call } from "../route.js";
+import { type Call, onceSent } from "../route.js";
 import { namespaceOf, readRef, validate } from "../validate.js";
 import { eventView } from "../views/event-view.js";
 import { takeBounded } from "../../runtime/batcher.js";
@@ -24,16 +24,15 @@ export async function listEvents(
   const ref = readRef(namespaceOf(call), request.run);
   const after = Number(request.afterSequence);
   const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
-  return admission.run(admission.lists.of(namespaceOf(call)), 0, async () => {
+  return admission.run(admission.lists.of(call), 0, async () => {
     const head = await runtime.history.headAfter(ref, after);
+    const reader = runtime.history.reader(head, after);
     const found: pb.RunEvent[] = [];
-    let bytes = 0;
-    for await (const entries of runtime.history.pages(head, after)) {
-      for (const event of entries.slice(0, size).map(eventView)) {
+    for (let bytes = 0; !reader.caughtUp && found.length < size && bytes < MESSAGE_BYTES;) {
+      for (const event of (await reader.page()).slice(0, size).map(eventView)) {
         found.push(event);
         bytes += weigh(event);
       }
-      if (found.length >= size || bytes >= MESSAGE_BYTES) break;
     }
     const events = takeBounded(found, size, MESSAGE_BYTES, weigh);
     return {
@@ -61,7 +60,7 @@ export async function* exportRun(
   validate(pb.ExportRunRequestSchema, request);
   const { history } = services.runtime;
   const ref = readRef(namespaceOf(call), request.run);
-  const leave = services.admission.exports.of(namespaceOf(call)).enter();
+  const place = await services.admission.exports.of(call).enter();
   try {
     const head = await history.headAfter(ref, 0);
     const { plan, state } = head.run;
@@ -74,17 +73,17 @@ export async function* exportRun(
         -1,
       ),
     );
-    let separator = "";
-    for await (const entries of history.pages(head, 0)) {
+    const reader = history.reader(head, 0);
+    for (let separator = ""; !reader.caughtUp; separator = ",") {
+      const entries = await reader.page();
       yield* piecesOf(
         separator +
           entries.map((entry) => toJsonString(pb.RunEventSchema, eventView(entry), PROTO_NAMES)).join(","),
       );
-      separator = ",";
     }
     yield* piecesOf("]}");
   } finally {
-    leave();
+    onceSent(call, () => place.leave());
   }
 }
 
@@ -95,7 +94,7 @@ export async function getDefinition(
 ): Promise<pb.GetDefinitionResponse> {
   validate(pb.GetDefinitionRequestSchema, request);
   const namespace = namespaceOf(call);
-  const plan = await admission.run(admission.commands.of(namespace), 0, () =>
+  const plan = await admission.run(admission.commands.of(call), 0, () =>
     runtime.definitions.byHash(namespace, request.definitionHash),
   );
   if (!plan) throw unknownHash();

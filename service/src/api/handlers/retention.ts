@@ -13,7 +13,7 @@ export async function setRetention(
 ): Promise<pb.SetRetentionResponse> {
   validate(pb.SetRetentionRequestSchema, request);
   const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(namespace), 0, () =>
+  await admission.run(admission.commands.of(call), 0, () =>
     runtime.retention.set(namespace, request.keepFor && millisOf(request.keepFor)),
   );
   return create(pb.SetRetentionResponseSchema);
@@ -25,7 +25,7 @@ export async function getRetention(
   call: Call,
 ): Promise<pb.GetRetentionResponse> {
   const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(namespace), 0, () => runtime.settings.refresh());
+  await admission.run(admission.commands.of(call), 0, () => runtime.settings.refresh());
   const keepForMs = runtime.retention.keepForMs(namespace);
   return create(pb.GetRetentionResponseSchema, {
     keepFor: keepForMs === undefined ? undefined : durationOf(keepForMs),
@@ -40,6 +40,6 @@ export async function deleteRun(
   validate(pb.DeleteRunRequestSchema, request);
   const namespace = namespaceOf(call);
   const ref = readRef(namespace, request.run);
-  await admission.run(admission.commands.of(namespace), 0, () => runtime.retention.delete(ref));
+  await admission.run(admission.commands.of(call), 0, () => runtime.retention.delete(ref));
   return create(pb.DeleteRunResponseSchema);
 }

@@ -1,10 +1,12 @@
+import type { Message } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import type { Cancel, Pause, Retry, SetBudget } from "../../engine/commands/control.js";
+import { unknownRun } from "../../runtime/jobs.js";
 import type { Call } from "../route.js";
-import { namespaceOf, readData, readDurationMs, readRef, validate } from "../validate.js";
+import { namespaceOf, readData, readRef, validate } from "../validate.js";
 import { readLimits } from "./dispatch.js";
-import { fittedView } from "./messages.js";
-import { actAndHold, readRun, type Services, statusView } from "./services.js";
+import { actAndAnswer } from "./run-answer.js";
+import type { Services } from "./services.js";
 
 export async function signal(
   services: Services,
@@ -23,16 +25,12 @@ export async function signal(
     signalId: request.signalId,
     actor: call.actor,
   } as const;
-  const { head, answer } = await actAndHold(services, call, ref, readDurationMs(request.wait, "wait"), () =>
-    admission.run(admission.commands.of(namespaceOf(call)), bytes, () =>
+  return actAndAnswer(services, call, request, ref, async () => {
+    const { head, answer } = await admission.run(admission.commands.of(call), bytes, () =>
       runtime.runs.submit(ref, command, { bytes }),
-    ),
-  );
-  return {
-    $typeName: "weir.v1.SignalResponse",
-    run: fittedView(head.run),
-    duplicate: answer === "duplicate",
-  };
+    );
+    return { $typeName: "weir.v1.SignalResponse", head, duplicate: answer === "duplicate" } as const;
+  });
 }
 
 export async function getRun(
@@ -42,29 +40,28 @@ export async function getRun(
 ): Promise<pb.GetRunResponse> {
   validate(pb.GetRunRequestSchema, request);
   const ref = readRef(namespaceOf(call), request.run);
-  const waitMs = readDurationMs(request.wait, "wait");
-  const { head } = await actAndHold(services, call, ref, waitMs, async () => {
-    const found = await readRun(services, call, ref);
-    const { followers } = services.admission;
-    // An early answer would only bring the caller straight back for the same large state.
-    if (waitMs > 0 && !found.run.end && !followers.hasRoom(namespaceOf(call), 0, found.run.state.bytes))
-      throw followers.refusal;
-    return { head: found };
+  const { runtime, admission } = services;
+  return actAndAnswer(services, call, request, ref, async () => {
+    const head = await admission.run(admission.commands.of(call), 0, () => runtime.runs.read(ref));
+    if (!head) throw unknownRun(ref);
+    return { $typeName: "weir.v1.GetRunResponse", head } as const;
   });
-  return { $typeName: "weir.v1.GetRunResponse", run: await statusView(services, head.run) };
 }
 
 async function steer(
-  { runtime, admission }: Services,
-  { run }: Pick<pb.RetryRunRequest, "run">,
+  services: Services,
+  request: Message & Pick<pb.RetryRunRequest, "run">,
   call: Call,
   command: Cancel | Retry | Pause | SetBudget,
 ): Promise<pb.Run> {
-  const ref = readRef(namespaceOf(call), run);
-  const { head } = await admission.run(admission.commands.of(namespaceOf(call)), 0, () =>
-    runtime.runs.submit(ref, { ...command, actor: call.actor }),
+  const { runtime, admission } = services;
+  const ref = readRef(namespaceOf(call), request.run);
+  const { run } = await actAndAnswer(services, call, request, ref, () =>
+    admission.run(admission.commands.of(call), 0, () =>
+      runtime.runs.submit(ref, { ...command, actor: call.actor }),
+    ),
   );
-  return fittedView(head.run);
+  return run;
 }
 
 export async function cancelRun(
@@ -128,7 +125,7 @@ export async function resumeRun(
 }
 
 export async function answerGate(
-  { runtime, admission }: Services,
+  services: Services,
   request: pb.AnswerGateRequest,
   call: Call,
 ): Promise<pb.AnswerGateResponse> {
@@ -137,12 +134,15 @@ export async function answerGate(
   const { answer, step, visitId, answerId } = request;
   const data = readData(request.payload.value);
   const command = { kind: "answerGate", answer, step, visitId, data, answerId, actor: call.actor } as const;
-  const done = await admission.run(admission.commands.of(namespaceOf(call)), data.length, () =>
-    runtime.runs.submit(ref, command, { bytes: data.length }),
-  );
-  return {
-    $typeName: "weir.v1.AnswerGateResponse",
-    run: fittedView(done.head.run),
-    duplicate: done.answer === "duplicate",
-  };
+  const { runtime, admission } = services;
+  return actAndAnswer(services, call, request, ref, async () => {
+    const done = await admission.run(admission.commands.of(call), data.length, () =>
+      runtime.runs.submit(ref, command, { bytes: data.length }),
+    );
+    return {
+      $typeName: "weir.v1.AnswerGateResponse",
+      head: done.head,
+      duplicate: done.answer === "duplicate",
+    } as const;
+  });
 }

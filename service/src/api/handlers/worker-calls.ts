@@ -53,8 +53,8 @@ export async function pollTasks(
   validate(pb.PollTasksRequestSchema, request);
   const poll = readPoll(namespaceOf(call), request);
   const waitMs = readDurationMs(request.wait, "wait");
-  const leave = admission.polls.of(poll.namespace).enter();
-  const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(leave);
+  const place = await admission.polls.of(call).enter();
+  const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(() => place.leave());
   // A claim or a lease that is refused ends a poll at once. Told that there are no tasks, a worker would not back off.
   if (tasks.length === 0 && runtime.health.refusal) throw runtime.health.refusal;
   return { $typeName: "weir.v1.PollTasksResponse", tasks: tasks.map(taskView) };
@@ -91,7 +91,7 @@ export async function reportTasks(
     runtime.workers.report(namespace, reports, next, cancellation);
   // After a time-out the worker will not see what is leased for it, just as if it had gone.
   const { stale, tasks } = await admission.run(
-    admission.results.of(namespace),
+    admission.results.of(call),
     bytes,
     work,
     reports.length,
@@ -122,7 +122,7 @@ export async function heartbeat(
     await Promise.all(costs.map(({ token, costUnits }) => workers.reportCost(namespace, token, costUnits)));
     return Promise.all(tokens.map((token) => workers.heartbeat(namespace, token)));
   };
-  const stale = await admission.run(admission.results.of(namespace), 0, beat, tokens.length + costs.length);
+  const stale = await admission.run(admission.results.of(call), 0, beat, tokens.length + costs.length);
   return {
     $typeName: "weir.v1.HeartbeatResponse",
     staleTokens: request.tokens.filter((_token, index) => stale[index]),

@@ -1,11 +1,15 @@
 import type { DescMethodServerStreaming, DescMethodUnary, Message } from "@bufbuild/protobuf";
-import { createConnectRouter, type HandlerContext } from "@connectrpc/connect";
+import { createConnectRouter, createContextKey, type HandlerContext } from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
+import type { Cancellation } from "../../runtime/cancellation.js";
 import { MAX_REQUEST_BYTES, type Route } from "../route.js";
-import { dropWhenStalled } from "./drop-when-stalled.js";
+import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { PortCall } from "./port-call.js";
 import { READ_OPTIONS } from "./requests.js";
 import { sendableError } from "./sendable-error.js";
+
+/** What a handler must know of the HTTP response, which Connect keeps from it. */
+export const RESPONSE = createContextKey<{ closed: Cancellation; cutOff(): void } | undefined>(undefined);
 
 /** The routes as Connect and gRPC-Web handlers, by path. */
 export function connectHandlers(routes: readonly Route[], stallMs?: number): Map<string, UniversalHandler> {
@@ -49,6 +53,7 @@ async function* stream(
   stallMs: number | undefined,
 ): AsyncGenerator<Message> {
   const call = new ConnectCall(context);
+  cutOffWhenDropped(route, call, () => context.values.get(RESPONSE)?.cutOff(), stallMs);
   try {
     yield* dropWhenStalled(route.handle(request, call), call.cancellation, stallMs);
   } catch (error) {
@@ -59,8 +64,11 @@ async function* stream(
 }
 
 class ConnectCall extends PortCall {
+  readonly closed: Cancellation | undefined;
+
   constructor(private readonly context: HandlerContext) {
     super();
+    this.closed = context.values.get(RESPONSE)?.closed;
     if (context.signal.aborted) this.abandoned();
     context.signal.addEventListener("abort", () => this.abandoned());
   }

@@ -1,4 +1,3 @@
-import type { ServerHttp2Stream } from "node:http2";
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { ConnectError } from "@connectrpc/connect";
 import {
@@ -9,15 +8,15 @@ import {
 import type { Intake } from "../intake.js";
 import { DEFAULT_NAMESPACE, NAMESPACE_HEADER } from "../validate.js";
 import { toGrpcStatus } from "./grpc-status.js";
+import { http2StreamOf } from "./grpc-stream.js";
 
 /** Answers a request whose body may still be on its way. */
 function refuse(call: ServerInterceptingCallInterface, error: ConnectError): void {
   // A stream that is not read to its end is never freed.
   call.startRead();
   call.sendStatus(toGrpcStatus(error));
-  // grpc-js has no public way to tell a client to stop sending, and its own client would send all the rest.
-  const { stream } = call as unknown as { stream: ServerHttp2Stream };
-  setImmediate(() => stream.close());
+  // Otherwise the client of grpc-js would send all the rest.
+  setImmediate(() => http2StreamOf(call).close());
 }
 
 /** Passes the requests of these methods, by path, through the intake. A handler sees only whole requests. */

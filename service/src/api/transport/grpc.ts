@@ -1,3 +1,4 @@
+import { constants } from "node:http2";
 import { promisify } from "node:util";
 import { type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import {
@@ -7,11 +8,13 @@ import {
   type ServerUnaryCall,
   type ServerWritableStream,
 } from "@grpc/grpc-js";
+import { Cancellation } from "../../runtime/cancellation.js";
 import { MAX_REQUEST_BYTES, type Api, type Route } from "../route.js";
-import { dropWhenStalled } from "./drop-when-stalled.js";
+import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
 import { intakeInterceptor } from "./grpc-intake.js";
 import { toGrpcStatus } from "./grpc-status.js";
+import { http2StreamOf } from "./grpc-stream.js";
 import { PortCall } from "./port-call.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
 import { decodeRequest } from "./requests.js";
@@ -80,9 +83,15 @@ function register(server: Server, route: Route, stallMs: number | undefined): vo
 }
 
 class GrpcCall extends PortCall {
+  readonly closed = new Cancellation();
+
   constructor(private readonly grpc: ServerUnaryCall<Buffer, Message>) {
     super();
-    grpc.on("cancelled", () => this.abandoned());
+    // After an answer, this comes only once the answer has been written.
+    grpc.on("cancelled", () => {
+      this.abandoned();
+      this.closed.cancel();
+    });
   }
 
   header(name: string): string | undefined {
@@ -111,6 +120,8 @@ async function stream(
   stallMs: number | undefined,
 ): Promise<void> {
   const call = new GrpcCall(grpc);
+  // gRPC maps this code, and no other, to UNAVAILABLE.
+  cutOffWhenDropped(route, call, () => http2StreamOf(grpc).close(constants.NGHTTP2_REFUSED_STREAM), stallMs);
   try {
     const messages = route.handle(decodeRequest(route.method.input, grpc.request), call);
     for await (const message of dropWhenStalled(messages, call.cancellation, stallMs)) {

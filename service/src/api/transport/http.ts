@@ -2,13 +2,14 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { Code, ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
 import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
 import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
 import { prometheusContentType } from "prom-client";
+import { Cancellation } from "../../runtime/cancellation.js";
 import type { Api } from "../route.js";
-import { connectHandlers } from "./connect-handlers.js";
+import { connectHandlers, RESPONSE } from "./connect-handlers.js";
 import { dashboardFiles } from "./dashboard.js";
 import { checkedBody } from "./http-body.js";
 import { foreignHeader, isLoopback } from "./local-only.js";
@@ -86,7 +87,10 @@ async function serve(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  const universal = universalRequestFromNodeRequest(request, response, undefined, undefined);
+  const closed = new Cancellation();
+  response.once("close", () => closed.cancel());
+  const values = createContextValues().set(RESPONSE, { closed, cutOff: () => response.destroy() });
+  const universal = universalRequestFromNodeRequest(request, response, undefined, values);
   // Otherwise Connect refuses a long body by its header, before checkedBody can.
   universal.header.delete("content-length");
   const answer = await handler({

@@ -6,6 +6,7 @@ import { create } from "@bufbuild/protobuf";
 import { Code, createClient } from "@connectrpc/connect";
 import { createConnectTransport, createGrpcTransport } from "@connectrpc/connect-node";
 import { WorkflowService } from "@weir/sdk/proto";
+import { callFrom } from "../../../test/calls.js";
 import type { Runtime } from "../../runtime/runtime.js";
 import { Admission } from "../admission.js";
 import { Intake } from "../intake.js";
@@ -22,7 +23,7 @@ afterEach(async () => {
 /** A port whose namespace "busy" must wait with its dispatches. `refusals` resolves at the expected number. */
 async function serving(listen: typeof listenGrpc, expectedRefusals = 0) {
   const admission = new Admission({ saturated: true } as Runtime);
-  admission.dispatches.of("busy").enter();
+  admission.dispatches.of(callFrom("busy")).tryEnter();
   const handled: string[] = [];
   const routes = [WorkflowService.method.dispatch, WorkflowService.method.getRun].map((method): Route => ({
     kind: "unary",

@@ -5,6 +5,7 @@ import type { Call } from "../route.js";
 /** What the calls of both ports have in common. */
 export abstract class PortCall implements Call {
   readonly cancellation = new Cancellation();
+  abstract readonly closed: Cancellation | undefined;
   /** Both libraries report every call as cancelled once it has been answered. */
   answered = false;
 

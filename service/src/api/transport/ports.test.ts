@@ -85,7 +85,7 @@ describe.each([
   });
 
   test("a stream that is not read stops producing, and ends in UNAVAILABLE", async () => {
-    const client = await serving(stream(endless), 200);
+    const client = await serving(stream(endless), 500);
     const released = once(handler, "released");
     const messages = client.watchRun({})[Symbol.asyncIterator]();
     await messages.next();
@@ -94,6 +94,23 @@ describe.each([
       while (!(await messages.next()).done);
     };
     await expect(readRest()).rejects.toMatchObject({ code: Code.Unavailable });
+  });
+
+  test("a stream that is never read again is cut off, so that the port lets go of its last message", async () => {
+    const client = await serving(
+      stream((call) => (call.closed!.onCancel(() => handler.emit("closed")), endless())),
+      100,
+    );
+    const closed = once(handler, "closed");
+    await client.watchRun({})[Symbol.asyncIterator]().next();
+    await closed;
+  });
+
+  test("a call is closed once its answer has been sent", async () => {
+    const client = await serving(
+      unary(async (call) => (call.closed!.onCancel(() => handler.emit("closed")), empty)),
+    );
+    await Promise.all([once(handler, "closed"), client.getRun({})]);
   });
 
   test("a stream whose caller goes away mid-write is released", async () => {

@@ -1,7 +1,7 @@
 import { pathToString } from "@bufbuild/protobuf/reflect";
 import { createValidator } from "@bufbuild/protovalidate";
 import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
-import { Plans } from "../../api/plans.js";
+import { checkDefinition } from "../../api/plans.js";
 import { Refusal } from "../../engine/errors.js";
 import type { Plan } from "../../engine/plan.js";
 import { EXIT, UsageError } from "../exit.js";
@@ -22,7 +22,7 @@ function brokenRules(definition: Workflow): string[] {
 /** Applies the checks that the service applies to a definition that it is sent. */
 export function planOf(file: DefinitionFile): Plan {
   try {
-    return new Plans().of(file.definition);
+    return checkDefinition(file.definition);
   } catch (cause) {
     if (!(cause instanceof Refusal)) throw cause;
     const broken = brokenRules(file.definition);

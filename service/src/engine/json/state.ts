@@ -1,10 +1,15 @@
+import { heapBytes, textBytes } from "../heap-bytes.js";
 import { elementsOf, isList, type Member, membersOf, objectOf } from "./text.js";
+
+/** What a key takes in a map, with the map's spare room. */
+const SLOT_BYTES = 60;
+/** What an entry takes besides the characters of its key and its value. */
+const ENTRY_BYTES = 180;
 
 interface Entry {
   readonly json: string;
   /** With its key, colon and comma. */
   readonly bytes: number;
-  items?: readonly string[];
 }
 
 function entryOf([key, json]: Member): Entry {
@@ -20,6 +25,7 @@ export class State {
   static readonly EMPTY = new State(new Map(), 0);
 
   private text: string | undefined;
+  private lastItems: readonly [key: string, items: readonly string[]] | undefined;
   private lastWithout: readonly [key: string, state: State] | undefined;
 
   private constructor(
@@ -35,6 +41,19 @@ export class State {
     return objectBytes(this.entryBytes);
   }
 
+  /** What it takes in memory, at most. A value may be a view of a text that is an eighth longer. */
+  get heapBytes(): number {
+    return (
+      textBytes(Math.ceil(this.bytes * (9 / 8))) + ENTRY_BYTES * this.entries.size + this.bytesBesidesEntries
+    );
+  }
+
+  /** Its text is counted before it is made, since any read of the run may make it. */
+  private get bytesBesidesEntries(): number {
+    const answers = heapBytes(this.lastItems) + (this.lastWithout?.[1].bytesBesidesEntries ?? 0);
+    return textBytes(this.bytes) + SLOT_BYTES * this.entries.size + answers;
+  }
+
   get json(): string {
     return (this.text ??= objectOf(Array.from(this.entries, ([key, { json }]) => [key, json])));
   }
@@ -43,10 +62,12 @@ export class State {
     return this.entries.get(key)?.json;
   }
 
-  /** The items under a key, or undefined if it holds no list. */
+  /** The items under a key, or undefined if it holds no list. Remembers its last answer, as `without` does. */
   items(key: string): readonly string[] | undefined {
-    const entry = this.entries.get(key);
-    return entry && isList(entry.json) ? (entry.items ??= elementsOf(entry.json)) : undefined;
+    const json = this.get(key);
+    if (json === undefined || !isList(json)) return undefined;
+    if (this.lastItems?.[0] !== key) this.lastItems = [key, elementsOf(json)];
+    return this.lastItems[1];
   }
 
   with(members: readonly Member[]): State {

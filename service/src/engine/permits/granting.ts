@@ -194,6 +194,7 @@ export const LEDGER_PLAN: Plan = {
   version: "",
   hash: "ledger",
   canonicalJson: "",
+  heapBytes: 1,
   limits: {},
   priority: 0,
   needs: { workflows: [], runs: [] },

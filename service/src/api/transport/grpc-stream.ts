@@ -1,0 +1,15 @@
+import type { ServerHttp2Stream } from "node:http2";
+
+/** grpc-js wraps a call once for its handler, and once for each interceptor. */
+interface Wrapper {
+  readonly call?: Wrapper;
+  readonly nextCall?: Wrapper;
+  readonly stream: ServerHttp2Stream;
+}
+
+/** grpc-js has no public way to close the stream of a call whose client is still sending, or is not reading. */
+export function http2StreamOf(call: object): ServerHttp2Stream {
+  const wrapper = call as Wrapper;
+  const inner = wrapper.call ?? wrapper.nextCall;
+  return inner ? http2StreamOf(inner) : wrapper.stream;
+}
