@@ -39,6 +39,7 @@ export class Cache {
       maxSize: RUNS_BYTES,
       sizeCalculation: ({ run }) => sizeWithin(RUNS_BYTES, runHeapBytes(run)),
       dispose: ({ run }, address) => this.plans.peek(run.plan)?.delete(address),
+      noDisposeOnSet: true,
       ttl: TIMING.cacheMs,
       ttlResolution: 0,
       perf: { now: () => host.monotonicMs() },
@@ -57,8 +58,11 @@ export class Cache {
   }
 
   set(address: string, head: Head): void {
+    const { plan } = head.run;
+    // Nearly always the run is cached already, with this very plan, and then it need not leave the plan's set.
+    if (this.heads.peek(address)?.run.plan !== plan) this.heads.delete(address);
     this.heads.set(address, head);
-    this.addressesOf(head.run.plan).add(address);
+    this.addressesOf(plan).add(address);
   }
 
   delete(address: string): void {

@@ -6,17 +6,24 @@ import { blankRun, type Run } from "../engine/run.js";
 const RUN_BYTES = 1200;
 
 /** A field that still has its first value takes no memory, since all runs share that value. */
-const BLANK: Partial<Run> = blankRun("", undefined as never, undefined as never);
+const BLANK = blankRun("", undefined as never, undefined as never);
+
+/** After a commit the cache and the keeper weigh the same run, one after the other. */
+let lastRun: Run | undefined;
+let lastBytes = 0;
 
 /** What a run takes in memory, at most. That leaves out its plan, which it shares with other runs. */
 export function runHeapBytes(run: Run): number {
-  let bytes = RUN_BYTES + run.state.heapBytes;
+  if (run === lastRun) return lastBytes;
+  const { plan, state } = run;
+  let bytes = RUN_BYTES + state.heapBytes;
   for (const key in run) {
-    const field = key as keyof Run;
-    const value = run[field];
-    if (value !== BLANK[field] && value !== run.plan && value !== run.state) bytes += heapBytes(value);
+    const value = run[key as keyof Run];
+    if (value && value !== plan && value !== state && value !== BLANK[key as keyof Run])
+      bytes += heapBytes(value);
   }
-  return bytes;
+  lastRun = run;
+  return (lastBytes = bytes);
 }
 
 /** The memory that some runs take together, with each of their plans counted once. */
