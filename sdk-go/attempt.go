@@ -59,7 +59,7 @@ func (w *Worker) run(ctx context.Context, a *attempt) {
 			result = failed(fmt.Errorf("the handler panicked: %v", cause), string(debug.Stack()))
 		}
 		// With a permanent error, even a handler that was told to stop vouches that its work failed.
-		if ctx.Err() != nil && result.GetOutputJson() == "" && !result.GetError().GetPermanent() {
+		if ctx.Err() != nil && !result.GetError().GetPermanent() {
 			result = interrupted(result)
 		}
 		a.cancel(nil)

@@ -84,7 +84,7 @@ func TestAnUnwantedAttemptSendsHeartbeatsUntilItsHandlerEnds(t *testing.T) {
 		for _, each := range []struct {
 			err         error
 			interrupted bool
-		}{{nil, false}, {errors.New("cut off"), true}, {Release(0), true}, {Permanent(errors.New("declined")), false}} {
+		}{{nil, true}, {errors.New("cut off"), true}, {Release(0), true}, {Permanent(errors.New("declined")), false}} {
 			s := begin(t, &pb.LeasedTask{Lease: durationpb.New(150 * time.Millisecond), Timeout: timeout})
 			for beats := 0; beats < 2; {
 				if s.ctx.Err() != nil {

@@ -122,7 +122,7 @@ func failed(err error, stack string) *pb.TaskResult {
 	return &pb.TaskResult{Outcome: &pb.TaskResult_Error{Error: &pb.TaskError{Message: sendable(err.Error()), Permanent: permanent, Stack: sendable(stack)}}}
 }
 
-// interrupted marks an error or a release as one whose work may have taken effect.
+// interrupted marks a result as that of a handler that was told to stop, whose work may be half done.
 func interrupted(result *pb.TaskResult) *pb.TaskResult {
 	result.Interrupted = true
 	return result

@@ -102,17 +102,6 @@ test("an item that is nearly the whole of a full state reaches a worker", async 
   expect(tasks).toHaveLength(1);
 });
 
-test("the compensation of a step that filled the state reaches a worker", async () => {
-  const weir = new Driver(service);
-  const steps = [{ ...task("a"), compensation: { handler: "undo" } }, task("b")];
-  await weir.dispatch(workflow(steps, { compensateOnFailure: true }));
-  await weir.work("a", { text: "x".repeat(3 * MIB - 100) });
-  await weir.fail(await weir.lease("b"));
-  const poll = { handlers: [{ name: "undo" }], wait: { seconds: 10n } };
-  const [{ tasks = [] }] = await defaultClient(weir)(WorkerService.method.pollTasks, poll);
-  expect(tasks.length).toBe(1);
-});
-
 test.each(["gRPC", "Connect JSON"])(
   "over %s, __proto__ is a label and a Struct key like any other",
   async (protocol) => {

@@ -68,7 +68,7 @@ test("the running total is sent until it is accepted, before the result and afte
 });
 
 test.each<[string, (task: Task) => object, object]>([
-  ["returns", () => ({ paid: true }), { outcome: { value: '{"paid":true}' }, interrupted: false }],
+  ["returns", () => ({ paid: true }), { outcome: { value: '{"paid":true}' }, interrupted: true }],
   ["throws", throwing(new Error("cut off")), { outcome: { case: "error" }, interrupted: true }],
   ["releases", throwing(new ReleaseTask()), { outcome: { case: "releaseAfter" }, interrupted: true }],
   [

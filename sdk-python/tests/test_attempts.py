@@ -98,7 +98,7 @@ async def test_a_result_carries_the_cost_that_came_just_before_it(weir: AsyncWei
 @pytest.mark.parametrize(
     ("end", "outcome", "interrupted"),
     [
-        (dict, "output_json", False),
+        (dict, "output_json", True),
         (raising(OSError()), "error", True),
         (raising(ReleaseTask()), "release_after", True),
         (raising(PermanentError()), "error", False),

@@ -147,6 +147,7 @@ class AsyncWorker:
         if not attempt.settled:
             try:
                 result = running.result()
+                result.interrupted |= result.HasField("output_json") and attempt.task.stopped.is_set()
             except BaseException as error:
                 result = failed(repr(error), interrupted=attempt.began and attempt.task.stopped.is_set())
             self._settle(attempt, result)

@@ -192,7 +192,7 @@ export class Worker {
       );
       if (!isPromiseLike(output)) return this.finish(attempt, returned(output));
       Promise.resolve(output).then(
-        (value) => this.finish(attempt, returned(value)),
+        (value) => this.finish(attempt, { interrupted: attempt.aborted, ...returned(value) }),
         (error) => this.finish(attempt, threw(error, attempt.aborted)),
       );
     } catch (error) {
