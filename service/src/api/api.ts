@@ -43,7 +43,7 @@ type Handlers<Service extends DescService> = {
 };
 
 const HANDLERS: Handlers<typeof WorkflowService> &
-  Handlers<typeof WorkerService> &
+  Omit<Handlers<typeof WorkerService>, "work"> &
   Handlers<typeof MonitorService> &
   Handlers<typeof AdminService> = {
   registerWorkflow,
@@ -129,7 +129,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
   return {
     routes: [
       ...WorkflowService.methods,
-      ...WorkerService.methods,
+      ...WorkerService.methods.filter(({ localName }) => localName !== "work"),
       ...MonitorService.methods,
       ...AdminService.methods,
     ].map(routeOf),

@@ -583,7 +583,9 @@ type WorkerStatus struct {
 	// The handlers that it asks for.
 	Handlers []string `protobuf:"bytes,3,rep,name=handlers,proto3" json:"handlers,omitempty"`
 	// When it last asked, up to ten seconds out of date.
-	LastSeenTime  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_seen_time,json=lastSeenTime,proto3" json:"last_seen_time,omitempty"`
+	LastSeenTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_seen_time,json=lastSeenTime,proto3" json:"last_seen_time,omitempty"`
+	// What it last said of its slots. Unset for a worker that uses the unary calls.
+	Load          *WorkerLoad `protobuf:"bytes,5,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -646,11 +648,18 @@ func (x *WorkerStatus) GetLastSeenTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *WorkerStatus) GetLoad() *WorkerLoad {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
 var File_weir_v1_monitor_service_proto protoreflect.FileDescriptor
 
 const file_weir_v1_monitor_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dweir/v1/monitor_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\"\xf9\x01\n" +
+	"\x1dweir/v1/monitor_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\x1a\x1cweir/v1/worker_service.proto\"\xf9\x01\n" +
 	"\x10WatchRunsRequest\x12#\n" +
 	"\rworkflow_name\x18\x01 \x01(\tR\fworkflowName\x12.\n" +
 	"\bstatuses\x18\x02 \x03(\x0e2\x12.weir.v1.RunStatusR\bstatuses\x12=\n" +
@@ -687,12 +696,13 @@ const file_weir_v1_monitor_service_proto_rawDesc = "" +
 	"\fworker_count\x18\x05 \x01(\x05R\vworkerCount\"\x14\n" +
 	"\x12ListWorkersRequest\"F\n" +
 	"\x13ListWorkersResponse\x12/\n" +
-	"\aworkers\x18\x01 \x03(\v2\x15.weir.v1.WorkerStatusR\aworkers\"\x9f\x01\n" +
+	"\aworkers\x18\x01 \x03(\v2\x15.weir.v1.WorkerStatusR\aworkers\"\xc8\x01\n" +
 	"\fWorkerStatus\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n" +
 	"\bhandlers\x18\x03 \x03(\tR\bhandlers\x12@\n" +
-	"\x0elast_seen_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\flastSeenTime2\xb7\x02\n" +
+	"\x0elast_seen_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\flastSeenTime\x12'\n" +
+	"\x04load\x18\x05 \x01(\v2\x13.weir.v1.WorkerLoadR\x04load2\xb7\x02\n" +
 	"\x0eMonitorService\x12D\n" +
 	"\tWatchRuns\x12\x19.weir.v1.WatchRunsRequest\x1a\x1a.weir.v1.WatchRunsResponse0\x01\x12N\n" +
 	"\rListWorkflows\x12\x1d.weir.v1.ListWorkflowsRequest\x1a\x1e.weir.v1.ListWorkflowsResponse\x12E\n" +
@@ -731,6 +741,7 @@ var file_weir_v1_monitor_service_proto_goTypes = []any{
 	(*Run)(nil),                   // 13: weir.v1.Run
 	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
 	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*WorkerLoad)(nil),            // 16: weir.v1.WorkerLoad
 }
 var file_weir_v1_monitor_service_proto_depIdxs = []int32{
 	12, // 0: weir.v1.WatchRunsRequest.statuses:type_name -> weir.v1.RunStatus
@@ -741,19 +752,20 @@ var file_weir_v1_monitor_service_proto_depIdxs = []int32{
 	14, // 5: weir.v1.QueueStatus.oldest_age:type_name -> google.protobuf.Duration
 	10, // 6: weir.v1.ListWorkersResponse.workers:type_name -> weir.v1.WorkerStatus
 	15, // 7: weir.v1.WorkerStatus.last_seen_time:type_name -> google.protobuf.Timestamp
-	0,  // 8: weir.v1.MonitorService.WatchRuns:input_type -> weir.v1.WatchRunsRequest
-	2,  // 9: weir.v1.MonitorService.ListWorkflows:input_type -> weir.v1.ListWorkflowsRequest
-	5,  // 10: weir.v1.MonitorService.ListQueues:input_type -> weir.v1.ListQueuesRequest
-	8,  // 11: weir.v1.MonitorService.ListWorkers:input_type -> weir.v1.ListWorkersRequest
-	1,  // 12: weir.v1.MonitorService.WatchRuns:output_type -> weir.v1.WatchRunsResponse
-	3,  // 13: weir.v1.MonitorService.ListWorkflows:output_type -> weir.v1.ListWorkflowsResponse
-	6,  // 14: weir.v1.MonitorService.ListQueues:output_type -> weir.v1.ListQueuesResponse
-	9,  // 15: weir.v1.MonitorService.ListWorkers:output_type -> weir.v1.ListWorkersResponse
-	12, // [12:16] is the sub-list for method output_type
-	8,  // [8:12] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	16, // 8: weir.v1.WorkerStatus.load:type_name -> weir.v1.WorkerLoad
+	0,  // 9: weir.v1.MonitorService.WatchRuns:input_type -> weir.v1.WatchRunsRequest
+	2,  // 10: weir.v1.MonitorService.ListWorkflows:input_type -> weir.v1.ListWorkflowsRequest
+	5,  // 11: weir.v1.MonitorService.ListQueues:input_type -> weir.v1.ListQueuesRequest
+	8,  // 12: weir.v1.MonitorService.ListWorkers:input_type -> weir.v1.ListWorkersRequest
+	1,  // 13: weir.v1.MonitorService.WatchRuns:output_type -> weir.v1.WatchRunsResponse
+	3,  // 14: weir.v1.MonitorService.ListWorkflows:output_type -> weir.v1.ListWorkflowsResponse
+	6,  // 15: weir.v1.MonitorService.ListQueues:output_type -> weir.v1.ListQueuesResponse
+	9,  // 16: weir.v1.MonitorService.ListWorkers:output_type -> weir.v1.ListWorkersResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_monitor_service_proto_init() }
@@ -762,6 +774,7 @@ func file_weir_v1_monitor_service_proto_init() {
 		return
 	}
 	file_weir_v1_run_proto_init()
+	file_weir_v1_worker_service_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

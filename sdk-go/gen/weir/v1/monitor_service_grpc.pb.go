@@ -39,7 +39,7 @@ type MonitorServiceClient interface {
 	ListWorkflows(ctx context.Context, in *ListWorkflowsRequest, opts ...grpc.CallOption) (*ListWorkflowsResponse, error)
 	// The handlers that have tasks waiting or workers polling.
 	ListQueues(ctx context.Context, in *ListQueuesRequest, opts ...grpc.CallOption) (*ListQueuesResponse, error)
-	// The workers that have asked any replica for tasks within the last minute or so.
+	// The workers that have had a stream to any replica, or asked one for tasks, within the last minute or so.
 	ListWorkers(ctx context.Context, in *ListWorkersRequest, opts ...grpc.CallOption) (*ListWorkersResponse, error)
 }
 
@@ -114,7 +114,7 @@ type MonitorServiceServer interface {
 	ListWorkflows(context.Context, *ListWorkflowsRequest) (*ListWorkflowsResponse, error)
 	// The handlers that have tasks waiting or workers polling.
 	ListQueues(context.Context, *ListQueuesRequest) (*ListQueuesResponse, error)
-	// The workers that have asked any replica for tasks within the last minute or so.
+	// The workers that have had a stream to any replica, or asked one for tasks, within the last minute or so.
 	ListWorkers(context.Context, *ListWorkersRequest) (*ListWorkersResponse, error)
 	mustEmbedUnimplementedMonitorServiceServer()
 }

@@ -215,7 +215,7 @@ type LeasedTask struct {
 	Step string `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
 	// Which of the poll's handlers to run.
 	Handler string `protobuf:"bytes,4,opt,name=handler,proto3" json:"handler,omitempty"`
-	// For an item of a for-each, the state without the list of items.
+	// For an item of a for-each, the state without the list of items. Empty if state_update is set.
 	StateJson string `protobuf:"bytes,5,opt,name=state_json,json=stateJson,proto3" json:"state_json,omitempty"`
 	// The item of a for-each; for a compensation, what its step merged; else empty.
 	ItemJson string `protobuf:"bytes,6,opt,name=item_json,json=itemJson,proto3" json:"item_json,omitempty"`
@@ -233,7 +233,14 @@ type LeasedTask struct {
 	// The W3C trace context of the run, if it was dispatched with one.
 	Traceparent string `protobuf:"bytes,12,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// Set if the task is a compensation.
-	Undo          *Undo `protobuf:"bytes,13,opt,name=undo,proto3" json:"undo,omitempty"`
+	Undo *Undo `protobuf:"bytes,13,opt,name=undo,proto3" json:"undo,omitempty"`
+	// On a stream: send the token in `starting`, and begin only once that is
+	// acknowledged and the token is not stale. Until then, a lost lease costs nothing.
+	ConfirmStart bool `protobuf:"varint,14,opt,name=confirm_start,json=confirmStart,proto3" json:"confirm_start,omitempty"`
+	// On a stream: the task was lost with a worker, and may be what killed it.
+	Suspicion *Suspicion `protobuf:"bytes,15,opt,name=suspicion,proto3" json:"suspicion,omitempty"`
+	// On a stream whose hello has state_cache_bytes: in place of state_json, for a large state.
+	StateUpdate   *StateUpdate `protobuf:"bytes,16,opt,name=state_update,json=stateUpdate,proto3" json:"state_update,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +366,191 @@ func (x *LeasedTask) GetUndo() *Undo {
 	return nil
 }
 
+func (x *LeasedTask) GetConfirmStart() bool {
+	if x != nil {
+		return x.ConfirmStart
+	}
+	return false
+}
+
+func (x *LeasedTask) GetSuspicion() *Suspicion {
+	if x != nil {
+		return x.Suspicion
+	}
+	return nil
+}
+
+func (x *LeasedTask) GetStateUpdate() *StateUpdate {
+	if x != nil {
+		return x.StateUpdate
+	}
+	return nil
+}
+
+// How to keep a suspect apart, so that only a task which kills workers fails for it.
+type Suspicion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most suspects that the worker may run at once while this one runs, itself included.
+	MaxSuspects int32 `protobuf:"varint,1,opt,name=max_suspects,json=maxSuspects,proto3" json:"max_suspects,omitempty"`
+	// Begin it only when no other task runs, and begin no other until it has ended.
+	Alone         bool `protobuf:"varint,2,opt,name=alone,proto3" json:"alone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Suspicion) Reset() {
+	*x = Suspicion{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Suspicion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Suspicion) ProtoMessage() {}
+
+func (x *Suspicion) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Suspicion.ProtoReflect.Descriptor instead.
+func (*Suspicion) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Suspicion) GetMaxSuspects() int32 {
+	if x != nil {
+		return x.MaxSuspects
+	}
+	return 0
+}
+
+func (x *Suspicion) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
+// Changes the state that the worker keeps for the task's run on this stream. The result is the task's state.
+type StateUpdate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Begin from an empty object, and not from what is kept.
+	Reset_ bool `protobuf:"varint,1,opt,name=reset,proto3" json:"reset,omitempty"`
+	// Each replaces the member with its key, or else goes last.
+	Members       []*StateMember `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StateUpdate) Reset() {
+	*x = StateUpdate{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StateUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StateUpdate) ProtoMessage() {}
+
+func (x *StateUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StateUpdate.ProtoReflect.Descriptor instead.
+func (*StateUpdate) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *StateUpdate) GetReset_() bool {
+	if x != nil {
+		return x.Reset_
+	}
+	return false
+}
+
+func (x *StateUpdate) GetMembers() []*StateMember {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+type StateMember struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key as a JSON string, with its quotes.
+	KeyJson string `protobuf:"bytes,1,opt,name=key_json,json=keyJson,proto3" json:"key_json,omitempty"`
+	// The value.
+	ValueJson     string `protobuf:"bytes,2,opt,name=value_json,json=valueJson,proto3" json:"value_json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StateMember) Reset() {
+	*x = StateMember{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StateMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StateMember) ProtoMessage() {}
+
+func (x *StateMember) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StateMember.ProtoReflect.Descriptor instead.
+func (*StateMember) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *StateMember) GetKeyJson() string {
+	if x != nil {
+		return x.KeyJson
+	}
+	return ""
+}
+
+func (x *StateMember) GetValueJson() string {
+	if x != nil {
+		return x.ValueJson
+	}
+	return ""
+}
+
 // What a compensation undoes, and why.
 type Undo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -381,7 +573,7 @@ type Undo struct {
 
 func (x *Undo) Reset() {
 	*x = Undo{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +585,7 @@ func (x *Undo) String() string {
 func (*Undo) ProtoMessage() {}
 
 func (x *Undo) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[4]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +598,7 @@ func (x *Undo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Undo.ProtoReflect.Descriptor instead.
 func (*Undo) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Undo) GetFailure() *Failure {
@@ -474,7 +666,7 @@ type TaskResult struct {
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +678,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[5]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +691,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TaskResult) GetToken() string {
@@ -595,7 +787,7 @@ type TaskCost struct {
 
 func (x *TaskCost) Reset() {
 	*x = TaskCost{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +799,7 @@ func (x *TaskCost) String() string {
 func (*TaskCost) ProtoMessage() {}
 
 func (x *TaskCost) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +812,7 @@ func (x *TaskCost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskCost.ProtoReflect.Descriptor instead.
 func (*TaskCost) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskCost) GetToken() string {
@@ -651,7 +843,7 @@ type TaskError struct {
 
 func (x *TaskError) Reset() {
 	*x = TaskError{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +855,7 @@ func (x *TaskError) String() string {
 func (*TaskError) ProtoMessage() {}
 
 func (x *TaskError) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +868,7 @@ func (x *TaskError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskError.ProtoReflect.Descriptor instead.
 func (*TaskError) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskError) GetMessage() string {
@@ -712,7 +904,7 @@ type ReportTasksRequest struct {
 
 func (x *ReportTasksRequest) Reset() {
 	*x = ReportTasksRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +916,7 @@ func (x *ReportTasksRequest) String() string {
 func (*ReportTasksRequest) ProtoMessage() {}
 
 func (x *ReportTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +929,7 @@ func (x *ReportTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTasksRequest.ProtoReflect.Descriptor instead.
 func (*ReportTasksRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReportTasksRequest) GetResults() []*TaskResult {
@@ -767,7 +959,7 @@ type ReportTasksResponse struct {
 
 func (x *ReportTasksResponse) Reset() {
 	*x = ReportTasksResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +971,7 @@ func (x *ReportTasksResponse) String() string {
 func (*ReportTasksResponse) ProtoMessage() {}
 
 func (x *ReportTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +984,7 @@ func (x *ReportTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTasksResponse.ProtoReflect.Descriptor instead.
 func (*ReportTasksResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportTasksResponse) GetStaleTokens() []string {
@@ -821,7 +1013,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +1025,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1038,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HeartbeatRequest) GetTokens() []string {
@@ -874,7 +1066,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1078,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1091,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HeartbeatResponse) GetStaleTokens() []string {
@@ -907,6 +1099,362 @@ func (x *HeartbeatResponse) GetStaleTokens() []string {
 		return x.StaleTokens
 	}
 	return nil
+}
+
+// Send one at least every 10 s. A worker that is silent for longer gets no tasks.
+type WorkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If not 0, it comes back in acked_ids once all that the request holds is durable.
+	Id int64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// In the first request, and in no other.
+	Hello *WorkerHello `protobuf:"bytes,2,opt,name=hello,proto3" json:"hello,omitempty"`
+	// The most tasks that this stream may hold from now on. It begins at 0. A stream holds a task
+	// from its lease, or its first heartbeat here, until its result. Every task that was leased
+	// under the earlier number is sent before this request is acknowledged.
+	Slots *int32 `protobuf:"varint,3,opt,name=slots,proto3,oneof" json:"slots,omitempty"`
+	// As in ReportTasks. They need not have been leased on this stream.
+	Results []*TaskResult `protobuf:"bytes,4,rep,name=results,proto3" json:"results,omitempty"`
+	// The tokens of tasks that are still being worked on, as in Heartbeat.
+	Heartbeats []string `protobuf:"bytes,5,rep,name=heartbeats,proto3" json:"heartbeats,omitempty"`
+	// As in Heartbeat.
+	Costs []*TaskCost `protobuf:"bytes,6,rep,name=costs,proto3" json:"costs,omitempty"`
+	// The tokens of tasks with confirm_start that are about to begin.
+	Starting []string `protobuf:"bytes,7,rep,name=starting,proto3" json:"starting,omitempty"`
+	// Of the whole worker, for ListWorkers.
+	Load          *WorkerLoad `protobuf:"bytes,8,opt,name=load,proto3" json:"load,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkRequest) Reset() {
+	*x = WorkRequest{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkRequest) ProtoMessage() {}
+
+func (x *WorkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
+func (*WorkRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WorkRequest) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *WorkRequest) GetHello() *WorkerHello {
+	if x != nil {
+		return x.Hello
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetSlots() int32 {
+	if x != nil && x.Slots != nil {
+		return *x.Slots
+	}
+	return 0
+}
+
+func (x *WorkRequest) GetResults() []*TaskResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetHeartbeats() []string {
+	if x != nil {
+		return x.Heartbeats
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetCosts() []*TaskCost {
+	if x != nil {
+		return x.Costs
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetStarting() []string {
+	if x != nil {
+		return x.Starting
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetLoad() *WorkerLoad {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
+type WorkerHello struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the worker in the history of runs.
+	WorkerId string `protobuf:"bytes,1,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
+	// Empty means "default".
+	Queue string `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	// Only tasks for these handlers are leased.
+	Handlers []*Handler `protobuf:"bytes,3,rep,name=handlers,proto3" json:"handlers,omitempty"`
+	// How much of runs' states the worker will keep for this stream, so as to be sent only what changes.
+	StateCacheBytes int64 `protobuf:"varint,4,opt,name=state_cache_bytes,json=stateCacheBytes,proto3" json:"state_cache_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *WorkerHello) Reset() {
+	*x = WorkerHello{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerHello) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerHello) ProtoMessage() {}
+
+func (x *WorkerHello) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerHello.ProtoReflect.Descriptor instead.
+func (*WorkerHello) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WorkerHello) GetWorkerId() string {
+	if x != nil {
+		return x.WorkerId
+	}
+	return ""
+}
+
+func (x *WorkerHello) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *WorkerHello) GetHandlers() []*Handler {
+	if x != nil {
+		return x.Handlers
+	}
+	return nil
+}
+
+func (x *WorkerHello) GetStateCacheBytes() int64 {
+	if x != nil {
+		return x.StateCacheBytes
+	}
+	return 0
+}
+
+type WorkerLoad struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The most handlers that it runs at once.
+	Slots int32 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`
+	// Those that are running.
+	BusySlots int32 `protobuf:"varint,2,opt,name=busy_slots,json=busySlots,proto3" json:"busy_slots,omitempty"`
+	// Those of them that were told to stop more than 5 s ago.
+	OverdueSlots int32 `protobuf:"varint,3,opt,name=overdue_slots,json=overdueSlots,proto3" json:"overdue_slots,omitempty"`
+	// Every slot is taken, and either all are overdue or none has come free for a minute.
+	Stalled bool `protobuf:"varint,4,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	// The handler that has been running for longest.
+	LongestHandler string `protobuf:"bytes,5,opt,name=longest_handler,json=longestHandler,proto3" json:"longest_handler,omitempty"`
+	// For how long it has.
+	LongestTime   *durationpb.Duration `protobuf:"bytes,6,opt,name=longest_time,json=longestTime,proto3" json:"longest_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerLoad) Reset() {
+	*x = WorkerLoad{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerLoad) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerLoad) ProtoMessage() {}
+
+func (x *WorkerLoad) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerLoad.ProtoReflect.Descriptor instead.
+func (*WorkerLoad) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WorkerLoad) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *WorkerLoad) GetBusySlots() int32 {
+	if x != nil {
+		return x.BusySlots
+	}
+	return 0
+}
+
+func (x *WorkerLoad) GetOverdueSlots() int32 {
+	if x != nil {
+		return x.OverdueSlots
+	}
+	return 0
+}
+
+func (x *WorkerLoad) GetStalled() bool {
+	if x != nil {
+		return x.Stalled
+	}
+	return false
+}
+
+func (x *WorkerLoad) GetLongestHandler() string {
+	if x != nil {
+		return x.LongestHandler
+	}
+	return ""
+}
+
+func (x *WorkerLoad) GetLongestTime() *durationpb.Duration {
+	if x != nil {
+		return x.LongestTime
+	}
+	return nil
+}
+
+// One comes at least every 10 s, and one at once after the hello. Act on its fields in order.
+type WorkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newly leased.
+	Tasks []*LeasedTask `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Tasks that the stream holds, and whose leases were lost or revoked: as in HeartbeatResponse.
+	StaleTokens []string `protobuf:"bytes,2,rep,name=stale_tokens,json=staleTokens,proto3" json:"stale_tokens,omitempty"`
+	// In any order. That of a request with nothing but results may wait a moment for company.
+	AckedIds []int64 `protobuf:"varint,3,rep,packed,name=acked_ids,json=ackedIds,proto3" json:"acked_ids,omitempty"`
+	// Runs whose states the worker need keep no longer.
+	ForgetRunIds []string `protobuf:"bytes,4,rep,name=forget_run_ids,json=forgetRunIds,proto3" json:"forget_run_ids,omitempty"`
+	// No task follows. Open another stream, move the tasks there with heartbeats, and
+	// close this one. A replica says so as it shuts down, and to every stream in time.
+	Closing       bool `protobuf:"varint,5,opt,name=closing,proto3" json:"closing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkResponse) Reset() {
+	*x = WorkResponse{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkResponse) ProtoMessage() {}
+
+func (x *WorkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkResponse.ProtoReflect.Descriptor instead.
+func (*WorkResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *WorkResponse) GetTasks() []*LeasedTask {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetStaleTokens() []string {
+	if x != nil {
+		return x.StaleTokens
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetAckedIds() []int64 {
+	if x != nil {
+		return x.AckedIds
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetForgetRunIds() []string {
+	if x != nil {
+		return x.ForgetRunIds
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetClosing() bool {
+	if x != nil {
+		return x.Closing
+	}
+	return false
 }
 
 var File_weir_v1_worker_service_proto protoreflect.FileDescriptor
@@ -925,7 +1473,7 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\tmax_tasks\x18\x04 \x01(\x05R\bmaxTasks\x12-\n" +
 	"\x04wait\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04wait\">\n" +
 	"\x11PollTasksResponse\x12)\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"\xa0\x03\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"\xb0\x04\n" +
 	"\n" +
 	"LeasedTask\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n" +
@@ -943,7 +1491,20 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x05lease\x123\n" +
 	"\atimeout\x18\v \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12 \n" +
 	"\vtraceparent\x18\f \x01(\tR\vtraceparent\x12!\n" +
-	"\x04undo\x18\r \x01(\v2\r.weir.v1.UndoR\x04undo\"\xde\x01\n" +
+	"\x04undo\x18\r \x01(\v2\r.weir.v1.UndoR\x04undo\x12#\n" +
+	"\rconfirm_start\x18\x0e \x01(\bR\fconfirmStart\x120\n" +
+	"\tsuspicion\x18\x0f \x01(\v2\x12.weir.v1.SuspicionR\tsuspicion\x127\n" +
+	"\fstate_update\x18\x10 \x01(\v2\x14.weir.v1.StateUpdateR\vstateUpdate\"D\n" +
+	"\tSuspicion\x12!\n" +
+	"\fmax_suspects\x18\x01 \x01(\x05R\vmaxSuspects\x12\x14\n" +
+	"\x05alone\x18\x02 \x01(\bR\x05alone\"S\n" +
+	"\vStateUpdate\x12\x14\n" +
+	"\x05reset\x18\x01 \x01(\bR\x05reset\x12.\n" +
+	"\amembers\x18\x02 \x03(\v2\x14.weir.v1.StateMemberR\amembers\"G\n" +
+	"\vStateMember\x12\x19\n" +
+	"\bkey_json\x18\x01 \x01(\tR\akeyJson\x12\x1d\n" +
+	"\n" +
+	"value_json\x18\x02 \x01(\tR\tvalueJson\"\xde\x01\n" +
 	"\x04Undo\x12*\n" +
 	"\afailure\x18\x01 \x01(\v2\x10.weir.v1.FailureR\afailure\x12#\n" +
 	"\rcancel_reason\x18\x02 \x01(\tR\fcancelReason\x12#\n" +
@@ -981,8 +1542,41 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\tR\x06tokens\x12'\n" +
 	"\x05costs\x18\x02 \x03(\v2\x11.weir.v1.TaskCostR\x05costs\"6\n" +
 	"\x11HeartbeatResponse\x12!\n" +
-	"\fstale_tokens\x18\x01 \x03(\tR\vstaleTokens2\xe1\x01\n" +
-	"\rWorkerService\x12B\n" +
+	"\fstale_tokens\x18\x01 \x03(\tR\vstaleTokens\"\xab\x02\n" +
+	"\vWorkRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x12*\n" +
+	"\x05hello\x18\x02 \x01(\v2\x14.weir.v1.WorkerHelloR\x05hello\x12\x19\n" +
+	"\x05slots\x18\x03 \x01(\x05H\x00R\x05slots\x88\x01\x01\x12-\n" +
+	"\aresults\x18\x04 \x03(\v2\x13.weir.v1.TaskResultR\aresults\x12\x1e\n" +
+	"\n" +
+	"heartbeats\x18\x05 \x03(\tR\n" +
+	"heartbeats\x12'\n" +
+	"\x05costs\x18\x06 \x03(\v2\x11.weir.v1.TaskCostR\x05costs\x12\x1a\n" +
+	"\bstarting\x18\a \x03(\tR\bstarting\x12'\n" +
+	"\x04load\x18\b \x01(\v2\x13.weir.v1.WorkerLoadR\x04loadB\b\n" +
+	"\x06_slots\"\x9a\x01\n" +
+	"\vWorkerHello\x12\x1b\n" +
+	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n" +
+	"\bhandlers\x18\x03 \x03(\v2\x10.weir.v1.HandlerR\bhandlers\x12*\n" +
+	"\x11state_cache_bytes\x18\x04 \x01(\x03R\x0fstateCacheBytes\"\xe7\x01\n" +
+	"\n" +
+	"WorkerLoad\x12\x14\n" +
+	"\x05slots\x18\x01 \x01(\x05R\x05slots\x12\x1d\n" +
+	"\n" +
+	"busy_slots\x18\x02 \x01(\x05R\tbusySlots\x12#\n" +
+	"\roverdue_slots\x18\x03 \x01(\x05R\foverdueSlots\x12\x18\n" +
+	"\astalled\x18\x04 \x01(\bR\astalled\x12'\n" +
+	"\x0flongest_handler\x18\x05 \x01(\tR\x0elongestHandler\x12<\n" +
+	"\flongest_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\vlongestTime\"\xb9\x01\n" +
+	"\fWorkResponse\x12)\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\x12!\n" +
+	"\fstale_tokens\x18\x02 \x03(\tR\vstaleTokens\x12\x1b\n" +
+	"\tacked_ids\x18\x03 \x03(\x03R\backedIds\x12$\n" +
+	"\x0eforget_run_ids\x18\x04 \x03(\tR\fforgetRunIds\x12\x18\n" +
+	"\aclosing\x18\x05 \x01(\bR\aclosing2\x9a\x02\n" +
+	"\rWorkerService\x127\n" +
+	"\x04Work\x12\x14.weir.v1.WorkRequest\x1a\x15.weir.v1.WorkResponse(\x010\x01\x12B\n" +
 	"\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n" +
 	"\vReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12B\n" +
 	"\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n" +
@@ -1000,48 +1594,67 @@ func file_weir_v1_worker_service_proto_rawDescGZIP() []byte {
 	return file_weir_v1_worker_service_proto_rawDescData
 }
 
-var file_weir_v1_worker_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_weir_v1_worker_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_weir_v1_worker_service_proto_goTypes = []any{
 	(*Handler)(nil),             // 0: weir.v1.Handler
 	(*PollTasksRequest)(nil),    // 1: weir.v1.PollTasksRequest
 	(*PollTasksResponse)(nil),   // 2: weir.v1.PollTasksResponse
 	(*LeasedTask)(nil),          // 3: weir.v1.LeasedTask
-	(*Undo)(nil),                // 4: weir.v1.Undo
-	(*TaskResult)(nil),          // 5: weir.v1.TaskResult
-	(*TaskCost)(nil),            // 6: weir.v1.TaskCost
-	(*TaskError)(nil),           // 7: weir.v1.TaskError
-	(*ReportTasksRequest)(nil),  // 8: weir.v1.ReportTasksRequest
-	(*ReportTasksResponse)(nil), // 9: weir.v1.ReportTasksResponse
-	(*HeartbeatRequest)(nil),    // 10: weir.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),   // 11: weir.v1.HeartbeatResponse
-	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
-	(*Failure)(nil),             // 13: weir.v1.Failure
+	(*Suspicion)(nil),           // 4: weir.v1.Suspicion
+	(*StateUpdate)(nil),         // 5: weir.v1.StateUpdate
+	(*StateMember)(nil),         // 6: weir.v1.StateMember
+	(*Undo)(nil),                // 7: weir.v1.Undo
+	(*TaskResult)(nil),          // 8: weir.v1.TaskResult
+	(*TaskCost)(nil),            // 9: weir.v1.TaskCost
+	(*TaskError)(nil),           // 10: weir.v1.TaskError
+	(*ReportTasksRequest)(nil),  // 11: weir.v1.ReportTasksRequest
+	(*ReportTasksResponse)(nil), // 12: weir.v1.ReportTasksResponse
+	(*HeartbeatRequest)(nil),    // 13: weir.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),   // 14: weir.v1.HeartbeatResponse
+	(*WorkRequest)(nil),         // 15: weir.v1.WorkRequest
+	(*WorkerHello)(nil),         // 16: weir.v1.WorkerHello
+	(*WorkerLoad)(nil),          // 17: weir.v1.WorkerLoad
+	(*WorkResponse)(nil),        // 18: weir.v1.WorkResponse
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*Failure)(nil),             // 20: weir.v1.Failure
 }
 var file_weir_v1_worker_service_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.PollTasksRequest.handlers:type_name -> weir.v1.Handler
-	12, // 1: weir.v1.PollTasksRequest.wait:type_name -> google.protobuf.Duration
+	19, // 1: weir.v1.PollTasksRequest.wait:type_name -> google.protobuf.Duration
 	3,  // 2: weir.v1.PollTasksResponse.tasks:type_name -> weir.v1.LeasedTask
-	12, // 3: weir.v1.LeasedTask.lease:type_name -> google.protobuf.Duration
-	12, // 4: weir.v1.LeasedTask.timeout:type_name -> google.protobuf.Duration
-	4,  // 5: weir.v1.LeasedTask.undo:type_name -> weir.v1.Undo
-	13, // 6: weir.v1.Undo.failure:type_name -> weir.v1.Failure
-	7,  // 7: weir.v1.TaskResult.error:type_name -> weir.v1.TaskError
-	12, // 8: weir.v1.TaskResult.release_after:type_name -> google.protobuf.Duration
-	5,  // 9: weir.v1.ReportTasksRequest.results:type_name -> weir.v1.TaskResult
-	1,  // 10: weir.v1.ReportTasksRequest.next:type_name -> weir.v1.PollTasksRequest
-	3,  // 11: weir.v1.ReportTasksResponse.tasks:type_name -> weir.v1.LeasedTask
-	6,  // 12: weir.v1.HeartbeatRequest.costs:type_name -> weir.v1.TaskCost
-	1,  // 13: weir.v1.WorkerService.PollTasks:input_type -> weir.v1.PollTasksRequest
-	8,  // 14: weir.v1.WorkerService.ReportTasks:input_type -> weir.v1.ReportTasksRequest
-	10, // 15: weir.v1.WorkerService.Heartbeat:input_type -> weir.v1.HeartbeatRequest
-	2,  // 16: weir.v1.WorkerService.PollTasks:output_type -> weir.v1.PollTasksResponse
-	9,  // 17: weir.v1.WorkerService.ReportTasks:output_type -> weir.v1.ReportTasksResponse
-	11, // 18: weir.v1.WorkerService.Heartbeat:output_type -> weir.v1.HeartbeatResponse
-	16, // [16:19] is the sub-list for method output_type
-	13, // [13:16] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	19, // 3: weir.v1.LeasedTask.lease:type_name -> google.protobuf.Duration
+	19, // 4: weir.v1.LeasedTask.timeout:type_name -> google.protobuf.Duration
+	7,  // 5: weir.v1.LeasedTask.undo:type_name -> weir.v1.Undo
+	4,  // 6: weir.v1.LeasedTask.suspicion:type_name -> weir.v1.Suspicion
+	5,  // 7: weir.v1.LeasedTask.state_update:type_name -> weir.v1.StateUpdate
+	6,  // 8: weir.v1.StateUpdate.members:type_name -> weir.v1.StateMember
+	20, // 9: weir.v1.Undo.failure:type_name -> weir.v1.Failure
+	10, // 10: weir.v1.TaskResult.error:type_name -> weir.v1.TaskError
+	19, // 11: weir.v1.TaskResult.release_after:type_name -> google.protobuf.Duration
+	8,  // 12: weir.v1.ReportTasksRequest.results:type_name -> weir.v1.TaskResult
+	1,  // 13: weir.v1.ReportTasksRequest.next:type_name -> weir.v1.PollTasksRequest
+	3,  // 14: weir.v1.ReportTasksResponse.tasks:type_name -> weir.v1.LeasedTask
+	9,  // 15: weir.v1.HeartbeatRequest.costs:type_name -> weir.v1.TaskCost
+	16, // 16: weir.v1.WorkRequest.hello:type_name -> weir.v1.WorkerHello
+	8,  // 17: weir.v1.WorkRequest.results:type_name -> weir.v1.TaskResult
+	9,  // 18: weir.v1.WorkRequest.costs:type_name -> weir.v1.TaskCost
+	17, // 19: weir.v1.WorkRequest.load:type_name -> weir.v1.WorkerLoad
+	0,  // 20: weir.v1.WorkerHello.handlers:type_name -> weir.v1.Handler
+	19, // 21: weir.v1.WorkerLoad.longest_time:type_name -> google.protobuf.Duration
+	3,  // 22: weir.v1.WorkResponse.tasks:type_name -> weir.v1.LeasedTask
+	15, // 23: weir.v1.WorkerService.Work:input_type -> weir.v1.WorkRequest
+	1,  // 24: weir.v1.WorkerService.PollTasks:input_type -> weir.v1.PollTasksRequest
+	11, // 25: weir.v1.WorkerService.ReportTasks:input_type -> weir.v1.ReportTasksRequest
+	13, // 26: weir.v1.WorkerService.Heartbeat:input_type -> weir.v1.HeartbeatRequest
+	18, // 27: weir.v1.WorkerService.Work:output_type -> weir.v1.WorkResponse
+	2,  // 28: weir.v1.WorkerService.PollTasks:output_type -> weir.v1.PollTasksResponse
+	12, // 29: weir.v1.WorkerService.ReportTasks:output_type -> weir.v1.ReportTasksResponse
+	14, // 30: weir.v1.WorkerService.Heartbeat:output_type -> weir.v1.HeartbeatResponse
+	27, // [27:31] is the sub-list for method output_type
+	23, // [23:27] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_service_proto_init() }
@@ -1050,18 +1663,19 @@ func file_weir_v1_worker_service_proto_init() {
 		return
 	}
 	file_weir_v1_run_proto_init()
-	file_weir_v1_worker_service_proto_msgTypes[5].OneofWrappers = []any{
+	file_weir_v1_worker_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*TaskResult_OutputJson)(nil),
 		(*TaskResult_Error)(nil),
 		(*TaskResult_ReleaseAfter)(nil),
 	}
+	file_weir_v1_worker_service_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_service_proto_rawDesc), len(file_weir_v1_worker_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,6 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	WorkerService_Work_FullMethodName        = "/weir.v1.WorkerService/Work"
 	WorkerService_PollTasks_FullMethodName   = "/weir.v1.WorkerService/PollTasks"
 	WorkerService_ReportTasks_FullMethodName = "/weir.v1.WorkerService/ReportTasks"
 	WorkerService_Heartbeat_FullMethodName   = "/weir.v1.WorkerService/Heartbeat"
@@ -28,9 +29,13 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// What workers call. Every call is unary and takes a batch, so a worker needs
-// only generated stubs, and any replica can serve any call.
+// What workers call. The SDKs use the one stream. The three unary calls do the same
+// work, so a worker needs only generated stubs. Any replica can serve any call.
 type WorkerServiceClient interface {
+	// Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+	// port only. After any error, open another on any replica, and send again whatever
+	// was not acknowledged. Close the sending side to end it.
+	Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkRequest, WorkResponse], error)
 	// Leases tasks, holding the call until there is one or `wait` has passed.
 	PollTasks(ctx context.Context, in *PollTasksRequest, opts ...grpc.CallOption) (*PollTasksResponse, error)
 	// Records results. Safe to repeat. A handler's failure is a result, not an
@@ -48,6 +53,19 @@ type workerServiceClient struct {
 func NewWorkerServiceClient(cc grpc.ClientConnInterface) WorkerServiceClient {
 	return &workerServiceClient{cc}
 }
+
+func (c *workerServiceClient) Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkRequest, WorkResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &WorkerService_ServiceDesc.Streams[0], WorkerService_Work_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WorkRequest, WorkResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkerService_WorkClient = grpc.BidiStreamingClient[WorkRequest, WorkResponse]
 
 func (c *workerServiceClient) PollTasks(ctx context.Context, in *PollTasksRequest, opts ...grpc.CallOption) (*PollTasksResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -83,9 +101,13 @@ func (c *workerServiceClient) Heartbeat(ctx context.Context, in *HeartbeatReques
 // All implementations must embed UnimplementedWorkerServiceServer
 // for forward compatibility.
 //
-// What workers call. Every call is unary and takes a batch, so a worker needs
-// only generated stubs, and any replica can serve any call.
+// What workers call. The SDKs use the one stream. The three unary calls do the same
+// work, so a worker needs only generated stubs. Any replica can serve any call.
 type WorkerServiceServer interface {
+	// Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+	// port only. After any error, open another on any replica, and send again whatever
+	// was not acknowledged. Close the sending side to end it.
+	Work(grpc.BidiStreamingServer[WorkRequest, WorkResponse]) error
 	// Leases tasks, holding the call until there is one or `wait` has passed.
 	PollTasks(context.Context, *PollTasksRequest) (*PollTasksResponse, error)
 	// Records results. Safe to repeat. A handler's failure is a result, not an
@@ -104,6 +126,9 @@ type WorkerServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedWorkerServiceServer struct{}
 
+func (UnimplementedWorkerServiceServer) Work(grpc.BidiStreamingServer[WorkRequest, WorkResponse]) error {
+	return status.Error(codes.Unimplemented, "method Work not implemented")
+}
 func (UnimplementedWorkerServiceServer) PollTasks(context.Context, *PollTasksRequest) (*PollTasksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PollTasks not implemented")
 }
@@ -133,6 +158,13 @@ func RegisterWorkerServiceServer(s grpc.ServiceRegistrar, srv WorkerServiceServe
 	}
 	s.RegisterService(&WorkerService_ServiceDesc, srv)
 }
+
+func _WorkerService_Work_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(WorkerServiceServer).Work(&grpc.GenericServerStream[WorkRequest, WorkResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkerService_WorkServer = grpc.BidiStreamingServer[WorkRequest, WorkResponse]
 
 func _WorkerService_PollTasks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PollTasksRequest)
@@ -208,6 +240,13 @@ var WorkerService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _WorkerService_Heartbeat_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Work",
+			Handler:       _WorkerService_Work_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "weir/v1/worker_service.proto",
 }

@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from weir.v1 import run_pb2 as weir_dot_v1_dot_run__pb2
+from weir.v1 import worker_service_pb2 as weir_dot_v1_dot_worker__service__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dweir/v1/monitor_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\"\xf9\x01\n\x10WatchRunsRequest\x12#\n\rworkflow_name\x18\x01 \x01(\tR\x0cworkflowName\x12.\n\x08statuses\x18\x02 \x03(\x0e\x32\x12.weir.v1.RunStatusR\x08statuses\x12=\n\x06labels\x18\x03 \x03(\x0b\x32%.weir.v1.WatchRunsRequest.LabelsEntryR\x06labels\x12\x16\n\x06\x63ursor\x18\x04 \x01(\tR\x06\x63ursor\x1a\x39\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x02\x38\x01\"M\n\x11WatchRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x0c.weir.v1.RunR\x04runs\x12\x16\n\x06\x63ursor\x18\x02 \x01(\tR\x06\x63ursor\"R\n\x14ListWorkflowsRequest\x12\x1b\n\tpage_size\x18\x01 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x02 \x01(\tR\tpageToken\"z\n\x15ListWorkflowsResponse\x12\x39\n\tworkflows\x18\x01 \x03(\x0b\x32\x1b.weir.v1.RegisteredWorkflowR\tworkflows\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8a\x01\n\x12RegisteredWorkflow\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07version\x18\x02 \x01(\tR\x07version\x12\'\n\x0f\x64\x65\x66inition_hash\x18\x03 \x01(\tR\x0e\x64\x65\x66initionHash\x12\x1d\n\nis_default\x18\x04 \x01(\x08R\tisDefault\"\x13\n\x11ListQueuesRequest\"B\n\x12ListQueuesResponse\x12,\n\x06queues\x18\x01 \x03(\x0b\x32\x14.weir.v1.QueueStatusR\x06queues\"\xbd\x01\n\x0bQueueStatus\x12\x14\n\x05queue\x18\x01 \x01(\tR\x05queue\x12\x18\n\x07handler\x18\x02 \x01(\tR\x07handler\x12!\n\x0cwaiting_runs\x18\x03 \x01(\x05R\x0bwaitingRuns\x12\x38\n\noldest_age\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationR\toldestAge\x12!\n\x0cworker_count\x18\x05 \x01(\x05R\x0bworkerCount\"\x14\n\x12ListWorkersRequest\"F\n\x13ListWorkersResponse\x12/\n\x07workers\x18\x01 \x03(\x0b\x32\x15.weir.v1.WorkerStatusR\x07workers\"\x9f\x01\n\x0cWorkerStatus\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n\x08handlers\x18\x03 \x03(\tR\x08handlers\x12@\n\x0elast_seen_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\x0clastSeenTime2\xb7\x02\n\x0eMonitorService\x12\x44\n\tWatchRuns\x12\x19.weir.v1.WatchRunsRequest\x1a\x1a.weir.v1.WatchRunsResponse0\x01\x12N\n\rListWorkflows\x12\x1d.weir.v1.ListWorkflowsRequest\x1a\x1e.weir.v1.ListWorkflowsResponse\x12\x45\n\nListQueues\x12\x1a.weir.v1.ListQueuesRequest\x1a\x1b.weir.v1.ListQueuesResponse\x12H\n\x0bListWorkers\x12\x1b.weir.v1.ListWorkersRequest\x1a\x1c.weir.v1.ListWorkersResponseBD\n\x0b\x64\x65v.weir.v1B\x13MonitorServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dweir/v1/monitor_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\x1a\x1cweir/v1/worker_service.proto\"\xf9\x01\n\x10WatchRunsRequest\x12#\n\rworkflow_name\x18\x01 \x01(\tR\x0cworkflowName\x12.\n\x08statuses\x18\x02 \x03(\x0e\x32\x12.weir.v1.RunStatusR\x08statuses\x12=\n\x06labels\x18\x03 \x03(\x0b\x32%.weir.v1.WatchRunsRequest.LabelsEntryR\x06labels\x12\x16\n\x06\x63ursor\x18\x04 \x01(\tR\x06\x63ursor\x1a\x39\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x02\x38\x01\"M\n\x11WatchRunsResponse\x12 \n\x04runs\x18\x01 \x03(\x0b\x32\x0c.weir.v1.RunR\x04runs\x12\x16\n\x06\x63ursor\x18\x02 \x01(\tR\x06\x63ursor\"R\n\x14ListWorkflowsRequest\x12\x1b\n\tpage_size\x18\x01 \x01(\x05R\x08pageSize\x12\x1d\n\npage_token\x18\x02 \x01(\tR\tpageToken\"z\n\x15ListWorkflowsResponse\x12\x39\n\tworkflows\x18\x01 \x03(\x0b\x32\x1b.weir.v1.RegisteredWorkflowR\tworkflows\x12&\n\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8a\x01\n\x12RegisteredWorkflow\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07version\x18\x02 \x01(\tR\x07version\x12\'\n\x0f\x64\x65\x66inition_hash\x18\x03 \x01(\tR\x0e\x64\x65\x66initionHash\x12\x1d\n\nis_default\x18\x04 \x01(\x08R\tisDefault\"\x13\n\x11ListQueuesRequest\"B\n\x12ListQueuesResponse\x12,\n\x06queues\x18\x01 \x03(\x0b\x32\x14.weir.v1.QueueStatusR\x06queues\"\xbd\x01\n\x0bQueueStatus\x12\x14\n\x05queue\x18\x01 \x01(\tR\x05queue\x12\x18\n\x07handler\x18\x02 \x01(\tR\x07handler\x12!\n\x0cwaiting_runs\x18\x03 \x01(\x05R\x0bwaitingRuns\x12\x38\n\noldest_age\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationR\toldestAge\x12!\n\x0cworker_count\x18\x05 \x01(\x05R\x0bworkerCount\"\x14\n\x12ListWorkersRequest\"F\n\x13ListWorkersResponse\x12/\n\x07workers\x18\x01 \x03(\x0b\x32\x15.weir.v1.WorkerStatusR\x07workers\"\xc8\x01\n\x0cWorkerStatus\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1a\n\x08handlers\x18\x03 \x03(\tR\x08handlers\x12@\n\x0elast_seen_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\x0clastSeenTime\x12\'\n\x04load\x18\x05 \x01(\x0b\x32\x13.weir.v1.WorkerLoadR\x04load2\xb7\x02\n\x0eMonitorService\x12\x44\n\tWatchRuns\x12\x19.weir.v1.WatchRunsRequest\x1a\x1a.weir.v1.WatchRunsResponse0\x01\x12N\n\rListWorkflows\x12\x1d.weir.v1.ListWorkflowsRequest\x1a\x1e.weir.v1.ListWorkflowsResponse\x12\x45\n\nListQueues\x12\x1a.weir.v1.ListQueuesRequest\x1a\x1b.weir.v1.ListQueuesResponse\x12H\n\x0bListWorkers\x12\x1b.weir.v1.ListWorkersRequest\x1a\x1c.weir.v1.ListWorkersResponseBD\n\x0b\x64\x65v.weir.v1B\x13MonitorServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,30 +38,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\013dev.weir.v1B\023MonitorServiceProtoP\001Z\036weir/sdk-go/gen/weir/v1;weirv1'
   _globals['_WATCHRUNSREQUEST_LABELSENTRY']._loaded_options = None
   _globals['_WATCHRUNSREQUEST_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_WATCHRUNSREQUEST']._serialized_start=127
-  _globals['_WATCHRUNSREQUEST']._serialized_end=376
-  _globals['_WATCHRUNSREQUEST_LABELSENTRY']._serialized_start=319
-  _globals['_WATCHRUNSREQUEST_LABELSENTRY']._serialized_end=376
-  _globals['_WATCHRUNSRESPONSE']._serialized_start=378
-  _globals['_WATCHRUNSRESPONSE']._serialized_end=455
-  _globals['_LISTWORKFLOWSREQUEST']._serialized_start=457
-  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=539
-  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=541
-  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=663
-  _globals['_REGISTEREDWORKFLOW']._serialized_start=666
-  _globals['_REGISTEREDWORKFLOW']._serialized_end=804
-  _globals['_LISTQUEUESREQUEST']._serialized_start=806
-  _globals['_LISTQUEUESREQUEST']._serialized_end=825
-  _globals['_LISTQUEUESRESPONSE']._serialized_start=827
-  _globals['_LISTQUEUESRESPONSE']._serialized_end=893
-  _globals['_QUEUESTATUS']._serialized_start=896
-  _globals['_QUEUESTATUS']._serialized_end=1085
-  _globals['_LISTWORKERSREQUEST']._serialized_start=1087
-  _globals['_LISTWORKERSREQUEST']._serialized_end=1107
-  _globals['_LISTWORKERSRESPONSE']._serialized_start=1109
-  _globals['_LISTWORKERSRESPONSE']._serialized_end=1179
-  _globals['_WORKERSTATUS']._serialized_start=1182
-  _globals['_WORKERSTATUS']._serialized_end=1341
-  _globals['_MONITORSERVICE']._serialized_start=1344
-  _globals['_MONITORSERVICE']._serialized_end=1655
+  _globals['_WATCHRUNSREQUEST']._serialized_start=157
+  _globals['_WATCHRUNSREQUEST']._serialized_end=406
+  _globals['_WATCHRUNSREQUEST_LABELSENTRY']._serialized_start=349
+  _globals['_WATCHRUNSREQUEST_LABELSENTRY']._serialized_end=406
+  _globals['_WATCHRUNSRESPONSE']._serialized_start=408
+  _globals['_WATCHRUNSRESPONSE']._serialized_end=485
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_start=487
+  _globals['_LISTWORKFLOWSREQUEST']._serialized_end=569
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_start=571
+  _globals['_LISTWORKFLOWSRESPONSE']._serialized_end=693
+  _globals['_REGISTEREDWORKFLOW']._serialized_start=696
+  _globals['_REGISTEREDWORKFLOW']._serialized_end=834
+  _globals['_LISTQUEUESREQUEST']._serialized_start=836
+  _globals['_LISTQUEUESREQUEST']._serialized_end=855
+  _globals['_LISTQUEUESRESPONSE']._serialized_start=857
+  _globals['_LISTQUEUESRESPONSE']._serialized_end=923
+  _globals['_QUEUESTATUS']._serialized_start=926
+  _globals['_QUEUESTATUS']._serialized_end=1115
+  _globals['_LISTWORKERSREQUEST']._serialized_start=1117
+  _globals['_LISTWORKERSREQUEST']._serialized_end=1137
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=1139
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=1209
+  _globals['_WORKERSTATUS']._serialized_start=1212
+  _globals['_WORKERSTATUS']._serialized_end=1412
+  _globals['_MONITORSERVICE']._serialized_start=1415
+  _globals['_MONITORSERVICE']._serialized_end=1726
 # @@protoc_insertion_point(module_scope)

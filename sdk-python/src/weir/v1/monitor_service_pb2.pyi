@@ -10,6 +10,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from weir.v1 import run_pb2 as _run_pb2
+from weir.v1 import worker_service_pb2 as _worker_service_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -309,6 +310,7 @@ class WorkerStatus(_message.Message):
     QUEUE_FIELD_NUMBER: _builtins.int
     HANDLERS_FIELD_NUMBER: _builtins.int
     LAST_SEEN_TIME_FIELD_NUMBER: _builtins.int
+    LOAD_FIELD_NUMBER: _builtins.int
     worker_id: _builtins.str
     """What the worker calls itself in its polls."""
     queue: _builtins.str
@@ -321,6 +323,10 @@ class WorkerStatus(_message.Message):
     def last_seen_time(self) -> _timestamp_pb2.Timestamp:
         """When it last asked, up to ten seconds out of date."""
 
+    @_builtins.property
+    def load(self) -> _worker_service_pb2.WorkerLoad:
+        """What it last said of its slots. Unset for a worker that uses the unary calls."""
+
     def __init__(
         self,
         *,
@@ -328,10 +334,11 @@ class WorkerStatus(_message.Message):
         queue: _builtins.str = ...,
         handlers: _abc.Iterable[_builtins.str] | None = ...,
         last_seen_time: _timestamp_pb2.Timestamp | None = ...,
+        load: _worker_service_pb2.WorkerLoad | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["last_seen_time", b"last_seen_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_seen_time", b"last_seen_time", "load", b"load"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["handlers", b"handlers", "last_seen_time", b"last_seen_time", "queue", b"queue", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handlers", b"handlers", "last_seen_time", b"last_seen_time", "load", b"load", "queue", b"queue", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -86,7 +86,7 @@ class MonitorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListWorkers(self, request, context):
-        """The workers that have asked any replica for tasks within the last minute or so.
+        """The workers that have had a stream to any replica, or asked one for tasks, within the last minute or so.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

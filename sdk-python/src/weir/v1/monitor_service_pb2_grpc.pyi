@@ -44,7 +44,7 @@ class MonitorServiceStub:
     ListQueues: _grpc.UnaryUnaryMultiCallable[_monitor_service_pb2.ListQueuesRequest, _monitor_service_pb2.ListQueuesResponse]
     """The handlers that have tasks waiting or workers polling."""
     ListWorkers: _grpc.UnaryUnaryMultiCallable[_monitor_service_pb2.ListWorkersRequest, _monitor_service_pb2.ListWorkersResponse]
-    """The workers that have asked any replica for tasks within the last minute or so."""
+    """The workers that have had a stream to any replica, or asked one for tasks, within the last minute or so."""
 
 @_typing.type_check_only
 class MonitorServiceAsyncStub(MonitorServiceStub):
@@ -62,7 +62,7 @@ class MonitorServiceAsyncStub(MonitorServiceStub):
     ListQueues: _aio.UnaryUnaryMultiCallable[_monitor_service_pb2.ListQueuesRequest, _monitor_service_pb2.ListQueuesResponse]  # type: ignore[assignment]
     """The handlers that have tasks waiting or workers polling."""
     ListWorkers: _aio.UnaryUnaryMultiCallable[_monitor_service_pb2.ListWorkersRequest, _monitor_service_pb2.ListWorkersResponse]  # type: ignore[assignment]
-    """The workers that have asked any replica for tasks within the last minute or so."""
+    """The workers that have had a stream to any replica, or asked one for tasks, within the last minute or so."""
 
 class MonitorServiceServicer(metaclass=_abc_1.ABCMeta):
     """What shows many runs at once, and why one is stuck. The header "weir-namespace"
@@ -101,6 +101,6 @@ class MonitorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _monitor_service_pb2.ListWorkersRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_monitor_service_pb2.ListWorkersResponse, _abc.Awaitable[_monitor_service_pb2.ListWorkersResponse]]:
-        """The workers that have asked any replica for tasks within the last minute or so."""
+        """The workers that have had a stream to any replica, or asked one for tasks, within the last minute or so."""
 
 def add_MonitorServiceServicer_to_server(servicer: MonitorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from weir.v1 import run_pb2 as weir_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cweir/v1/worker_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x11weir/v1/run.proto\"<\n\x07Handler\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"\xbf\x01\n\x10PollTasksRequest\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12\x1b\n\tmax_tasks\x18\x04 \x01(\x05R\x08maxTasks\x12-\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationR\x04wait\">\n\x11PollTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"\xa0\x03\n\nLeasedTask\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12\x18\n\x07handler\x18\x04 \x01(\tR\x07handler\x12\x1d\n\nstate_json\x18\x05 \x01(\tR\tstateJson\x12\x1b\n\titem_json\x18\x06 \x01(\tR\x08itemJson\x12\x1d\n\nitem_index\x18\x07 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x08 \x01(\x05R\x07\x61ttempt\x12\x17\n\x07task_id\x18\t \x01(\tR\x06taskId\x12/\n\x05lease\x18\n \x01(\x0b\x32\x19.google.protobuf.DurationR\x05lease\x12\x33\n\x07timeout\x18\x0b \x01(\x0b\x32\x19.google.protobuf.DurationR\x07timeout\x12 \n\x0btraceparent\x18\x0c \x01(\tR\x0btraceparent\x12!\n\x04undo\x18\r \x01(\x0b\x32\r.weir.v1.UndoR\x04undo\"\xde\x01\n\x04Undo\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\x12#\n\routcome_known\x18\x03 \x01(\x08R\x0coutcomeKnown\x12\x17\n\x07task_id\x18\x04 \x01(\tR\x06taskId\x12!\n\x0citem_indexes\x18\x05 \x03(\x05R\x0bitemIndexes\x12$\n\x0etask_id_prefix\x18\x06 \x01(\tR\x0ctaskIdPrefix\"\x93\x02\n\nTaskResult\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12!\n\x0boutput_json\x18\x02 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.weir.v1.TaskErrorH\x00R\x05\x65rror\x12@\n\rrelease_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00R\x0creleaseAfter\x12\"\n\ncost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n\x0binterrupted\x18\x06 \x01(\x08R\x0binterruptedB\t\n\x07outcomeB\r\n\x0b_cost_units\"?\n\x08TaskCost\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"Y\n\tTaskError\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x1c\n\tpermanent\x18\x02 \x01(\x08R\tpermanent\x12\x14\n\x05stack\x18\x03 \x01(\tR\x05stack\"r\n\x12ReportTasksRequest\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12-\n\x04next\x18\x02 \x01(\x0b\x32\x19.weir.v1.PollTasksRequestR\x04next\"c\n\x13ReportTasksResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\x12)\n\x05tasks\x18\x02 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"S\n\x10HeartbeatRequest\x12\x16\n\x06tokens\x18\x01 \x03(\tR\x06tokens\x12\'\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\"6\n\x11HeartbeatResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens2\xe1\x01\n\rWorkerService\x12\x42\n\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n\x0bReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12\x42\n\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n\x0b\x64\x65v.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cweir/v1/worker_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x11weir/v1/run.proto\"<\n\x07Handler\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"\xbf\x01\n\x10PollTasksRequest\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12\x1b\n\tmax_tasks\x18\x04 \x01(\x05R\x08maxTasks\x12-\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationR\x04wait\">\n\x11PollTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"\xb0\x04\n\nLeasedTask\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12\x18\n\x07handler\x18\x04 \x01(\tR\x07handler\x12\x1d\n\nstate_json\x18\x05 \x01(\tR\tstateJson\x12\x1b\n\titem_json\x18\x06 \x01(\tR\x08itemJson\x12\x1d\n\nitem_index\x18\x07 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x08 \x01(\x05R\x07\x61ttempt\x12\x17\n\x07task_id\x18\t \x01(\tR\x06taskId\x12/\n\x05lease\x18\n \x01(\x0b\x32\x19.google.protobuf.DurationR\x05lease\x12\x33\n\x07timeout\x18\x0b \x01(\x0b\x32\x19.google.protobuf.DurationR\x07timeout\x12 \n\x0btraceparent\x18\x0c \x01(\tR\x0btraceparent\x12!\n\x04undo\x18\r \x01(\x0b\x32\r.weir.v1.UndoR\x04undo\x12#\n\rconfirm_start\x18\x0e \x01(\x08R\x0c\x63onfirmStart\x12\x30\n\tsuspicion\x18\x0f \x01(\x0b\x32\x12.weir.v1.SuspicionR\tsuspicion\x12\x37\n\x0cstate_update\x18\x10 \x01(\x0b\x32\x14.weir.v1.StateUpdateR\x0bstateUpdate\"D\n\tSuspicion\x12!\n\x0cmax_suspects\x18\x01 \x01(\x05R\x0bmaxSuspects\x12\x14\n\x05\x61lone\x18\x02 \x01(\x08R\x05\x61lone\"S\n\x0bStateUpdate\x12\x14\n\x05reset\x18\x01 \x01(\x08R\x05reset\x12.\n\x07members\x18\x02 \x03(\x0b\x32\x14.weir.v1.StateMemberR\x07members\"G\n\x0bStateMember\x12\x19\n\x08key_json\x18\x01 \x01(\tR\x07keyJson\x12\x1d\n\nvalue_json\x18\x02 \x01(\tR\tvalueJson\"\xde\x01\n\x04Undo\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\x12#\n\routcome_known\x18\x03 \x01(\x08R\x0coutcomeKnown\x12\x17\n\x07task_id\x18\x04 \x01(\tR\x06taskId\x12!\n\x0citem_indexes\x18\x05 \x03(\x05R\x0bitemIndexes\x12$\n\x0etask_id_prefix\x18\x06 \x01(\tR\x0ctaskIdPrefix\"\x93\x02\n\nTaskResult\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12!\n\x0boutput_json\x18\x02 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.weir.v1.TaskErrorH\x00R\x05\x65rror\x12@\n\rrelease_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00R\x0creleaseAfter\x12\"\n\ncost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n\x0binterrupted\x18\x06 \x01(\x08R\x0binterruptedB\t\n\x07outcomeB\r\n\x0b_cost_units\"?\n\x08TaskCost\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"Y\n\tTaskError\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x1c\n\tpermanent\x18\x02 \x01(\x08R\tpermanent\x12\x14\n\x05stack\x18\x03 \x01(\tR\x05stack\"r\n\x12ReportTasksRequest\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12-\n\x04next\x18\x02 \x01(\x0b\x32\x19.weir.v1.PollTasksRequestR\x04next\"c\n\x13ReportTasksResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\x12)\n\x05tasks\x18\x02 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"S\n\x10HeartbeatRequest\x12\x16\n\x06tokens\x18\x01 \x03(\tR\x06tokens\x12\'\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\"6\n\x11HeartbeatResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\"\xab\x02\n\x0bWorkRequest\x12\x0e\n\x02id\x18\x01 \x01(\x03R\x02id\x12*\n\x05hello\x18\x02 \x01(\x0b\x32\x14.weir.v1.WorkerHelloR\x05hello\x12\x19\n\x05slots\x18\x03 \x01(\x05H\x00R\x05slots\x88\x01\x01\x12-\n\x07results\x18\x04 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12\x1e\n\nheartbeats\x18\x05 \x03(\tR\nheartbeats\x12\'\n\x05\x63osts\x18\x06 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\x12\x1a\n\x08starting\x18\x07 \x03(\tR\x08starting\x12\'\n\x04load\x18\x08 \x01(\x0b\x32\x13.weir.v1.WorkerLoadR\x04loadB\x08\n\x06_slots\"\x9a\x01\n\x0bWorkerHello\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12*\n\x11state_cache_bytes\x18\x04 \x01(\x03R\x0fstateCacheBytes\"\xe7\x01\n\nWorkerLoad\x12\x14\n\x05slots\x18\x01 \x01(\x05R\x05slots\x12\x1d\n\nbusy_slots\x18\x02 \x01(\x05R\tbusySlots\x12#\n\roverdue_slots\x18\x03 \x01(\x05R\x0coverdueSlots\x12\x18\n\x07stalled\x18\x04 \x01(\x08R\x07stalled\x12\'\n\x0flongest_handler\x18\x05 \x01(\tR\x0elongestHandler\x12<\n\x0clongest_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.DurationR\x0blongestTime\"\xb9\x01\n\x0cWorkResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\x12!\n\x0cstale_tokens\x18\x02 \x03(\tR\x0bstaleTokens\x12\x1b\n\tacked_ids\x18\x03 \x03(\x03R\x08\x61\x63kedIds\x12$\n\x0e\x66orget_run_ids\x18\x04 \x03(\tR\x0c\x66orgetRunIds\x12\x18\n\x07\x63losing\x18\x05 \x01(\x08R\x07\x63losing2\x9a\x02\n\rWorkerService\x12\x37\n\x04Work\x12\x14.weir.v1.WorkRequest\x1a\x15.weir.v1.WorkResponse(\x01\x30\x01\x12\x42\n\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n\x0bReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12\x42\n\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n\x0b\x64\x65v.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,23 +41,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_POLLTASKSRESPONSE']._serialized_start=348
   _globals['_POLLTASKSRESPONSE']._serialized_end=410
   _globals['_LEASEDTASK']._serialized_start=413
-  _globals['_LEASEDTASK']._serialized_end=829
-  _globals['_UNDO']._serialized_start=832
-  _globals['_UNDO']._serialized_end=1054
-  _globals['_TASKRESULT']._serialized_start=1057
-  _globals['_TASKRESULT']._serialized_end=1332
-  _globals['_TASKCOST']._serialized_start=1334
-  _globals['_TASKCOST']._serialized_end=1397
-  _globals['_TASKERROR']._serialized_start=1399
-  _globals['_TASKERROR']._serialized_end=1488
-  _globals['_REPORTTASKSREQUEST']._serialized_start=1490
-  _globals['_REPORTTASKSREQUEST']._serialized_end=1604
-  _globals['_REPORTTASKSRESPONSE']._serialized_start=1606
-  _globals['_REPORTTASKSRESPONSE']._serialized_end=1705
-  _globals['_HEARTBEATREQUEST']._serialized_start=1707
-  _globals['_HEARTBEATREQUEST']._serialized_end=1790
-  _globals['_HEARTBEATRESPONSE']._serialized_start=1792
-  _globals['_HEARTBEATRESPONSE']._serialized_end=1846
-  _globals['_WORKERSERVICE']._serialized_start=1849
-  _globals['_WORKERSERVICE']._serialized_end=2074
+  _globals['_LEASEDTASK']._serialized_end=973
+  _globals['_SUSPICION']._serialized_start=975
+  _globals['_SUSPICION']._serialized_end=1043
+  _globals['_STATEUPDATE']._serialized_start=1045
+  _globals['_STATEUPDATE']._serialized_end=1128
+  _globals['_STATEMEMBER']._serialized_start=1130
+  _globals['_STATEMEMBER']._serialized_end=1201
+  _globals['_UNDO']._serialized_start=1204
+  _globals['_UNDO']._serialized_end=1426
+  _globals['_TASKRESULT']._serialized_start=1429
+  _globals['_TASKRESULT']._serialized_end=1704
+  _globals['_TASKCOST']._serialized_start=1706
+  _globals['_TASKCOST']._serialized_end=1769
+  _globals['_TASKERROR']._serialized_start=1771
+  _globals['_TASKERROR']._serialized_end=1860
+  _globals['_REPORTTASKSREQUEST']._serialized_start=1862
+  _globals['_REPORTTASKSREQUEST']._serialized_end=1976
+  _globals['_REPORTTASKSRESPONSE']._serialized_start=1978
+  _globals['_REPORTTASKSRESPONSE']._serialized_end=2077
+  _globals['_HEARTBEATREQUEST']._serialized_start=2079
+  _globals['_HEARTBEATREQUEST']._serialized_end=2162
+  _globals['_HEARTBEATRESPONSE']._serialized_start=2164
+  _globals['_HEARTBEATRESPONSE']._serialized_end=2218
+  _globals['_WORKREQUEST']._serialized_start=2221
+  _globals['_WORKREQUEST']._serialized_end=2520
+  _globals['_WORKERHELLO']._serialized_start=2523
+  _globals['_WORKERHELLO']._serialized_end=2677
+  _globals['_WORKERLOAD']._serialized_start=2680
+  _globals['_WORKERLOAD']._serialized_end=2911
+  _globals['_WORKRESPONSE']._serialized_start=2914
+  _globals['_WORKRESPONSE']._serialized_end=3099
+  _globals['_WORKERSERVICE']._serialized_start=3102
+  _globals['_WORKERSERVICE']._serialized_end=3384
 # @@protoc_insertion_point(module_scope)

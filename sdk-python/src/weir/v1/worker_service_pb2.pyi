@@ -130,6 +130,9 @@ class LeasedTask(_message.Message):
     TIMEOUT_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     UNDO_FIELD_NUMBER: _builtins.int
+    CONFIRM_START_FIELD_NUMBER: _builtins.int
+    SUSPICION_FIELD_NUMBER: _builtins.int
+    STATE_UPDATE_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """Opaque, and good for this attempt only."""
     run_id: _builtins.str
@@ -139,7 +142,7 @@ class LeasedTask(_message.Message):
     handler: _builtins.str
     """Which of the poll's handlers to run."""
     state_json: _builtins.str
-    """For an item of a for-each, the state without the list of items."""
+    """For an item of a for-each, the state without the list of items. Empty if state_update is set."""
     item_json: _builtins.str
     """The item of a for-each; for a compensation, what its step merged; else empty."""
     item_index: _builtins.int
@@ -152,6 +155,10 @@ class LeasedTask(_message.Message):
     """
     traceparent: _builtins.str
     """The W3C trace context of the run, if it was dispatched with one."""
+    confirm_start: _builtins.bool
+    """On a stream: send the token in `starting`, and begin only once that is
+    acknowledged and the token is not stale. Until then, a lost lease costs nothing.
+    """
     @_builtins.property
     def lease(self) -> _duration_pb2.Duration:
         """How long the attempt outlives its last heartbeat. Heartbeat three times as often."""
@@ -163,6 +170,14 @@ class LeasedTask(_message.Message):
     @_builtins.property
     def undo(self) -> Global___Undo:
         """Set if the task is a compensation."""
+
+    @_builtins.property
+    def suspicion(self) -> Global___Suspicion:
+        """On a stream: the task was lost with a worker, and may be what killed it."""
+
+    @_builtins.property
+    def state_update(self) -> Global___StateUpdate:
+        """On a stream whose hello has state_cache_bytes: in place of state_json, for a large state."""
 
     def __init__(
         self,
@@ -180,14 +195,95 @@ class LeasedTask(_message.Message):
         timeout: _duration_pb2.Duration | None = ...,
         traceparent: _builtins.str = ...,
         undo: Global___Undo | None = ...,
+        confirm_start: _builtins.bool = ...,
+        suspicion: Global___Suspicion | None = ...,
+        state_update: Global___StateUpdate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "timeout", b"timeout", "undo", b"undo"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "state_update", b"state_update", "suspicion", b"suspicion", "timeout", b"timeout", "undo", b"undo"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "handler", b"handler", "item_index", b"item_index", "item_json", b"item_json", "lease", b"lease", "run_id", b"run_id", "state_json", b"state_json", "step", b"step", "task_id", b"task_id", "timeout", b"timeout", "token", b"token", "traceparent", b"traceparent", "undo", b"undo"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "confirm_start", b"confirm_start", "handler", b"handler", "item_index", b"item_index", "item_json", b"item_json", "lease", b"lease", "run_id", b"run_id", "state_json", b"state_json", "state_update", b"state_update", "step", b"step", "suspicion", b"suspicion", "task_id", b"task_id", "timeout", b"timeout", "token", b"token", "traceparent", b"traceparent", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LeasedTask: _TypeAlias = LeasedTask  # noqa: Y015
+
+@_typing.final
+class Suspicion(_message.Message):
+    """How to keep a suspect apart, so that only a task which kills workers fails for it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_SUSPECTS_FIELD_NUMBER: _builtins.int
+    ALONE_FIELD_NUMBER: _builtins.int
+    max_suspects: _builtins.int
+    """The most suspects that the worker may run at once while this one runs, itself included."""
+    alone: _builtins.bool
+    """Begin it only when no other task runs, and begin no other until it has ended."""
+    def __init__(
+        self,
+        *,
+        max_suspects: _builtins.int = ...,
+        alone: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "max_suspects", b"max_suspects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Suspicion: _TypeAlias = Suspicion  # noqa: Y015
+
+@_typing.final
+class StateUpdate(_message.Message):
+    """Changes the state that the worker keeps for the task's run on this stream. The result is the task's state."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESET_FIELD_NUMBER: _builtins.int
+    MEMBERS_FIELD_NUMBER: _builtins.int
+    reset: _builtins.bool
+    """Begin from an empty object, and not from what is kept."""
+    @_builtins.property
+    def members(self) -> _containers.RepeatedCompositeFieldContainer[Global___StateMember]:
+        """Each replaces the member with its key, or else goes last."""
+
+    def __init__(
+        self,
+        *,
+        reset: _builtins.bool = ...,
+        members: _abc.Iterable[Global___StateMember] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["members", b"members", "reset", b"reset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StateUpdate: _TypeAlias = StateUpdate  # noqa: Y015
+
+@_typing.final
+class StateMember(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_JSON_FIELD_NUMBER: _builtins.int
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    key_json: _builtins.str
+    """The key as a JSON string, with its quotes."""
+    value_json: _builtins.str
+    """The value."""
+    def __init__(
+        self,
+        *,
+        key_json: _builtins.str = ...,
+        value_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_json", b"key_json", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StateMember: _TypeAlias = StateMember  # noqa: Y015
 
 @_typing.final
 class Undo(_message.Message):
@@ -456,3 +552,194 @@ class HeartbeatResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HeartbeatResponse: _TypeAlias = HeartbeatResponse  # noqa: Y015
+
+@_typing.final
+class WorkRequest(_message.Message):
+    """Send one at least every 10 s. A worker that is silent for longer gets no tasks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    HELLO_FIELD_NUMBER: _builtins.int
+    SLOTS_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    HEARTBEATS_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
+    STARTING_FIELD_NUMBER: _builtins.int
+    LOAD_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """If not 0, it comes back in acked_ids once all that the request holds is durable."""
+    slots: _builtins.int
+    """The most tasks that this stream may hold from now on. It begins at 0. A stream holds a task
+    from its lease, or its first heartbeat here, until its result. Every task that was leased
+    under the earlier number is sent before this request is acknowledged.
+    """
+    @_builtins.property
+    def hello(self) -> Global___WorkerHello:
+        """In the first request, and in no other."""
+
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskResult]:
+        """As in ReportTasks. They need not have been leased on this stream."""
+
+    @_builtins.property
+    def heartbeats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tokens of tasks that are still being worked on, as in Heartbeat."""
+
+    @_builtins.property
+    def costs(self) -> _containers.RepeatedCompositeFieldContainer[Global___TaskCost]:
+        """As in Heartbeat."""
+
+    @_builtins.property
+    def starting(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tokens of tasks with confirm_start that are about to begin."""
+
+    @_builtins.property
+    def load(self) -> Global___WorkerLoad:
+        """Of the whole worker, for ListWorkers."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        hello: Global___WorkerHello | None = ...,
+        slots: _builtins.int | None = ...,
+        results: _abc.Iterable[Global___TaskResult] | None = ...,
+        heartbeats: _abc.Iterable[_builtins.str] | None = ...,
+        costs: _abc.Iterable[Global___TaskCost] | None = ...,
+        starting: _abc.Iterable[_builtins.str] | None = ...,
+        load: Global___WorkerLoad | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "hello", b"hello", "load", b"load", "slots", b"slots"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "costs", b"costs", "heartbeats", b"heartbeats", "hello", b"hello", "id", b"id", "load", b"load", "results", b"results", "slots", b"slots", "starting", b"starting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__slots: _TypeAlias = _typing.Literal["slots"]  # noqa: Y015
+    _WhichOneofArgType__slots: _TypeAlias = _typing.Literal["_slots", b"_slots"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__slots) -> _WhichOneofReturnType__slots | None: ...
+
+Global___WorkRequest: _TypeAlias = WorkRequest  # noqa: Y015
+
+@_typing.final
+class WorkerHello(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_ID_FIELD_NUMBER: _builtins.int
+    QUEUE_FIELD_NUMBER: _builtins.int
+    HANDLERS_FIELD_NUMBER: _builtins.int
+    STATE_CACHE_BYTES_FIELD_NUMBER: _builtins.int
+    worker_id: _builtins.str
+    """Names the worker in the history of runs."""
+    queue: _builtins.str
+    """Empty means "default"."""
+    state_cache_bytes: _builtins.int
+    """How much of runs' states the worker will keep for this stream, so as to be sent only what changes."""
+    @_builtins.property
+    def handlers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Handler]:
+        """Only tasks for these handlers are leased."""
+
+    def __init__(
+        self,
+        *,
+        worker_id: _builtins.str = ...,
+        queue: _builtins.str = ...,
+        handlers: _abc.Iterable[Global___Handler] | None = ...,
+        state_cache_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["handlers", b"handlers", "queue", b"queue", "state_cache_bytes", b"state_cache_bytes", "worker_id", b"worker_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkerHello: _TypeAlias = WorkerHello  # noqa: Y015
+
+@_typing.final
+class WorkerLoad(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOTS_FIELD_NUMBER: _builtins.int
+    BUSY_SLOTS_FIELD_NUMBER: _builtins.int
+    OVERDUE_SLOTS_FIELD_NUMBER: _builtins.int
+    STALLED_FIELD_NUMBER: _builtins.int
+    LONGEST_HANDLER_FIELD_NUMBER: _builtins.int
+    LONGEST_TIME_FIELD_NUMBER: _builtins.int
+    slots: _builtins.int
+    """The most handlers that it runs at once."""
+    busy_slots: _builtins.int
+    """Those that are running."""
+    overdue_slots: _builtins.int
+    """Those of them that were told to stop more than 5 s ago."""
+    stalled: _builtins.bool
+    """Every slot is taken, and either all are overdue or none has come free for a minute."""
+    longest_handler: _builtins.str
+    """The handler that has been running for longest."""
+    @_builtins.property
+    def longest_time(self) -> _duration_pb2.Duration:
+        """For how long it has."""
+
+    def __init__(
+        self,
+        *,
+        slots: _builtins.int = ...,
+        busy_slots: _builtins.int = ...,
+        overdue_slots: _builtins.int = ...,
+        stalled: _builtins.bool = ...,
+        longest_handler: _builtins.str = ...,
+        longest_time: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["longest_time", b"longest_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["busy_slots", b"busy_slots", "longest_handler", b"longest_handler", "longest_time", b"longest_time", "overdue_slots", b"overdue_slots", "slots", b"slots", "stalled", b"stalled"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkerLoad: _TypeAlias = WorkerLoad  # noqa: Y015
+
+@_typing.final
+class WorkResponse(_message.Message):
+    """One comes at least every 10 s, and one at once after the hello. Act on its fields in order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    STALE_TOKENS_FIELD_NUMBER: _builtins.int
+    ACKED_IDS_FIELD_NUMBER: _builtins.int
+    FORGET_RUN_IDS_FIELD_NUMBER: _builtins.int
+    CLOSING_FIELD_NUMBER: _builtins.int
+    closing: _builtins.bool
+    """No task follows. Open another stream, move the tasks there with heartbeats, and
+    close this one. A replica says so as it shuts down, and to every stream in time.
+    """
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeasedTask]:
+        """Newly leased."""
+
+    @_builtins.property
+    def stale_tokens(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Tasks that the stream holds, and whose leases were lost or revoked: as in HeartbeatResponse."""
+
+    @_builtins.property
+    def acked_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In any order. That of a request with nothing but results may wait a moment for company."""
+
+    @_builtins.property
+    def forget_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Runs whose states the worker need keep no longer."""
+
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Iterable[Global___LeasedTask] | None = ...,
+        stale_tokens: _abc.Iterable[_builtins.str] | None = ...,
+        acked_ids: _abc.Iterable[_builtins.int] | None = ...,
+        forget_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        closing: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acked_ids", b"acked_ids", "closing", b"closing", "forget_run_ids", b"forget_run_ids", "stale_tokens", b"stale_tokens", "tasks", b"tasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkResponse: _TypeAlias = WorkResponse  # noqa: Y015

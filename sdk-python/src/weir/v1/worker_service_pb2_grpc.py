@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class WorkerServiceStub:
-    """What workers call. Every call is unary and takes a batch, so a worker needs
-    only generated stubs, and any replica can serve any call.
+    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
     def __init__(self, channel):
@@ -36,6 +36,11 @@ class WorkerServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.Work = channel.stream_stream(
+                '/weir.v1.WorkerService/Work',
+                request_serializer=weir_dot_v1_dot_worker__service__pb2.WorkRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_worker__service__pb2.WorkResponse.FromString,
+                _registered_method=True)
         self.PollTasks = channel.unary_unary(
                 '/weir.v1.WorkerService/PollTasks',
                 request_serializer=weir_dot_v1_dot_worker__service__pb2.PollTasksRequest.SerializeToString,
@@ -54,9 +59,18 @@ class WorkerServiceStub:
 
 
 class WorkerServiceServicer:
-    """What workers call. Every call is unary and takes a batch, so a worker needs
-    only generated stubs, and any replica can serve any call.
+    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    work, so a worker needs only generated stubs. Any replica can serve any call.
     """
+
+    def Work(self, request_iterator, context):
+        """Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+        port only. After any error, open another on any replica, and send again whatever
+        was not acknowledged. Close the sending side to end it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def PollTasks(self, request, context):
         """Leases tasks, holding the call until there is one or `wait` has passed.
@@ -84,6 +98,11 @@ class WorkerServiceServicer:
 
 def add_WorkerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'Work': grpc.stream_stream_rpc_method_handler(
+                    servicer.Work,
+                    request_deserializer=weir_dot_v1_dot_worker__service__pb2.WorkRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_worker__service__pb2.WorkResponse.SerializeToString,
+            ),
             'PollTasks': grpc.unary_unary_rpc_method_handler(
                     servicer.PollTasks,
                     request_deserializer=weir_dot_v1_dot_worker__service__pb2.PollTasksRequest.FromString,
@@ -108,9 +127,36 @@ def add_WorkerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class WorkerService:
-    """What workers call. Every call is unary and takes a batch, so a worker needs
-    only generated stubs, and any replica can serve any call.
+    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    work, so a worker needs only generated stubs. Any replica can serve any call.
     """
+
+    @staticmethod
+    def Work(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/weir.v1.WorkerService/Work',
+            weir_dot_v1_dot_worker__service__pb2.WorkRequest.SerializeToString,
+            weir_dot_v1_dot_worker__service__pb2.WorkResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def PollTasks(request,

@@ -27,14 +27,19 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class WorkerServiceStub:
-    """What workers call. Every call is unary and takes a batch, so a worker needs
-    only generated stubs, and any replica can serve any call.
+    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> WorkerServiceAsyncStub: ...
+    Work: _grpc.StreamStreamMultiCallable[_worker_service_pb2.WorkRequest, _worker_service_pb2.WorkResponse]
+    """Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+    port only. After any error, open another on any replica, and send again whatever
+    was not acknowledged. Close the sending side to end it.
+    """
     PollTasks: _grpc.UnaryUnaryMultiCallable[_worker_service_pb2.PollTasksRequest, _worker_service_pb2.PollTasksResponse]
     """Leases tasks, holding the call until there is one or `wait` has passed."""
     ReportTasks: _grpc.UnaryUnaryMultiCallable[_worker_service_pb2.ReportTasksRequest, _worker_service_pb2.ReportTasksResponse]
@@ -48,11 +53,16 @@ class WorkerServiceStub:
 
 @_typing.type_check_only
 class WorkerServiceAsyncStub(WorkerServiceStub):
-    """What workers call. Every call is unary and takes a batch, so a worker needs
-    only generated stubs, and any replica can serve any call.
+    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    Work: _aio.StreamStreamMultiCallable[_worker_service_pb2.WorkRequest, _worker_service_pb2.WorkResponse]  # type: ignore[assignment]
+    """Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+    port only. After any error, open another on any replica, and send again whatever
+    was not acknowledged. Close the sending side to end it.
+    """
     PollTasks: _aio.UnaryUnaryMultiCallable[_worker_service_pb2.PollTasksRequest, _worker_service_pb2.PollTasksResponse]  # type: ignore[assignment]
     """Leases tasks, holding the call until there is one or `wait` has passed."""
     ReportTasks: _aio.UnaryUnaryMultiCallable[_worker_service_pb2.ReportTasksRequest, _worker_service_pb2.ReportTasksResponse]  # type: ignore[assignment]
@@ -65,9 +75,20 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """
 
 class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What workers call. Every call is unary and takes a batch, so a worker needs
-    only generated stubs, and any replica can serve any call.
+    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    work, so a worker needs only generated stubs. Any replica can serve any call.
     """
+
+    @_abc_1.abstractmethod
+    def Work(
+        self,
+        request_iterator: _MaybeAsyncIterator[_worker_service_pb2.WorkRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_worker_service_pb2.WorkResponse], _abc.AsyncIterator[_worker_service_pb2.WorkResponse]]:
+        """Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+        port only. After any error, open another on any replica, and send again whatever
+        was not acknowledged. Close the sending side to end it.
+        """
 
     @_abc_1.abstractmethod
     def PollTasks(

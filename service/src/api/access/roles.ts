@@ -33,6 +33,7 @@ const ROLES: Record<Rpc, readonly pb.Role[]> = {
   listWorkers: [READ],
   listLimits: [READ],
   getRetention: [READ],
+  work: [WORK],
   pollTasks: [WORK],
   reportTasks: [WORK],
   heartbeat: [WORK],

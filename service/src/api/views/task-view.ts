@@ -40,6 +40,7 @@ export function taskView(task: LeasedTask): pb.LeasedTask {
     attempt: task.attempt,
     taskId: taskIdPrefix(runId, task.visit) + String(task.item),
     undo: task.undo && undoView(runId, task.undo),
+    confirmStart: false,
     traceparent: task.traceparent ?? "",
     lease: durationOf(plan.leaseMs),
     timeout: plan.timeoutMs === undefined ? undefined : durationOf(plan.timeoutMs),

@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/worker_service.proto.
  */
 export const file_weir_v1_worker_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx3ZWlyL3YxL3dvcmtlcl9zZXJ2aWNlLnByb3RvEgd3ZWlyLnYxIkcKB0hhbmRsZXISGAoEbmFtZRgBIAEoCUIKukgHcgUQASiAAhIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACK+AQoQUG9sbFRhc2tzUmVxdWVzdBIbCgl3b3JrZXJfaWQYASABKAlCCLpIBXIDKIACEhcKBXF1ZXVlGAIgASgJQgi6SAVyAyiAAhIvCghoYW5kbGVycxgDIAMoCzIQLndlaXIudjEuSGFuZGxlckILukgIkgEFCAEQ6AcSGgoJbWF4X3Rhc2tzGAQgASgFQge6SAQaAigAEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoRUG9sbFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2sirwIKCkxlYXNlZFRhc2sSDQoFdG9rZW4YASABKAkSDgoGcnVuX2lkGAIgASgJEgwKBHN0ZXAYAyABKAkSDwoHaGFuZGxlchgEIAEoCRISCgpzdGF0ZV9qc29uGAUgASgJEhEKCWl0ZW1fanNvbhgGIAEoCRISCgppdGVtX2luZGV4GAcgASgFEg8KB2F0dGVtcHQYCCABKAUSDwoHdGFza19pZBgJIAEoCRIoCgVsZWFzZRgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC3RyYWNlcGFyZW50GAwgASgJEhsKBHVuZG8YDSABKAsyDS53ZWlyLnYxLlVuZG8ilgEKBFVuZG8SIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZRIVCg1jYW5jZWxfcmVhc29uGAIgASgJEhUKDW91dGNvbWVfa25vd24YAyABKAgSDwoHdGFza19pZBgEIAEoCRIUCgxpdGVtX2luZGV4ZXMYBSADKAUSFgoOdGFza19pZF9wcmVmaXgYBiABKAki6gEKClRhc2tSZXN1bHQSDQoFdG9rZW4YASABKAkSFQoLb3V0cHV0X2pzb24YAiABKAlIABIjCgVlcnJvchgDIAEoCzISLndlaXIudjEuVGFza0Vycm9ySAASMgoNcmVsZWFzZV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkgAEicKCmNvc3RfdW5pdHMYBSABKANCDrpICyIJGICglKWNHSgASAGIAQESEwoLaW50ZXJydXB0ZWQYBiABKAhCEAoHb3V0Y29tZRIFukgCCAFCDQoLX2Nvc3RfdW5pdHMiPQoIVGFza0Nvc3QSDQoFdG9rZW4YASABKAkSIgoKY29zdF91bml0cxgCIAEoA0IOukgLIgkYgKCUpY0dKAAiPgoJVGFza0Vycm9yEg8KB21lc3NhZ2UYASABKAkSEQoJcGVybWFuZW50GAIgASgIEg0KBXN0YWNrGAMgASgJIm4KElJlcG9ydFRhc2tzUmVxdWVzdBIvCgdyZXN1bHRzGAEgAygLMhMud2Vpci52MS5UYXNrUmVzdWx0Qgm6SAaSAQMQ6AcSJwoEbmV4dBgCIAEoCzIZLndlaXIudjEuUG9sbFRhc2tzUmVxdWVzdCJPChNSZXBvcnRUYXNrc1Jlc3BvbnNlEhQKDHN0YWxlX3Rva2VucxgBIAMoCRIiCgV0YXNrcxgCIAMoCzITLndlaXIudjEuTGVhc2VkVGFzayJaChBIZWFydGJlYXRSZXF1ZXN0EhkKBnRva2VucxgBIAMoCUIJukgGkgEDEOgHEisKBWNvc3RzGAIgAygLMhEud2Vpci52MS5UYXNrQ29zdEIJukgGkgEDEOgHIikKEUhlYXJ0YmVhdFJlc3BvbnNlEhQKDHN0YWxlX3Rva2VucxgBIAMoCTLhAQoNV29ya2VyU2VydmljZRJCCglQb2xsVGFza3MSGS53ZWlyLnYxLlBvbGxUYXNrc1JlcXVlc3QaGi53ZWlyLnYxLlBvbGxUYXNrc1Jlc3BvbnNlEkgKC1JlcG9ydFRhc2tzEhsud2Vpci52MS5SZXBvcnRUYXNrc1JlcXVlc3QaHC53ZWlyLnYxLlJlcG9ydFRhc2tzUmVzcG9uc2USQgoJSGVhcnRiZWF0Ehkud2Vpci52MS5IZWFydGJlYXRSZXF1ZXN0Ghoud2Vpci52MS5IZWFydGJlYXRSZXNwb25zZUJDCgtkZXYud2Vpci52MUISV29ya2VyU2VydmljZVByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_weir_v1_run]);
+  fileDesc("Chx3ZWlyL3YxL3dvcmtlcl9zZXJ2aWNlLnByb3RvEgd3ZWlyLnYxIkcKB0hhbmRsZXISGAoEbmFtZRgBIAEoCUIKukgHcgUQASiAAhIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACK+AQoQUG9sbFRhc2tzUmVxdWVzdBIbCgl3b3JrZXJfaWQYASABKAlCCLpIBXIDKIACEhcKBXF1ZXVlGAIgASgJQgi6SAVyAyiAAhIvCghoYW5kbGVycxgDIAMoCzIQLndlaXIudjEuSGFuZGxlckILukgIkgEFCAEQ6AcSGgoJbWF4X3Rhc2tzGAQgASgFQge6SAQaAigAEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoRUG9sbFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2simQMKCkxlYXNlZFRhc2sSDQoFdG9rZW4YASABKAkSDgoGcnVuX2lkGAIgASgJEgwKBHN0ZXAYAyABKAkSDwoHaGFuZGxlchgEIAEoCRISCgpzdGF0ZV9qc29uGAUgASgJEhEKCWl0ZW1fanNvbhgGIAEoCRISCgppdGVtX2luZGV4GAcgASgFEg8KB2F0dGVtcHQYCCABKAUSDwoHdGFza19pZBgJIAEoCRIoCgVsZWFzZRgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC3RyYWNlcGFyZW50GAwgASgJEhsKBHVuZG8YDSABKAsyDS53ZWlyLnYxLlVuZG8SFQoNY29uZmlybV9zdGFydBgOIAEoCBIlCglzdXNwaWNpb24YDyABKAsyEi53ZWlyLnYxLlN1c3BpY2lvbhIqCgxzdGF0ZV91cGRhdGUYECABKAsyFC53ZWlyLnYxLlN0YXRlVXBkYXRlIjAKCVN1c3BpY2lvbhIUCgxtYXhfc3VzcGVjdHMYASABKAUSDQoFYWxvbmUYAiABKAgiQwoLU3RhdGVVcGRhdGUSDQoFcmVzZXQYASABKAgSJQoHbWVtYmVycxgCIAMoCzIULndlaXIudjEuU3RhdGVNZW1iZXIiMwoLU3RhdGVNZW1iZXISEAoIa2V5X2pzb24YASABKAkSEgoKdmFsdWVfanNvbhgCIAEoCSKWAQoEVW5kbxIhCgdmYWlsdXJlGAEgASgLMhAud2Vpci52MS5GYWlsdXJlEhUKDWNhbmNlbF9yZWFzb24YAiABKAkSFQoNb3V0Y29tZV9rbm93bhgDIAEoCBIPCgd0YXNrX2lkGAQgASgJEhQKDGl0ZW1faW5kZXhlcxgFIAMoBRIWCg50YXNrX2lkX3ByZWZpeBgGIAEoCSLqAQoKVGFza1Jlc3VsdBINCgV0b2tlbhgBIAEoCRIVCgtvdXRwdXRfanNvbhgCIAEoCUgAEiMKBWVycm9yGAMgASgLMhIud2Vpci52MS5UYXNrRXJyb3JIABIyCg1yZWxlYXNlX2FmdGVyGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uSAASJwoKY29zdF91bml0cxgFIAEoA0IOukgLIgkYgKCUpY0dKABIAYgBARITCgtpbnRlcnJ1cHRlZBgGIAEoCEIQCgdvdXRjb21lEgW6SAIIAUINCgtfY29zdF91bml0cyI9CghUYXNrQ29zdBINCgV0b2tlbhgBIAEoCRIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACI+CglUYXNrRXJyb3ISDwoHbWVzc2FnZRgBIAEoCRIRCglwZXJtYW5lbnQYAiABKAgSDQoFc3RhY2sYAyABKAkibgoSUmVwb3J0VGFza3NSZXF1ZXN0Ei8KB3Jlc3VsdHMYASADKAsyEy53ZWlyLnYxLlRhc2tSZXN1bHRCCbpIBpIBAxDoBxInCgRuZXh0GAIgASgLMhkud2Vpci52MS5Qb2xsVGFza3NSZXF1ZXN0Ik8KE1JlcG9ydFRhc2tzUmVzcG9uc2USFAoMc3RhbGVfdG9rZW5zGAEgAygJEiIKBXRhc2tzGAIgAygLMhMud2Vpci52MS5MZWFzZWRUYXNrIloKEEhlYXJ0YmVhdFJlcXVlc3QSGQoGdG9rZW5zGAEgAygJQgm6SAaSAQMQ6AcSKwoFY29zdHMYAiADKAsyES53ZWlyLnYxLlRhc2tDb3N0Qgm6SAaSAQMQ6AciKQoRSGVhcnRiZWF0UmVzcG9uc2USFAoMc3RhbGVfdG9rZW5zGAEgAygJIqICCgtXb3JrUmVxdWVzdBIKCgJpZBgBIAEoAxIjCgVoZWxsbxgCIAEoCzIULndlaXIudjEuV29ya2VySGVsbG8SGwoFc2xvdHMYAyABKAVCB7pIBBoCKABIAIgBARIvCgdyZXN1bHRzGAQgAygLMhMud2Vpci52MS5UYXNrUmVzdWx0Qgm6SAaSAQMQ6AcSHQoKaGVhcnRiZWF0cxgFIAMoCUIJukgGkgEDEOgHEisKBWNvc3RzGAYgAygLMhEud2Vpci52MS5UYXNrQ29zdEIJukgGkgEDEOgHEhsKCHN0YXJ0aW5nGAcgAygJQgm6SAaSAQMQ6AcSIQoEbG9hZBgIIAEoCzITLndlaXIudjEuV29ya2VyTG9hZEIICgZfc2xvdHMimAEKC1dvcmtlckhlbGxvEhsKCXdvcmtlcl9pZBgBIAEoCUIIukgFcgMogAISFwoFcXVldWUYAiABKAlCCLpIBXIDKIACEi8KCGhhbmRsZXJzGAMgAygLMhAud2Vpci52MS5IYW5kbGVyQgu6SAiSAQUIARDoBxIiChFzdGF0ZV9jYWNoZV9ieXRlcxgEIAEoA0IHukgEIgIoACLGAQoKV29ya2VyTG9hZBIWCgVzbG90cxgBIAEoBUIHukgEGgIoABIbCgpidXN5X3Nsb3RzGAIgASgFQge6SAQaAigAEh4KDW92ZXJkdWVfc2xvdHMYAyABKAVCB7pIBBoCKAASDwoHc3RhbGxlZBgEIAEoCBIhCg9sb25nZXN0X2hhbmRsZXIYBSABKAlCCLpIBXIDKIACEi8KDGxvbmdlc3RfdGltZRgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKEAQoMV29ya1Jlc3BvbnNlEiIKBXRhc2tzGAEgAygLMhMud2Vpci52MS5MZWFzZWRUYXNrEhQKDHN0YWxlX3Rva2VucxgCIAMoCRIRCglhY2tlZF9pZHMYAyADKAMSFgoOZm9yZ2V0X3J1bl9pZHMYBCADKAkSDwoHY2xvc2luZxgFIAEoCDKaAgoNV29ya2VyU2VydmljZRI3CgRXb3JrEhQud2Vpci52MS5Xb3JrUmVxdWVzdBoVLndlaXIudjEuV29ya1Jlc3BvbnNlKAEwARJCCglQb2xsVGFza3MSGS53ZWlyLnYxLlBvbGxUYXNrc1JlcXVlc3QaGi53ZWlyLnYxLlBvbGxUYXNrc1Jlc3BvbnNlEkgKC1JlcG9ydFRhc2tzEhsud2Vpci52MS5SZXBvcnRUYXNrc1JlcXVlc3QaHC53ZWlyLnYxLlJlcG9ydFRhc2tzUmVzcG9uc2USQgoJSGVhcnRiZWF0Ehkud2Vpci52MS5IZWFydGJlYXRSZXF1ZXN0Ghoud2Vpci52MS5IZWFydGJlYXRSZXNwb25zZUJDCgtkZXYud2Vpci52MUISV29ya2VyU2VydmljZVByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_weir_v1_run]);
 
 /**
  * A kind of task that a worker can do.
@@ -147,7 +147,7 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
   handler: string;
 
   /**
-   * For an item of a for-each, the state without the list of items.
+   * For an item of a for-each, the state without the list of items. Empty if state_update is set.
    *
    * @generated from field: string state_json = 5;
    */
@@ -209,6 +209,28 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
    * @generated from field: weir.v1.Undo undo = 13;
    */
   undo?: Undo | undefined;
+
+  /**
+   * On a stream: send the token in `starting`, and begin only once that is
+   * acknowledged and the token is not stale. Until then, a lost lease costs nothing.
+   *
+   * @generated from field: bool confirm_start = 14;
+   */
+  confirmStart: boolean;
+
+  /**
+   * On a stream: the task was lost with a worker, and may be what killed it.
+   *
+   * @generated from field: weir.v1.Suspicion suspicion = 15;
+   */
+  suspicion?: Suspicion | undefined;
+
+  /**
+   * On a stream whose hello has state_cache_bytes: in place of state_json, for a large state.
+   *
+   * @generated from field: weir.v1.StateUpdate state_update = 16;
+   */
+  stateUpdate?: StateUpdate | undefined;
 };
 
 /**
@@ -217,6 +239,88 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
  */
 export const LeasedTaskSchema: GenMessage<LeasedTask> = /*@__PURE__*/
   messageDesc(file_weir_v1_worker_service, 3);
+
+/**
+ * How to keep a suspect apart, so that only a task which kills workers fails for it.
+ *
+ * @generated from message weir.v1.Suspicion
+ */
+export type Suspicion = Message<"weir.v1.Suspicion"> & {
+  /**
+   * The most suspects that the worker may run at once while this one runs, itself included.
+   *
+   * @generated from field: int32 max_suspects = 1;
+   */
+  maxSuspects: number;
+
+  /**
+   * Begin it only when no other task runs, and begin no other until it has ended.
+   *
+   * @generated from field: bool alone = 2;
+   */
+  alone: boolean;
+};
+
+/**
+ * Describes the message weir.v1.Suspicion.
+ * Use `create(SuspicionSchema)` to create a new message.
+ */
+export const SuspicionSchema: GenMessage<Suspicion> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 4);
+
+/**
+ * Changes the state that the worker keeps for the task's run on this stream. The result is the task's state.
+ *
+ * @generated from message weir.v1.StateUpdate
+ */
+export type StateUpdate = Message<"weir.v1.StateUpdate"> & {
+  /**
+   * Begin from an empty object, and not from what is kept.
+   *
+   * @generated from field: bool reset = 1;
+   */
+  reset: boolean;
+
+  /**
+   * Each replaces the member with its key, or else goes last.
+   *
+   * @generated from field: repeated weir.v1.StateMember members = 2;
+   */
+  members: StateMember[];
+};
+
+/**
+ * Describes the message weir.v1.StateUpdate.
+ * Use `create(StateUpdateSchema)` to create a new message.
+ */
+export const StateUpdateSchema: GenMessage<StateUpdate> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 5);
+
+/**
+ * @generated from message weir.v1.StateMember
+ */
+export type StateMember = Message<"weir.v1.StateMember"> & {
+  /**
+   * The key as a JSON string, with its quotes.
+   *
+   * @generated from field: string key_json = 1;
+   */
+  keyJson: string;
+
+  /**
+   * The value.
+   *
+   * @generated from field: string value_json = 2;
+   */
+  valueJson: string;
+};
+
+/**
+ * Describes the message weir.v1.StateMember.
+ * Use `create(StateMemberSchema)` to create a new message.
+ */
+export const StateMemberSchema: GenMessage<StateMember> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 6);
 
 /**
  * What a compensation undoes, and why.
@@ -273,7 +377,7 @@ export type Undo = Message<"weir.v1.Undo"> & {
  * Use `create(UndoSchema)` to create a new message.
  */
 export const UndoSchema: GenMessage<Undo> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 4);
+  messageDesc(file_weir_v1_worker_service, 7);
 
 /**
  * @generated from message weir.v1.TaskResult
@@ -337,7 +441,7 @@ export type TaskResult = Message<"weir.v1.TaskResult"> & {
  * Use `create(TaskResultSchema)` to create a new message.
  */
 export const TaskResultSchema: GenMessage<TaskResult> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 5);
+  messageDesc(file_weir_v1_worker_service, 8);
 
 /**
  * What an attempt has cost so far. It may be sent at any time, even after the result.
@@ -365,7 +469,7 @@ export type TaskCost = Message<"weir.v1.TaskCost"> & {
  * Use `create(TaskCostSchema)` to create a new message.
  */
 export const TaskCostSchema: GenMessage<TaskCost> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 6);
+  messageDesc(file_weir_v1_worker_service, 9);
 
 /**
  * @generated from message weir.v1.TaskError
@@ -398,7 +502,7 @@ export type TaskError = Message<"weir.v1.TaskError"> & {
  * Use `create(TaskErrorSchema)` to create a new message.
  */
 export const TaskErrorSchema: GenMessage<TaskError> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 7);
+  messageDesc(file_weir_v1_worker_service, 10);
 
 /**
  * @generated from message weir.v1.ReportTasksRequest
@@ -424,7 +528,7 @@ export type ReportTasksRequest = Message<"weir.v1.ReportTasksRequest"> & {
  * Use `create(ReportTasksRequestSchema)` to create a new message.
  */
 export const ReportTasksRequestSchema: GenMessage<ReportTasksRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 8);
+  messageDesc(file_weir_v1_worker_service, 11);
 
 /**
  * @generated from message weir.v1.ReportTasksResponse
@@ -451,7 +555,7 @@ export type ReportTasksResponse = Message<"weir.v1.ReportTasksResponse"> & {
  * Use `create(ReportTasksResponseSchema)` to create a new message.
  */
 export const ReportTasksResponseSchema: GenMessage<ReportTasksResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 9);
+  messageDesc(file_weir_v1_worker_service, 12);
 
 /**
  * @generated from message weir.v1.HeartbeatRequest
@@ -477,7 +581,7 @@ export type HeartbeatRequest = Message<"weir.v1.HeartbeatRequest"> & {
  * Use `create(HeartbeatRequestSchema)` to create a new message.
  */
 export const HeartbeatRequestSchema: GenMessage<HeartbeatRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 10);
+  messageDesc(file_weir_v1_worker_service, 13);
 
 /**
  * @generated from message weir.v1.HeartbeatResponse
@@ -497,15 +601,243 @@ export type HeartbeatResponse = Message<"weir.v1.HeartbeatResponse"> & {
  * Use `create(HeartbeatResponseSchema)` to create a new message.
  */
 export const HeartbeatResponseSchema: GenMessage<HeartbeatResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 11);
+  messageDesc(file_weir_v1_worker_service, 14);
 
 /**
- * What workers call. Every call is unary and takes a batch, so a worker needs
- * only generated stubs, and any replica can serve any call.
+ * Send one at least every 10 s. A worker that is silent for longer gets no tasks.
+ *
+ * @generated from message weir.v1.WorkRequest
+ */
+export type WorkRequest = Message<"weir.v1.WorkRequest"> & {
+  /**
+   * If not 0, it comes back in acked_ids once all that the request holds is durable.
+   *
+   * @generated from field: int64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * In the first request, and in no other.
+   *
+   * @generated from field: weir.v1.WorkerHello hello = 2;
+   */
+  hello?: WorkerHello | undefined;
+
+  /**
+   * The most tasks that this stream may hold from now on. It begins at 0. A stream holds a task
+   * from its lease, or its first heartbeat here, until its result. Every task that was leased
+   * under the earlier number is sent before this request is acknowledged.
+   *
+   * @generated from field: optional int32 slots = 3;
+   */
+  slots?: number | undefined;
+
+  /**
+   * As in ReportTasks. They need not have been leased on this stream.
+   *
+   * @generated from field: repeated weir.v1.TaskResult results = 4;
+   */
+  results: TaskResult[];
+
+  /**
+   * The tokens of tasks that are still being worked on, as in Heartbeat.
+   *
+   * @generated from field: repeated string heartbeats = 5;
+   */
+  heartbeats: string[];
+
+  /**
+   * As in Heartbeat.
+   *
+   * @generated from field: repeated weir.v1.TaskCost costs = 6;
+   */
+  costs: TaskCost[];
+
+  /**
+   * The tokens of tasks with confirm_start that are about to begin.
+   *
+   * @generated from field: repeated string starting = 7;
+   */
+  starting: string[];
+
+  /**
+   * Of the whole worker, for ListWorkers.
+   *
+   * @generated from field: weir.v1.WorkerLoad load = 8;
+   */
+  load?: WorkerLoad | undefined;
+};
+
+/**
+ * Describes the message weir.v1.WorkRequest.
+ * Use `create(WorkRequestSchema)` to create a new message.
+ */
+export const WorkRequestSchema: GenMessage<WorkRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 15);
+
+/**
+ * @generated from message weir.v1.WorkerHello
+ */
+export type WorkerHello = Message<"weir.v1.WorkerHello"> & {
+  /**
+   * Names the worker in the history of runs.
+   *
+   * @generated from field: string worker_id = 1;
+   */
+  workerId: string;
+
+  /**
+   * Empty means "default".
+   *
+   * @generated from field: string queue = 2;
+   */
+  queue: string;
+
+  /**
+   * Only tasks for these handlers are leased.
+   *
+   * @generated from field: repeated weir.v1.Handler handlers = 3;
+   */
+  handlers: Handler[];
+
+  /**
+   * How much of runs' states the worker will keep for this stream, so as to be sent only what changes.
+   *
+   * @generated from field: int64 state_cache_bytes = 4;
+   */
+  stateCacheBytes: bigint;
+};
+
+/**
+ * Describes the message weir.v1.WorkerHello.
+ * Use `create(WorkerHelloSchema)` to create a new message.
+ */
+export const WorkerHelloSchema: GenMessage<WorkerHello> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 16);
+
+/**
+ * @generated from message weir.v1.WorkerLoad
+ */
+export type WorkerLoad = Message<"weir.v1.WorkerLoad"> & {
+  /**
+   * The most handlers that it runs at once.
+   *
+   * @generated from field: int32 slots = 1;
+   */
+  slots: number;
+
+  /**
+   * Those that are running.
+   *
+   * @generated from field: int32 busy_slots = 2;
+   */
+  busySlots: number;
+
+  /**
+   * Those of them that were told to stop more than 5 s ago.
+   *
+   * @generated from field: int32 overdue_slots = 3;
+   */
+  overdueSlots: number;
+
+  /**
+   * Every slot is taken, and either all are overdue or none has come free for a minute.
+   *
+   * @generated from field: bool stalled = 4;
+   */
+  stalled: boolean;
+
+  /**
+   * The handler that has been running for longest.
+   *
+   * @generated from field: string longest_handler = 5;
+   */
+  longestHandler: string;
+
+  /**
+   * For how long it has.
+   *
+   * @generated from field: google.protobuf.Duration longest_time = 6;
+   */
+  longestTime?: Duration | undefined;
+};
+
+/**
+ * Describes the message weir.v1.WorkerLoad.
+ * Use `create(WorkerLoadSchema)` to create a new message.
+ */
+export const WorkerLoadSchema: GenMessage<WorkerLoad> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 17);
+
+/**
+ * One comes at least every 10 s, and one at once after the hello. Act on its fields in order.
+ *
+ * @generated from message weir.v1.WorkResponse
+ */
+export type WorkResponse = Message<"weir.v1.WorkResponse"> & {
+  /**
+   * Newly leased.
+   *
+   * @generated from field: repeated weir.v1.LeasedTask tasks = 1;
+   */
+  tasks: LeasedTask[];
+
+  /**
+   * Tasks that the stream holds, and whose leases were lost or revoked: as in HeartbeatResponse.
+   *
+   * @generated from field: repeated string stale_tokens = 2;
+   */
+  staleTokens: string[];
+
+  /**
+   * In any order. That of a request with nothing but results may wait a moment for company.
+   *
+   * @generated from field: repeated int64 acked_ids = 3;
+   */
+  ackedIds: bigint[];
+
+  /**
+   * Runs whose states the worker need keep no longer.
+   *
+   * @generated from field: repeated string forget_run_ids = 4;
+   */
+  forgetRunIds: string[];
+
+  /**
+   * No task follows. Open another stream, move the tasks there with heartbeats, and
+   * close this one. A replica says so as it shuts down, and to every stream in time.
+   *
+   * @generated from field: bool closing = 5;
+   */
+  closing: boolean;
+};
+
+/**
+ * Describes the message weir.v1.WorkResponse.
+ * Use `create(WorkResponseSchema)` to create a new message.
+ */
+export const WorkResponseSchema: GenMessage<WorkResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 18);
+
+/**
+ * What workers call. The SDKs use the one stream. The three unary calls do the same
+ * work, so a worker needs only generated stubs. Any replica can serve any call.
  *
  * @generated from service weir.v1.WorkerService
  */
 export const WorkerService: GenService<{
+  /**
+   * Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
+   * port only. After any error, open another on any replica, and send again whatever
+   * was not acknowledged. Close the sending side to end it.
+   *
+   * @generated from rpc weir.v1.WorkerService.Work
+   */
+  work: {
+    methodKind: "bidi_streaming";
+    input: typeof WorkRequestSchema;
+    output: typeof WorkResponseSchema;
+  },
   /**
    * Leases tasks, holding the call until there is one or `wait` has passed.
    *
