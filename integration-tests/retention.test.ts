@@ -196,3 +196,20 @@ test("a child that outlives its root cannot spend outside the tree's budget", as
     expect((await weir.get(child)).failure?.message).toContain("the tree's budget");
   });
 });
+
+test("a run whose compensation has failed does not expire while that is owed", async () => {
+  const { weir, admin, gone } = enter();
+  const run = await weir.dispatch(
+    workflow([{ ...task("charge"), compensation: { handler: "refund" } }, task("b")]),
+  );
+  await weir.work("charge");
+  await weir.workflows.cancelRun(byId(run));
+  await weir.fail(await weir.lease("refund"));
+  const later = await weir.dispatch(quick);
+  await admin.setRetention({ keepFor: { seconds: 1n } });
+  await gone(later);
+
+  await weir.workflows.retryRun(byId(run));
+  await weir.work("refund");
+  await gone(run);
+});

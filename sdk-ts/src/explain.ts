@@ -24,11 +24,13 @@ function clauseOf(run: pb.Run): string {
     case pb.RunStatus.PAUSED:
       return `Paused at ${step} until it is resumed`;
     case pb.RunStatus.COMPENSATING: {
-      const { undoneCount = 0, remainingCount = 0, awaitedCount = 0 } = run.compensation ?? {};
+      const { undoneCount = 0, remainingCount = 0, awaitedCount = 0, wakeTime } = run.compensation ?? {};
       if (awaitedCount > 0) {
         const attempts = count(awaitedCount, "revoked attempt");
         return `Waiting for ${attempts} to end before undoing its steps${notUndone(run)}, as the work may yet succeed`;
       }
+      if (wakeTime)
+        return `Waiting until ${moment(wakeTime)} before undoing an interrupted task${notUndone(run)}, as its work may yet take effect`;
       const progress = `Undoing its steps, ${digits(undoneCount)} undone and ${digits(remainingCount)} to go${notUndone(run)}`;
       return run.tasks ? `${progress}; ${workOf(run.tasks)}` : progress;
     }
@@ -105,7 +107,8 @@ function causeOf({ reason, message, budget, dependencyIds }: pb.Failure): string
   }
   if (reason === pb.FailureReason.DEPENDENCY_FAILED && dependencyIds.length > 0) {
     const [noun, were] = dependencyIds.length === 1 ? ["the run", "was"] : ["the runs", "were"];
-    return `: ${noun} ${names(dependencyIds)}, which it waited for, failed or ${were} cancelled`;
+    const cause = /; one with: (.*)/s.exec(message)?.[1] ?? "";
+    return `: ${noun} ${names(dependencyIds)}, which it waited for, failed or ${were} cancelled${detail(cause)}`;
   }
   return detail(message);
 }

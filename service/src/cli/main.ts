@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { Command, CommanderError } from "commander";
 import { Refusal } from "../engine/errors.js";
 import { addAdminCommands } from "./commands/admin.js";
@@ -13,6 +15,10 @@ import { addToken } from "./commands/token.js";
 import { EXIT, UsageError } from "./exit.js";
 import { redactCredentials } from "./redact.js";
 import { printable } from "./terminal/text.js";
+
+const { version } = JSON.parse(readFileSync(join(__dirname, "../../package.json"), "utf8")) as {
+  version: string;
+};
 
 const EPILOGUE = `
 Examples:
@@ -47,6 +53,9 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
 
 const program = new Command("weir")
   .description("Durable workflows with budgets, idempotent dispatch and dependency waits, on MongoDB")
+  .version(version)
+  // Some commands have a --version of their own.
+  .enablePositionalOptions()
   .configureOutput({ writeErr: writeError })
   .addHelpText("after", EPILOGUE);
 addServe(program.commandsGroup("Run the service:"));

@@ -2,7 +2,7 @@ import { keepLateOutput } from "./apply-work.js";
 import type { Appliers } from "./apply.js";
 import { charge, type PastAttempt, setPast } from "./attempts.js";
 import type { Run } from "./run.js";
-import { confirmPiece, keyOf, settleDoubt } from "./undo.js";
+import { confirmPiece, keyOf, noteInterruption, settleDoubt } from "./undo.js";
 
 function pastOf(run: Run, sequence: number): PastAttempt {
   const past = run.attempts.past.get(sequence);
@@ -18,14 +18,16 @@ export const lateAppliers = {
     setPast(run, lease, { ...past, charged: cost });
   },
 
-  lateResult(run, { lease, cost, result, interrupted, undoable, kept }): void {
+  lateResult(run, { lease, cost, result, interrupted, undoable, kept }, timeMs): void {
     const past = pastOf(run, lease);
     charge(run, past.price, past.charged ?? 0, cost, result.kind === "output");
     setPast(run, lease, { ...past, charged: cost, result: "late", lease: undefined });
     const key = keyOf({ visit: past.visit, piece: past.item });
     const output = result.kind === "output" ? result.json : undefined;
-    if (output === undefined && !interrupted) settleDoubt(run, key);
+    const didNothing = result.kind === "error" ? result.permanent : result.kind === "release";
+    if (didNothing && !interrupted) settleDoubt(run, key);
     else confirmPiece(run, key, undoable && output);
+    if (interrupted) noteInterruption(run, key, timeMs);
     if (kept) keepLateOutput(run, past.item, output ?? "");
   },
 

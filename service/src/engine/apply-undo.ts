@@ -34,6 +34,10 @@ export const undoAppliers = {
     else confirmPiece(run, key, state);
   },
 
+  undoDelayed(run, { untilMs }): void {
+    run.wakeAtMs = untilMs;
+  },
+
   undoStarted(run, { index }): void {
     const key = run.undo.stack.maxKey() ?? "";
     const entry = run.undo.stack.get(key);

@@ -5,7 +5,7 @@ import { sharedLedgers } from "./permits/claims.js";
 import { type Draft, stepOf, taskOf } from "./run.js";
 import type { TaskPlan } from "./steps/task-plan.js";
 import { firstOf, treeOf } from "./tree.js";
-import { forgetPiece, noteTask } from "./undo.js";
+import { forgetPiece, keyOf, noteInterruption, noteTask } from "./undo.js";
 import {
   findRetry,
   type HeldOutput,
@@ -85,9 +85,17 @@ function abandonLease(
   return lease;
 }
 
+function revokeLease(run: Draft, work: WorkDraft, lease: Lease, graceMs: number, timeMs: number): void {
+  const { leaseMs, timeoutMs = Infinity } = planOf(run, lease.item);
+  const endsByMs = Math.min(timeMs + Math.max(graceMs, leaseMs), lease.leasedAtMs + timeoutMs + leaseMs);
+  abandonLease(run, work, lease.item, { endsByMs });
+}
+
 /** The attempt may have done its work, though the run will not have its output. */
-function noteDoubt(run: Draft, item: number): void {
-  if (stepOf(run).undo) noteTask(run, item, undefined);
+function noteDoubt(run: Draft, item: number, interruptedAtMs?: number): void {
+  if (!stepOf(run).undo) return;
+  noteTask(run, item, undefined);
+  if (interruptedAtMs) noteInterruption(run, keyOf({ visit: run.visit, piece: item }), interruptedAtMs);
 }
 
 function addRetry(work: WorkDraft, retry: Retry): void {
@@ -143,10 +151,9 @@ export const workAppliers = {
 
   leasesRevoked(run, { graceMs }, timeMs): void {
     const work = edit(run);
-    for (const { item, attempt, leasedAtMs } of work.leases.valuesArray()) {
-      const { leaseMs, timeoutMs = Infinity } = planOf(run, item);
-      const endsByMs = Math.min(timeMs + Math.max(graceMs, leaseMs), leasedAtMs + timeoutMs + leaseMs);
-      abandonLease(run, work, item, { endsByMs });
+    for (const lease of work.leases.valuesArray()) {
+      const { item, attempt } = lease;
+      revokeLease(run, work, lease, graceMs, timeMs);
       addRetry(work, { item, attempt, atMs: 0 });
       noteDoubt(run, item);
     }
@@ -168,12 +175,13 @@ export const workAppliers = {
     forgetPiece(run, item);
   },
 
-  taskFailed(run, { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted }, timeMs): void {
+  taskFailed(run, event, timeMs): void {
+    const { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted, doubtful } = event;
     const work = edit(run);
     if (!lost) settleLease(run, work, item, cost, false);
     else
       abandonLease(run, work, item, timedOut && { timedOut, endsByMs: timeMs + planOf(run, item).leaseMs });
-    if (interrupted) noteDoubt(run, item);
+    if (interrupted ?? doubtful) noteDoubt(run, item, interrupted && !lost ? timeMs : undefined);
     work.lastError = message;
     work.firstFailureMs ??= timeMs;
     if (retryAtMs !== undefined) {
@@ -185,10 +193,13 @@ export const workAppliers = {
     work.failures = work.failures.with(item, entry, true);
   },
 
-  taskReleased(run, { item, cost, retryAtMs, interrupted }): void {
+  taskReleased(run, { item, cost, retryAtMs, interrupted, graceMs }, timeMs): void {
     const work = edit(run);
-    addRetry(work, { item, attempt: settleLease(run, work, item, cost, false).attempt, atMs: retryAtMs });
-    if (interrupted) noteDoubt(run, item);
+    const running = graceMs !== undefined && work.leases.get(item);
+    if (running) revokeLease(run, work, running, graceMs, timeMs);
+    const { attempt } = running || settleLease(run, work, item, cost, false);
+    addRetry(work, { item, attempt, atMs: retryAtMs });
+    if (running || interrupted) noteDoubt(run, item, running ? undefined : timeMs);
   },
 
   lateOutputTaken(run): void {

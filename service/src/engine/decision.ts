@@ -7,13 +7,14 @@ import { depthOf, type Member, objectOf } from "./json/text.js";
 import { aboveCeiling, exceeded, type Limit, tooDeep } from "./limits.js";
 import { heedRefusals, restateClaims } from "./permits/claims.js";
 import { type Ending, type Failure, type Run, stepOf } from "./run.js";
+import { undoableFromMs } from "./undo.js";
 
 /** In the units of a condition's cost. A loop that needs no worker gives other runs a turn after this much. */
 const EFFORT_PER_DECISION = 25_000_000;
 const EFFORT_PER_EVENT = 8000;
 
 /** How long heartbeats may keep a revoked lease, unless the lease itself is longer. */
-const REVOKED_GRACE_MS = 600_000;
+export const REVOKED_GRACE_MS = 600_000;
 
 type Completion = EventOf<"stepCompleted">;
 
@@ -166,6 +167,11 @@ export class Decision {
       if (current) return;
       const latest = stack.get(stack.maxKey() ?? "");
       if (!latest) break;
+      const untilMs = undoableFromMs(this.run, latest);
+      if (untilMs > this.nowMs) {
+        if (this.run.wakeAtMs !== untilMs) this.emit({ type: "undoDelayed", note: true, untilMs });
+        return;
+      }
       this.emit({ type: "undoStarted", index: latest.stepIndex });
     }
     this.end(ending);

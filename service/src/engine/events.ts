@@ -58,10 +58,20 @@ export type PublicEvent = { actor?: string } & (
       /** No result came. */
       lost?: true;
       timedOut?: true;
-      /** The work may have taken effect. */
+      /** The handler was stopped part-way. */
       interrupted?: true;
+      /** Its error does not say that the work had no effect. */
+      doubtful?: true;
     }
-  | { type: "taskReleased"; item: number; cost: number; retryAtMs: number; interrupted?: true }
+  | {
+      type: "taskReleased";
+      item: number;
+      cost: number;
+      retryAtMs: number;
+      interrupted?: true;
+      /** Set if the handler is still running: how long heartbeats may keep its lease. */
+      graceMs?: number;
+    }
   | (Late & { type: "lateCost"; applied?: PastAttempt })
   | (Late & {
       type: "lateResult";
@@ -91,6 +101,7 @@ export type Note =
   | { type: "revocationChecked"; note: true; lease: number; untilMs?: number }
   | { type: "lateOutputTaken"; note: true }
   | { type: "unfinishedNoted"; note: true }
+  | { type: "undoDelayed"; note: true; untilMs: number }
   | { type: "childNoted"; note: true; start: number }
   | { type: "childSettled"; note: true; key: string; state?: string }
   | { type: "outputKept"; note: true; discarded?: true }

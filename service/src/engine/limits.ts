@@ -31,7 +31,7 @@ export function exceeded(limits: Limits, limit: Limit, needed: number): Failure 
   const own = limits[limit] ?? Infinity;
   if (needed <= own && needed <= ceiling) return undefined;
   const breach = { limitName: name, limit: Math.min(own, ceiling), needed };
-  const amounts = `is ${String(breach.limit)}, but the run needs ${String(needed)}`;
+  const amounts = `is ${String(breach.limit)}, but the ${limit.startsWith("maxTree") ? "tree" : "run"} needs ${String(needed)}`;
   return own <= ceiling
     ? { reason: FailureReason.BUDGET_EXCEEDED, message: `${name} ${amounts}`, breach }
     : {

@@ -3,6 +3,7 @@ import { describe, expect, test } from "@jest/globals";
 import { forEach, range, refusalOf, type Scenario, scenario, start, task } from "../../test/scenario.js";
 import { taskView } from "../api/views/task-view.js";
 import type { LeasedTask } from "./commands/lease.js";
+import { owed } from "./owed.js";
 
 const GO = { name: "go", wait_for_signal: { name: "go" } };
 const undoable = (step: JsonObject, fields: JsonObject = {}) => ({
@@ -40,10 +41,10 @@ describe("a run that is cancelled during a task", () => {
     expect([s.status, s.state]).toEqual(["CANCELLED", {}]);
   });
 
-  test("has nothing to undo if it fails", () => {
+  test("has nothing to undo if it fails for good", () => {
     const s = scenario([charge()]);
     const leased = s.take();
-    s.cancel().stumble(leased);
+    s.cancel().fail(leased);
     expect(s.status).toBe("CANCELLED");
   });
 
@@ -57,6 +58,30 @@ describe("a run that is cancelled during a task", () => {
 describe("a task that may have succeeded is undone", () => {
   const interrupt = (s: Scenario, { item, sequence }: LeasedTask) =>
     s.send({ kind: "report", item, sequence, result: { kind: "release", afterMs: 0 }, interrupted: true });
+  const leave = (s: Scenario, { item, sequence }: LeasedTask) =>
+    s.send({ kind: "report", item, sequence, result: { kind: "release", afterMs: 0 }, stillRunning: true });
+
+  test.each<[string, (s: Scenario, leased: LeasedTask) => unknown]>([
+    ["by the cancellation", (s, leased) => interrupt(s.cancel(), leased)],
+    ["just before it", (s, leased) => (interrupt(s, leased), s.cancel())],
+  ])("only once the request of a handler that was stopped %s has had time to land", (_how, play) => {
+    const s = scenario([charge()]);
+    play(s, s.take());
+    expect([owed(s.run, s.nowMs).wakeAtMs, undoAll(s.pass(9999))]).toEqual([s.nowMs + 1, []]);
+    expect([undoAll(s.pass(1)).length, s.status]).toEqual([1, "CANCELLED"]);
+  });
+
+  test("only once a handler that its worker left running has ended", () => {
+    const s = scenario([charge({ cost_units: 10 })], {}, { limits: { maxCostUnits: 10 } });
+    const leased = s.take();
+    expect([leave(s, leased), leave(s, leased), s.lease()]).toEqual(["applied", "repeated", []]);
+    expect(undoAll(s.cancel().pass(60_000, s.nowMs + 90_000))).toEqual([]);
+    s.succeed(leased, { charged: 1 });
+    expect([undoAll(s), s.run.costUnits]).toEqual([
+      [{ item: { charged: 1 }, known: true, ids: [idOf(leased)] }],
+      10,
+    ]);
+  });
 
   test.each<[string, (s: Scenario, leased: LeasedTask) => unknown]>([
     ["after a lost lease", (s) => s.pass(5000).cancel()],
@@ -68,12 +93,18 @@ describe("a task that may have succeeded is undone", () => {
     ],
     ["after its worker stopped it", (s, leased) => (interrupt(s, leased), s.cancel())],
     ["after the cancellation stopped it", (s, leased) => interrupt(s.cancel(), leased)],
+    ["after an error that was worth another attempt", (s, leased) => (s.stumble(leased), s.cancel())],
+    ["after such an error came late", (s, leased) => s.cancel().stumble(leased)],
+    ["after its worker left it running", (s, leased) => (leave(s, leased), s.cancel())],
     ["though a later attempt failed", (s) => (s.pass(5000).fail(s.take()), s.cancel())],
   ])("%s", (_how, play) => {
     const s = scenario([charge({ lease: "5s", timeout: "10s" })]);
     const leased = s.take();
     play(s, leased);
-    expect([undoAll(s), s.status]).toEqual([[{ item: {}, known: false, ids: [idOf(leased)] }], "CANCELLED"]);
+    expect([undoAll(s.pass(5000)), s.status]).toEqual([
+      [{ item: {}, known: false, ids: [idOf(leased)] }],
+      "CANCELLED",
+    ]);
   });
 
   test("once, if another attempt succeeded too", () => {

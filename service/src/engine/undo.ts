@@ -5,6 +5,9 @@ import type { Work } from "./work.js";
 /** What an entry takes besides its text. */
 const OVERHEAD_BYTES = 40;
 
+/** How long a request that its sender has dropped is given to take effect. */
+const LONGEST_REQUEST_MS = 10_000;
+
 /** The items from `from` up to `to`, less those in `except`. */
 export interface Items {
   readonly from: number;
@@ -25,6 +28,8 @@ export interface Undoable {
   readonly result?: string | undefined;
   /** How many attempts at the piece may have succeeded unheard. */
   readonly doubts?: number;
+  /** When a handler was last stopped part-way through the piece. */
+  readonly interruptedAtMs?: number | undefined;
   /** Which tasks did the work, if any did. */
   readonly items?: Items | undefined;
   /** Names its compensation's task, so that the task keeps its id however often it is taken up. */
@@ -90,15 +95,35 @@ export function noteVisit(run: Draft, result: string, items: Items | undefined):
 /** Records a task of the current visit that has succeeded, given its output, or that may have. */
 export function noteTask(run: Draft, item: number, output: string | undefined): void {
   const key = keyOf({ visit: run.visit, piece: item });
-  const { result = output, doubts = 0 } = run.undo.stack.get(key) ?? {};
+  const { result = output, doubts = 0, interruptedAtMs } = run.undo.stack.get(key) ?? {};
   shelve(run, "stack", key, {
     stepIndex: run.stepIndex,
     visit: run.visit,
     piece: item,
     result,
     doubts: doubts + 1,
+    interruptedAtMs,
     items: { from: item, to: item + 1, except: [] },
   });
+}
+
+export function noteInterruption(run: Draft, key: string, interruptedAtMs: number): void {
+  const entry = run.undo.stack.get(key);
+  if (entry) shelve(run, "stack", key, { ...entry, interruptedAtMs });
+}
+
+/**
+ * When the entry's compensation may begin. A handler that is interrupted drops its request, but the service that it
+ * called carries on, and a compensation that came first would find nothing to undo.
+ */
+export function undoableFromMs(
+  { plan }: Run,
+  { stepIndex, piece = 0, result, interruptedAtMs }: Undoable,
+): number {
+  if (result !== undefined || interruptedAtMs === undefined) return 0;
+  const step = plan.steps[stepIndex];
+  const leaseMs = (step?.tasks?.[piece] ?? step?.task)?.leaseMs ?? 0;
+  return interruptedAtMs + Math.min(leaseMs, LONGEST_REQUEST_MS);
 }
 
 /** The visit has the piece's result after all, and so answers for it. */

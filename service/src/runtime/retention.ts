@@ -67,7 +67,8 @@ export class Retention {
     const { context } = this;
     // Asked again for each run, so that raising or ending the retention stops a pass that is under way.
     const cutoffMs = (): number => Math.max(0, nowMs - (this.keepForMs(namespace) ?? Infinity));
-    const isKept = ({ end }: Run): boolean => !end || end.timeMs > cutoffMs();
+    // A compensation that has failed is still owed, and only its run can try it again.
+    const isKept = ({ end, undo }: Run): boolean => !end || end.timeMs > cutoffMs() || undo.failed.size > 0;
     // A run ends after it was created, so the index of lists finds the expired ones too.
     for (
       let after: ListCursor | undefined = { createdUs: (cutoffMs() + 1) * 1000, runId: "" };

@@ -22,6 +22,7 @@ export interface TaskReport {
   readonly result: Result;
   readonly costUnits?: number;
   readonly interrupted?: boolean;
+  readonly stillRunning?: boolean;
 }
 
 /** What workers ask of the runtime, and the end of the leases that they let lapse. */
@@ -131,12 +132,12 @@ export class Workers {
 
   private async reportOne(
     namespace: string | undefined,
-    { token, result, costUnits, interrupted }: TaskReport,
+    { token, result, ...how }: TaskReport,
     poll?: Poll,
   ): Promise<Receipt> {
     const ref = byId(namespace, token.runId);
     const { item, sequence } = token;
-    const command: Report = { kind: "report", item, sequence, result, costUnits, interrupted };
+    const command: Report = { kind: "report", item, sequence, result, ...how };
     const bytes = result.kind === "output" ? result.json.length : result.kind === "error" ? 10_000 : 0;
     const { answer } = await this.runs.submit(ref, command, { bytes, poll });
     if (answer !== "unknown") return answer;

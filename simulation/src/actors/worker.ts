@@ -88,7 +88,16 @@ export class Worker {
     await machine.sleep(halfMs);
     if (random.chance(0.15)) this.spend(deed, random.chance(0.8));
     const result = this.resultOf(task);
-    if (result.outcome?.case === "outputJson") reality.takeEffect(deed);
+    const failsAfterEffect =
+      result.outcome?.case === "error" && !result.outcome.value.permanent && !task.undo;
+    if (result.outcome?.case === "outputJson" || (failsAfterEffect && random.chance(0.5)))
+      reality.takeEffect(deed);
+    if (random.chance(0.03)) {
+      const outcome = { case: "releaseAfter", value: {} } as const;
+      await gateway.insist(machine, "reportTasks", {
+        results: [{ token: task.token, outcome, stillRunning: true }],
+      });
+    }
     await machine.sleep(halfMs);
     if (random.chance(0.1)) this.spend(deed, false);
     // Half of all handlers heed the news that they are not wanted, whether or not their work is done by then.

@@ -134,8 +134,10 @@ export class Answers implements Auditor {
     cancelRun: (request, began) => ({
       answered: ({ run }): void => {
         const shown = this.shown(run, began);
+        // A run that is being undone for a failure ends as failed, perhaps in the commit that takes the cancel.
         assert(
-          isClosed(shown) && (request.cascade || statusOf(shown) !== pb.RunStatus.COMPLETED),
+          (isClosed(shown) || shown.undo.stoppedAt !== undefined) &&
+            (request.cascade || statusOf(shown) !== pb.RunStatus.COMPLETED),
           "a cancel did nothing",
         );
         if (request.cascade) this.ledger.spans.cascaded.add(shown.id);
@@ -293,7 +295,8 @@ export class Answers implements Auditor {
     }
   }
 
-  private reported({ token, outcome: sent }: pb.TaskResult, stale: boolean): void {
+  private reported({ token, outcome: sent, stillRunning }: pb.TaskResult, stale: boolean): void {
+    if (stillRunning) return;
     const { runId, sequence } = tokenOf(token);
     if (stale && this.ledger.account(runId).deleted) return;
     const outcome = this.ledger.account(runId).rules.leases.get(sequence)?.outcome;

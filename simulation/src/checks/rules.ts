@@ -205,9 +205,10 @@ export class Rules {
     this.live.delete(event.item);
     this.charge(lease, event.cost);
     const lost = event.type === "taskFailed" && event.lost;
-    lease.outcome = lost ? "lost" : event;
-    if (!lost) this.inFlight.delete(lease);
-    else if (!event.timedOut) this.lapse(lease);
+    const stillRuns = event.type === "taskReleased" && event.graceMs !== undefined;
+    lease.outcome = lost || stillRuns ? "lost" : event;
+    if (!lost && !stillRuns) this.inFlight.delete(lease);
+    else if (lost && !event.timedOut) this.lapse(lease);
     if (event.type === "taskCompleted") this.doneItems.add((this.lastDoneItem = event.item));
   }
 

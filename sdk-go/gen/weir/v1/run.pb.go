@@ -512,7 +512,9 @@ type Compensation struct {
 	// How many compensations have failed for good.
 	FailedCount int32 `protobuf:"varint,4,opt,name=failed_count,json=failedCount,proto3" json:"failed_count,omitempty"`
 	// Revoked attempts that must end before anything is undone, as they may yet succeed.
-	AwaitedCount  int32 `protobuf:"varint,5,opt,name=awaited_count,json=awaitedCount,proto3" json:"awaited_count,omitempty"`
+	AwaitedCount int32 `protobuf:"varint,5,opt,name=awaited_count,json=awaitedCount,proto3" json:"awaited_count,omitempty"`
+	// Set while the next compensation waits for a request that an interrupted handler may have left under way.
+	WakeTime      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=wake_time,json=wakeTime,proto3" json:"wake_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -580,6 +582,13 @@ func (x *Compensation) GetAwaitedCount() int32 {
 		return x.AwaitedCount
 	}
 	return 0
+}
+
+func (x *Compensation) GetWakeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WakeTime
+	}
+	return nil
 }
 
 // Where the tasks of the current step stand. Tasks that stay queued have no
@@ -1311,13 +1320,14 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\fcompensation\x18\x18 \x01(\v2\x15.weir.v1.CompensationR\fcompensation\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfe\x01\n" +
 	"\fCompensation\x12!\n" +
 	"\fundone_count\x18\x01 \x01(\x05R\vundoneCount\x12'\n" +
 	"\x0fremaining_count\x18\x02 \x01(\x05R\x0eremainingCount\x12!\n" +
 	"\ffailed_steps\x18\x03 \x03(\tR\vfailedSteps\x12!\n" +
 	"\ffailed_count\x18\x04 \x01(\x05R\vfailedCount\x12#\n" +
-	"\rawaited_count\x18\x05 \x01(\x05R\fawaitedCount\"\x94\x03\n" +
+	"\rawaited_count\x18\x05 \x01(\x05R\fawaitedCount\x127\n" +
+	"\twake_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\"\x94\x03\n" +
 	"\fTaskProgress\x12\x18\n" +
 	"\ahandler\x18\x01 \x01(\tR\ahandler\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1f\n" +
@@ -1461,22 +1471,23 @@ var file_weir_v1_run_proto_depIdxs = []int32{
 	5,  // 7: weir.v1.Run.tasks:type_name -> weir.v1.TaskProgress
 	13, // 8: weir.v1.Run.deadline_time:type_name -> google.protobuf.Timestamp
 	4,  // 9: weir.v1.Run.compensation:type_name -> weir.v1.Compensation
-	13, // 10: weir.v1.TaskProgress.retry_time:type_name -> google.protobuf.Timestamp
-	14, // 11: weir.v1.BudgetStatus.limits:type_name -> weir.v1.Budget
-	7,  // 12: weir.v1.BudgetStatus.usage:type_name -> weir.v1.BudgetUsage
-	8,  // 13: weir.v1.BudgetUsage.tree:type_name -> weir.v1.TreeUsage
-	1,  // 14: weir.v1.Wait.type:type_name -> weir.v1.WaitType
-	15, // 15: weir.v1.Wait.mode:type_name -> weir.v1.WaitMode
-	13, // 16: weir.v1.Wait.wake_time:type_name -> google.protobuf.Timestamp
-	13, // 17: weir.v1.Wait.timeout_time:type_name -> google.protobuf.Timestamp
-	16, // 18: weir.v1.Wait.gate_kind:type_name -> weir.v1.GateKind
-	2,  // 19: weir.v1.Failure.reason:type_name -> weir.v1.FailureReason
-	9,  // 20: weir.v1.Failure.budget:type_name -> weir.v1.BudgetExceeded
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	13, // 10: weir.v1.Compensation.wake_time:type_name -> google.protobuf.Timestamp
+	13, // 11: weir.v1.TaskProgress.retry_time:type_name -> google.protobuf.Timestamp
+	14, // 12: weir.v1.BudgetStatus.limits:type_name -> weir.v1.Budget
+	7,  // 13: weir.v1.BudgetStatus.usage:type_name -> weir.v1.BudgetUsage
+	8,  // 14: weir.v1.BudgetUsage.tree:type_name -> weir.v1.TreeUsage
+	1,  // 15: weir.v1.Wait.type:type_name -> weir.v1.WaitType
+	15, // 16: weir.v1.Wait.mode:type_name -> weir.v1.WaitMode
+	13, // 17: weir.v1.Wait.wake_time:type_name -> google.protobuf.Timestamp
+	13, // 18: weir.v1.Wait.timeout_time:type_name -> google.protobuf.Timestamp
+	16, // 19: weir.v1.Wait.gate_kind:type_name -> weir.v1.GateKind
+	2,  // 20: weir.v1.Failure.reason:type_name -> weir.v1.FailureReason
+	9,  // 21: weir.v1.Failure.budget:type_name -> weir.v1.BudgetExceeded
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_run_proto_init() }

@@ -659,7 +659,10 @@ type TaskResult struct {
 	// The handler was told to stop before it ended. With an error or a release, its
 	// work may have taken effect, and the step's compensation covers it. With an
 	// output, that may be incomplete, and a retry of the run does not use it.
-	Interrupted   bool `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	Interrupted bool `protobuf:"varint,6,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// With a release: the handler has not ended. The task is offered again, and this
+	// attempt counts as revoked: send heartbeats while it runs, and then its result.
+	StillRunning  bool `protobuf:"varint,7,opt,name=still_running,json=stillRunning,proto3" json:"still_running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +752,13 @@ func (x *TaskResult) GetInterrupted() bool {
 	return false
 }
 
+func (x *TaskResult) GetStillRunning() bool {
+	if x != nil {
+		return x.StillRunning
+	}
+	return false
+}
+
 type isTaskResult_Outcome interface {
 	isTaskResult_Outcome()
 }
@@ -833,7 +843,7 @@ type TaskError struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The first 2,000 characters are kept.
 	Message string `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
-	// Skip the remaining attempts.
+	// Skip the remaining attempts. It also says that this one had no effect to undo.
 	Permanent bool `protobuf:"varint,2,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	// The first 8,000 characters are kept.
 	Stack         string `protobuf:"bytes,3,opt,name=stack,proto3" json:"stack,omitempty"`
@@ -1511,7 +1521,7 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\routcome_known\x18\x03 \x01(\bR\foutcomeKnown\x12\x17\n" +
 	"\atask_id\x18\x04 \x01(\tR\x06taskId\x12!\n" +
 	"\fitem_indexes\x18\x05 \x03(\x05R\vitemIndexes\x12$\n" +
-	"\x0etask_id_prefix\x18\x06 \x01(\tR\ftaskIdPrefix\"\x93\x02\n" +
+	"\x0etask_id_prefix\x18\x06 \x01(\tR\ftaskIdPrefix\"\xb8\x02\n" +
 	"\n" +
 	"TaskResult\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12!\n" +
@@ -1521,7 +1531,8 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\rrelease_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationH\x00R\freleaseAfter\x12\"\n" +
 	"\n" +
 	"cost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n" +
-	"\vinterrupted\x18\x06 \x01(\bR\vinterruptedB\t\n" +
+	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\x12#\n" +
+	"\rstill_running\x18\a \x01(\bR\fstillRunningB\t\n" +
 	"\aoutcomeB\r\n" +
 	"\v_cost_units\"?\n" +
 	"\bTaskCost\x12\x14\n" +

@@ -324,6 +324,7 @@ class Compensation(_message.Message):
     FAILED_STEPS_FIELD_NUMBER: _builtins.int
     FAILED_COUNT_FIELD_NUMBER: _builtins.int
     AWAITED_COUNT_FIELD_NUMBER: _builtins.int
+    WAKE_TIME_FIELD_NUMBER: _builtins.int
     undone_count: _builtins.int
     """Visits of steps that have been undone."""
     remaining_count: _builtins.int
@@ -336,6 +337,10 @@ class Compensation(_message.Message):
     def failed_steps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The steps whose compensation has failed for good, the first 100. RetryRun tries those again."""
 
+    @_builtins.property
+    def wake_time(self) -> _timestamp_pb2.Timestamp:
+        """Set while the next compensation waits for a request that an interrupted handler may have left under way."""
+
     def __init__(
         self,
         *,
@@ -344,10 +349,11 @@ class Compensation(_message.Message):
         failed_steps: _abc.Iterable[_builtins.str] | None = ...,
         failed_count: _builtins.int = ...,
         awaited_count: _builtins.int = ...,
+        wake_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited_count", b"awaited_count", "failed_count", b"failed_count", "failed_steps", b"failed_steps", "remaining_count", b"remaining_count", "undone_count", b"undone_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["awaited_count", b"awaited_count", "failed_count", b"failed_count", "failed_steps", b"failed_steps", "remaining_count", b"remaining_count", "undone_count", b"undone_count", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

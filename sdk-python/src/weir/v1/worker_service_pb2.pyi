@@ -343,6 +343,7 @@ class TaskResult(_message.Message):
     RELEASE_AFTER_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     INTERRUPTED_FIELD_NUMBER: _builtins.int
+    STILL_RUNNING_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """That of the LeasedTask."""
     output_json: _builtins.str
@@ -355,6 +356,10 @@ class TaskResult(_message.Message):
     """The handler was told to stop before it ended. With an error or a release, its
     work may have taken effect, and the step's compensation covers it. With an
     output, that may be incomplete, and a retry of the run does not use it.
+    """
+    still_running: _builtins.bool
+    """With a release: the handler has not ended. The task is offered again, and this
+    attempt counts as revoked: send heartbeats while it runs, and then its result.
     """
     @_builtins.property
     def error(self) -> Global___TaskError: ...
@@ -373,10 +378,11 @@ class TaskResult(_message.Message):
         release_after: _duration_pb2.Duration | None = ...,
         cost_units: _builtins.int | None = ...,
         interrupted: _builtins.bool = ...,
+        still_running: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "interrupted", b"interrupted", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "interrupted", b"interrupted", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "still_running", b"still_running", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cost_units: _TypeAlias = _typing.Literal["cost_units"]  # noqa: Y015
     _WhichOneofArgType__cost_units: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units"]  # noqa: Y015
@@ -425,7 +431,7 @@ class TaskError(_message.Message):
     message: _builtins.str
     """The first 2,000 characters are kept."""
     permanent: _builtins.bool
-    """Skip the remaining attempts."""
+    """Skip the remaining attempts. It also says that this one had no effect to undo."""
     stack: _builtins.str
     """The first 8,000 characters are kept."""
     def __init__(

@@ -83,6 +83,7 @@ export async function reportTasks(
       result,
       costUnits,
       interrupted: given.interrupted,
+      stillRunning: given.stillRunning,
     };
   });
   const next = request.next && readPoll(namespace, request.next);

@@ -100,6 +100,7 @@ function compensationView(run: Run): pb.Compensation | undefined {
       .map(({ stepIndex }) => plan.steps[stepIndex]?.name ?? ""),
     failedCount: undo.failed.size,
     awaitedCount: undoableInFlight(run),
+    wakeTime: timestampIfSet(undo.ending && run.wakeAtMs),
   });
 }
 

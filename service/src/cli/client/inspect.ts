@@ -109,7 +109,8 @@ export async function tree(session: Session): Promise<void> {
     break;
   }
   const draw = (run: pb.Run, branch: string, indent: string): void => {
-    const cost = `cost ${run.budget?.usage?.costUnits ?? 0}`;
+    const { costUnits = 0, tree: total } = run.budget?.usage ?? {};
+    const cost = `cost ${costUnits}${total?.costUnits ? ` (tree ${total.costUnits})` : ""}`;
     print(
       session.flags.json
         ? runJson(run)

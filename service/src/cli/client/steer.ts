@@ -67,5 +67,9 @@ export async function budget(session: Session): Promise<void> {
   const request = { run: session.run, budget: fromPairs(pb.BudgetSchema, session.args) };
   const response = await session.weir.call(methods.setBudget, request);
   session.showRun(response);
-  if (response.run?.status === pb.RunStatus.FAILED) note('The limits are set. "weir retry" resumes the run.');
+  if (response.run?.status !== pb.RunStatus.FAILED) return;
+  const first = response.run.failure?.dependencyIds.length
+    ? " Retry the failed runs that it waits for first."
+    : "";
+  note(`The limits are set. "weir retry" resumes the run.${first}`);
 }

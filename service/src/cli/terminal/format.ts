@@ -61,6 +61,7 @@ export function statusLines(run: pb.Run): string[] {
     ["Started by", run.startedByRunId],
     ["Status", statusText(run)],
     ...headed("Answer with", answerCommands(run)),
+    ["Undone", compensation ? `${compensation.undoneCount} by compensation` : ""],
     ["Not undone", names([...new Set(compensation?.failedSteps)])],
     ["Try again with", compensation?.failedCount && run.endTime ? `weir retry ${run.id}` : ""],
     ["Step", run.currentStep && `${run.currentStep} (${run.currentStepIndex + 1} of ${run.totalSteps})`],

@@ -71,6 +71,8 @@ export function retry(decision: Decision, { retryId = "" }: Retry): void {
     decision.undoAgain({ retriesFailed: true, id: retryId || undefined });
     return;
   }
+  if (decision.run.undo.ending)
+    throw wrongStatus(decision.run, "its failed compensations can be tried again once it has ended");
   if (statusOf(decision.run) !== RunStatus.FAILED)
     throw wrongStatus(decision.run, "only a failed run can be retried");
   if (decision.run.undo.stoppedAt !== undefined)

@@ -2,15 +2,16 @@ import { FailureReason } from "@weir/sdk/proto";
 import { loadOf, type PastAttempt, pastAttempt } from "../attempts.js";
 import { CEILINGS } from "../ceilings.js";
 import { costOfSuccess } from "../cost.js";
-import type { Decision } from "../decision.js";
+import { type Decision, REVOKED_GRACE_MS } from "../decision.js";
 import { clip, Refusal } from "../errors.js";
 import type { EventOf } from "../events.js";
 import { readObject } from "../json/read.js";
 import { exceeded } from "../limits.js";
-import { type Failure, type Run, taskOf } from "../run.js";
+import { type Failure, type Run, stepOf, taskOf } from "../run.js";
 import type { TaskPlan } from "../steps/task-plan.js";
 import { doubtfulEntry, keyOf } from "../undo.js";
 import { type Lease, liveLease, timeKey } from "../work.js";
+import { reportCost } from "./report-cost.js";
 
 /** Room for a "_next_step", which is not stored in the state. */
 const MAX_OUTPUT_BYTES = CEILINGS.stateBytes + 2048;
@@ -35,6 +36,8 @@ export interface Report extends LeaseRef {
   readonly costUnits?: number;
   /** The handler was stopped part-way. */
   readonly interrupted?: boolean;
+  /** With a release: the handler has not ended, and its result may follow. */
+  readonly stillRunning?: boolean;
 }
 
 /** "unknown" is a lease from beyond this run's history: it is forged, or the history is not all here. */
@@ -131,11 +134,33 @@ function reportLate(decision: Decision, past: PastAttempt, command: Report): voi
   });
 }
 
+function releaseEnd(nowMs: number, afterMs: number): number {
+  return nowMs + Math.min(Math.max(0, afterMs), MAX_RELEASE_MS);
+}
+
+/** Offers the task again, and treats the attempt as revoked, since its handler goes on spending and acting. */
+function handBack(decision: Decision, { item, sequence, costUnits }: Report, afterMs: number): Receipt {
+  if (sequence > decision.run.sequence) return "unknown";
+  if (costUnits !== undefined) reportCost(decision, { kind: "reportCost", item, sequence, costUnits });
+  const lease = liveLease(decision.run.work, item, sequence);
+  if (!lease) return "repeated";
+  const retryAtMs = releaseEnd(decision.nowMs, afterMs);
+  decision.emit({
+    type: "taskReleased",
+    item,
+    cost: lease.charged ?? 0,
+    retryAtMs,
+    graceMs: REVOKED_GRACE_MS,
+  });
+  return "applied";
+}
+
 export function report(decision: Decision, command: Report): Receipt {
   const { run, nowMs } = decision;
   const { item, sequence, result } = command;
   const plan = taskOf(run, item);
   const lease = liveLease(run.work, item, sequence);
+  if (result.kind === "release" && command.stillRunning) return handBack(decision, command, result.afterMs);
   if (!plan || !lease) {
     if (sequence > run.sequence) return "unknown";
     const past = pastAttempt(run, item, sequence);
@@ -156,11 +181,14 @@ export function report(decision: Decision, command: Report): Receipt {
     const { output, flaw } = checkOutput(run, result.json);
     decision.emit({ type: "taskCompleted", item, attempt: lease.attempt, cost, output, flaw });
   } else if (result.kind === "release") {
-    const retryAtMs = nowMs + Math.min(Math.max(0, result.afterMs), MAX_RELEASE_MS);
+    const retryAtMs = releaseEnd(nowMs, result.afterMs);
     decision.emit({ type: "taskReleased", item, cost: reported ?? 0, retryAtMs, interrupted });
   } else {
     const { permanent } = result;
-    failAttempt(decision, plan, lease, { ...clipped(result), permanent, cost: reported ?? 0, interrupted });
+    // An error that is worth another attempt, such as a gateway's timeout, may have come after the work was done.
+    const doubtful = !permanent && stepOf(run).undo ? (true as const) : undefined;
+    const how = { ...clipped(result), permanent, cost: reported ?? 0, interrupted, doubtful };
+    failAttempt(decision, plan, lease, how);
   }
   return "applied";
 }
