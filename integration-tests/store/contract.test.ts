@@ -197,6 +197,13 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect(await other.claimQueued(lanes[0]!, FAR, 1)).toEqual({ runs: [] });
   });
 
+  test("a search finds every lane that has a run, past a long one", async () => {
+    const [long, short, shared, empty] = [`a${newId()}`, `b${newId()}`, `c${newId()}`, newId()];
+    const many = Array.from({ length: 40 }, () => run({ head: { lanes: [long] } }));
+    await store.insertRuns([...many, run({ head: { lanes: [short, shared, newId()] } })]);
+    expect(await other.listedLanes([long, short, shared, empty])).toEqual([long, short, shared]);
+  });
+
   test("erasing a run frees its address, spares its journal, and never touches a successor", async () => {
     const [{ id: runId, ...record }, address] = [run(), newId()];
     await store.insertRuns([record]);
@@ -324,7 +331,18 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const [token, nowMs] = [newId(), Date.now()];
     await store.writeHeartbeats([5, 9].map((ms) => ({ namespace: "ns", token, untilMs: nowMs + ms })));
     await store.writeHeartbeats([{ namespace: "ns", token, untilMs: nowMs }]);
-    expect(await other.readHeartbeats([newId(), token])).toEqual([undefined, nowMs + 9]);
+    expect(await other.readHeartbeats([newId(), token])).toEqual([
+      undefined,
+      { untilMs: nowMs + 9, broken: false },
+    ]);
+  });
+
+  test("a heartbeat clears the mark of a broken stream, and keeps its count of tasks", async () => {
+    const beat = { namespace: "ns", token: newId(), untilMs: Date.now() };
+    await store.writeHeartbeats([{ ...beat, peers: 7, broken: true }]);
+    expect(await other.readHeartbeats([beat.token])).toMatchObject([{ peers: 7, broken: true }]);
+    await store.writeHeartbeats([beat]);
+    expect(await other.readHeartbeats([beat.token])).toMatchObject([{ peers: 7, broken: false }]);
   });
 
   test("a definition is stored once, in its namespace", async () => {

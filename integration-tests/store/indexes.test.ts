@@ -100,6 +100,7 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
     Promise.all(
       [undefined, { priority: 1, createdUs: 0 }].map((from) => store.claimQueued("lane0", nowMs, PAGE, from)),
     ),
+  listedLanes: () => store.listedLanes(["lane0", "none"]),
   clearMarks: () => store.clearMarks(some.map((runId) => ({ runId, position: 1 }))),
   listRuns: () =>
     Promise.all([

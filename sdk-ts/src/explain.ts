@@ -12,6 +12,17 @@ export function explainRun(run: pb.Run): string {
   return /[.!?…]$/.test(sentence) ? sentence : `${sentence}.`;
 }
 
+/** Says what is wrong with a worker's slots, or "" if nothing is. It holds users' text too. */
+export function explainLoad({ stalled, overdueSlots, longestHandler, longestTime }: pb.WorkerLoad): string {
+  if (!stalled && overdueSlots === 0) return "";
+  const troubles = [
+    ...(stalled ? ["STALLED: no slot comes free"] : []),
+    ...(overdueSlots > 0 ? [`${count(overdueSlots, "handler")} told to stop and still running`] : []),
+    `${quote(longestHandler)} has run for ${digits(longestTime?.seconds ?? 0)} s`,
+  ];
+  return troubles.join("; ");
+}
+
 function clauseOf(run: pb.Run): string {
   const step = `step ${quote(run.currentStep)}`;
   switch (run.status) {

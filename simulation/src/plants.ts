@@ -31,14 +31,14 @@ export const PLANTS: Record<string, Plant> = {
     find: /else if \(!/,
     put: "else if (false && !",
   },
-  "revoked-holds-nothing": { file: "engine/apply-work.js", find: /item, \{ endsByMs \}/, put: "item" },
+  "revoked-holds-nothing": { file: "engine/apply-work.js", find: /lease\.item, \{ endsByMs \}/, put: "lease.item" },
   "late-costs-dropped": { file: "runtime/workers.js", find: /\{ \.\.\.command, applied \}/, put: "command" },
   "late-success-is-free": {
     file: "engine/commands/report.js",
     find: /\(past\.price, reported\)/,
     put: "({ cost: 0 }, reported)",
   },
-  "doubts-not-undone": { file: "engine/apply-work.js", find: /if \(interrupted\)/g, put: "if (false)" },
+  "doubts-not-undone": { file: "engine/apply-work.js", find: /if \(interrupted \?\? doubtful\)/, put: "if (false)" },
   "finished-items-not-undone": { file: "engine/decision.js", find: /if \(undoes\)/, put: "if (false)" },
   "child-ids-not-derived": {
     file: "runtime/children.js",
@@ -56,7 +56,7 @@ export const PLANTS: Record<string, Plant> = {
     put: "if (false)",
   },
   "any-lease-may-report": { file: "engine/work.js", find: /lease\?\.sequence === sequence/, put: "lease" },
-  "heartbeats-ignored": { file: "runtime/workers.js", find: /beatMs \?\? 0/, put: "0" },
+  "heartbeats-ignored": { file: "runtime/workers.js", find: /beat\?\.untilMs \?\? 0/, put: "0" },
   "lanes-not-announced": {
     file: "runtime/runtime.js",
     find: /this\.matcher\.listed\(notice\.lane, notice\)/,

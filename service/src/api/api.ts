@@ -25,6 +25,7 @@ import {
 } from "./handlers/run-calls.js";
 import type { Services } from "./handlers/services.js";
 import { watchRun } from "./handlers/watch.js";
+import { work } from "./handlers/work.js";
 import { heartbeat, pollTasks, reportTasks } from "./handlers/worker-calls.js";
 import { Intake, type OnRefusal } from "./intake.js";
 import { Plans } from "./plans.js";
@@ -43,7 +44,7 @@ type Handlers<Service extends DescService> = {
 };
 
 const HANDLERS: Handlers<typeof WorkflowService> &
-  Omit<Handlers<typeof WorkerService>, "work"> &
+  Handlers<typeof WorkerService> &
   Handlers<typeof MonitorService> &
   Handlers<typeof AdminService> = {
   registerWorkflow,
@@ -75,6 +76,7 @@ const HANDLERS: Handlers<typeof WorkflowService> &
   listWorkflows,
   listQueues,
   listWorkers,
+  work,
   pollTasks,
   reportTasks,
   heartbeat,
@@ -129,7 +131,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
   return {
     routes: [
       ...WorkflowService.methods,
-      ...WorkerService.methods.filter(({ localName }) => localName !== "work"),
+      ...WorkerService.methods,
       ...MonitorService.methods,
       ...AdminService.methods,
     ].map(routeOf),

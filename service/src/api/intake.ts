@@ -4,7 +4,7 @@ import { WorkerService, WorkflowService } from "@weir/sdk/proto";
 import type { Refusal } from "../engine/errors.js";
 import type { Admission } from "./admission.js";
 import { tooMany } from "./semaphore.js";
-import { Shares } from "./shares.js";
+import { Shares } from "../runtime/shares.js";
 
 const SLOW_AFTER_MS = 1000;
 const SLOW_REQUESTS = 16;

@@ -14,6 +14,8 @@ export interface Call {
   readonly cancellation: Cancellation;
   /** Cancelled once the port holds nothing more of the call: all that it sent has left, or never will. */
   readonly closed?: Cancellation | undefined;
+  /** Where the caller streams too: its requests after the first. */
+  readonly requests?: AsyncIterable<Message> | undefined;
   /** Set for one of the calls of a batch. The whole request is kept for as long as any of them goes on. */
   readonly batch?: BatchRequest;
   /** Who calls, where callers are authenticated. */

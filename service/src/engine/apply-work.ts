@@ -13,6 +13,7 @@ import {
   NO_WORK,
   resultEntry,
   type Retry,
+  retryKey,
   timeKey,
   type Work,
 } from "./work.js";
@@ -99,7 +100,13 @@ function noteDoubt(run: Draft, item: number, interruptedAtMs?: number): void {
 }
 
 function addRetry(work: WorkDraft, retry: Retry): void {
-  work.retries = work.retries.with(timeKey(retry.atMs, retry.item), retry, true);
+  work.retries = work.retries.with(retryKey(retry), retry, true);
+}
+
+function takeRetry(work: WorkDraft, item: number, suspect: boolean): Retry | undefined {
+  const retry = findRetry(work, suspect, (each) => each.item === item);
+  if (retry) work.retries = work.retries.without(retryKey(retry));
+  return retry;
 }
 
 function takeHeld(work: WorkDraft): HeldOutput {
@@ -123,13 +130,11 @@ export const workAppliers = {
     for (; work.fresh < total; work.fresh++) addRetry(work, { item: work.fresh, attempt: 1, atMs: 0 });
   },
 
-  taskLeased(run, { item, attempt, cost, declared = 0, untilMs }, timeMs): void {
+  taskLeased(run, event, timeMs): void {
+    const { item, attempt, cost, declared = 0, untilMs, suspect = false, peers, unconfirmed } = event;
     const work = edit(run);
+    const retry = item === work.fresh ? undefined : takeRetry(work, item, suspect);
     if (item === work.fresh) work.fresh++;
-    else
-      work.retries = work.retries.without(
-        timeKey(findRetry(work, (retry) => retry.item === item)?.atMs ?? 0, item),
-      );
     const plan = planOf(run, item);
     noteDeclared(work, plan.handler, declared);
     const load = joinLoad(run, {
@@ -137,7 +142,23 @@ export const workAppliers = {
       ledgers: sharedLedgers(run, plan),
       undoable: stepOf(run).undo !== undefined,
     });
-    addLease(work, { item, attempt, sequence: run.sequence, load, expiresAtMs: untilMs, leasedAtMs: timeMs });
+    addLease(work, {
+      item,
+      attempt,
+      losses: retry?.losses,
+      suspicion: retry?.suspicion,
+      peers,
+      unconfirmed,
+      sequence: run.sequence,
+      load,
+      expiresAtMs: untilMs,
+      leasedAtMs: timeMs,
+    });
+  },
+
+  startConfirmed(run, { item }): void {
+    const work = edit(run);
+    addLease(work, { ...removeLease(work, item), unconfirmed: undefined });
   },
 
   leaseExtended(run, { item, untilMs }): void {
@@ -155,7 +176,7 @@ export const workAppliers = {
       const { item, attempt } = lease;
       revokeLease(run, work, lease, graceMs, timeMs);
       addRetry(work, { item, attempt, atMs: 0 });
-      noteDoubt(run, item);
+      if (!lease.unconfirmed) noteDoubt(run, item);
     }
   },
 
@@ -176,8 +197,9 @@ export const workAppliers = {
   },
 
   taskFailed(run, event, timeMs): void {
-    const { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted, doubtful } = event;
+    const { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted, doubtful, suspicion } = event;
     const work = edit(run);
+    const losses = (work.leases.get(item)?.losses ?? 0) + (suspicion ? 1 : 0) || undefined;
     if (!lost) settleLease(run, work, item, cost, false);
     else
       abandonLease(run, work, item, timedOut && { timedOut, endsByMs: timeMs + planOf(run, item).leaseMs });
@@ -185,7 +207,7 @@ export const workAppliers = {
     work.lastError = message;
     work.firstFailureMs ??= timeMs;
     if (retryAtMs !== undefined) {
-      addRetry(work, { item, attempt: attempt + 1, atMs: retryAtMs });
+      addRetry(work, { item, attempt: attempt + 1, losses, suspicion, atMs: retryAtMs });
       return;
     }
     const entry = JSON.stringify({ index: item, error: message });
@@ -193,12 +215,13 @@ export const workAppliers = {
     work.failures = work.failures.with(item, entry, true);
   },
 
-  taskReleased(run, { item, cost, retryAtMs, interrupted, graceMs }, timeMs): void {
+  taskReleased(run, { item, cost, retryAtMs, interrupted, graceMs, lost }, timeMs): void {
     const work = edit(run);
     const running = graceMs !== undefined && work.leases.get(item);
     if (running) revokeLease(run, work, running, graceMs, timeMs);
-    const { attempt } = running || settleLease(run, work, item, cost, false);
-    addRetry(work, { item, attempt, atMs: retryAtMs });
+    const { attempt, losses, suspicion } =
+      running || (lost ? abandonLease(run, work, item) : settleLease(run, work, item, cost, false));
+    addRetry(work, { item, attempt, losses, suspicion, atMs: retryAtMs });
     if (running || interrupted) noteDoubt(run, item, running ? undefined : timeMs);
   },
 

@@ -18,7 +18,7 @@ import {
   type SetBudget,
 } from "./commands/control.js";
 import { look, type Look, news, type News } from "./commands/dependencies.js";
-import { lease, type LeaseTasks } from "./commands/lease.js";
+import { confirmStart, type ConfirmStart, lease, type LeaseTasks } from "./commands/lease.js";
 import { report, type Report } from "./commands/report.js";
 import { reportCost, type ReportCost } from "./commands/report-cost.js";
 import { type SendSignal, signal } from "./commands/signal.js";
@@ -35,6 +35,7 @@ import { blankRun, type Origin, type Run } from "./run.js";
 /** `actor` names the caller, for the history. */
 export type Command = { readonly actor?: string | undefined } & (
   | LeaseTasks
+  | ConfirmStart
   | Report
   | ReportCost
   | Tick
@@ -58,6 +59,7 @@ export type Command = { readonly actor?: string | undefined } & (
 
 const COMMANDS = {
   lease,
+  confirmStart,
   report,
   reportCost,
   tick,

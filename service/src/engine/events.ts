@@ -5,6 +5,7 @@ import type { Limits } from "./limits.js";
 import type { Claim } from "./permits/claims.js";
 import type { Caps, Statement } from "./permits/permits.js";
 import type { Ending, Failure, Loop, Origin, Sighting } from "./run.js";
+import type { Suspicion } from "./suspects.js";
 
 // These types, as JSON, are the stored format of the journal. Add to them; never rename or reuse.
 
@@ -33,6 +34,9 @@ export type PublicEvent = { actor?: string } & (
   | { type: "stepTimedOut"; removed?: string[]; fails?: true }
   | {
       type: "taskLeased";
+      suspect?: true;
+      peers?: number;
+      unconfirmed?: true;
       item: number;
       attempt: number;
       worker: string;
@@ -62,6 +66,8 @@ export type PublicEvent = { actor?: string } & (
       interrupted?: true;
       /** Its error does not say that the work had no effect. */
       doubtful?: true;
+      /** It was lost with its worker, and is tried again as a suspect. */
+      suspicion?: Suspicion;
     }
   | {
       type: "taskReleased";
@@ -71,6 +77,8 @@ export type PublicEvent = { actor?: string } & (
       interrupted?: true;
       /** Set if the handler is still running: how long heartbeats may keep its lease. */
       graceMs?: number;
+      /** Its lease ran out before it had begun. */
+      lost?: true;
     }
   | (Late & { type: "lateCost"; applied?: PastAttempt })
   | (Late & {
@@ -100,6 +108,7 @@ export type Note =
   /** Heartbeats keep a revoked lease until then. Without a time, it has run out. */
   | { type: "revocationChecked"; note: true; lease: number; untilMs?: number }
   | { type: "lateOutputTaken"; note: true }
+  | { type: "startConfirmed"; note: true; item: number }
   | { type: "unfinishedNoted"; note: true }
   | { type: "undoDelayed"; note: true; untilMs: number }
   | { type: "childNoted"; note: true; start: number }

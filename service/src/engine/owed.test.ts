@@ -17,7 +17,7 @@ test("a task is owed a worker, then its lease's end, then its retry's time, then
   const s = scenario([task("a")]);
   const offered = {
     ...NOTHING,
-    offers: [{ queue: "default", handler: "a", count: 1, bytesEach: expect.any(Number) }],
+    offers: [{ queue: "default", suspect: false, handler: "a", count: 1, bytesEach: expect.any(Number) }],
   };
   expect(s.owed).toEqual(offered);
   const leased = s.take();

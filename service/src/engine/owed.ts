@@ -9,19 +9,21 @@ import { pageToRecall } from "./permits/ledger.js";
 import { type Run, stepOf } from "./run.js";
 import type { TaskPlan } from "./steps/task-plan.js";
 import { firstOf } from "./tree.js";
-import type { Work } from "./work.js";
+import { findRetry, type Retry, type Work } from "./work.js";
 
 /** Tasks that a worker could take now. The numbers are upper bounds. */
 export interface Offer {
   readonly queue: string;
   readonly handler: string;
+  /** Suspects are offered apart, as a worker may have room for other tasks and not for them. */
+  readonly suspect: boolean;
   readonly count: number;
   readonly bytesEach: number;
 }
 
 /** All that is outstanding for a run. It follows from the run alone, and each part is safe to do twice. */
 export interface Owed {
-  /** One for each queue and handler. */
+  /** One for each queue and handler, and one more for its suspects. */
   readonly offers: readonly Offer[];
   /** When a delay ends, a lease expires, a retry falls due or a timeout strikes. It may be in the past. */
   readonly wakeAtMs: number | undefined;
@@ -43,10 +45,10 @@ export interface Owed {
 
 const NO_OFFERS: readonly Offer[] = [];
 
-function offerFor(run: Run, plan: TaskPlan, count: number): Offer | undefined {
+function offerFor(run: Run, plan: TaskPlan, suspect: boolean, count: number): Offer | undefined {
   if (count <= 0 || heldBackBy(run, plan) || awaitsRoom(run, plan)) return undefined;
   const bytesEach = TASK_OVERHEAD_BYTES + run.state.bytes + undoBytesOf(run);
-  return { queue: plan.queue, handler: plan.handler, count, bytesEach };
+  return { queue: plan.queue, handler: plan.handler, suspect, count, bytesEach };
 }
 
 export function offersOf(run: Run, nowMs: number): readonly Offer[] {
@@ -54,26 +56,31 @@ export function offersOf(run: Run, nowMs: number): readonly Offer[] {
   const { task, tasks } = stepOf(run);
   if (!work || !task || run.end || run.paused) return NO_OFFERS;
   if (!tasks) {
-    const retries = (firstOf(work.retries)?.atMs ?? Infinity) <= nowMs ? work.retries.size : 0;
-    const count = Math.min(work.total - work.fresh + retries, task.maxConcurrency - work.leases.size);
-    const offer = offerFor(run, task, count);
+    const isDue = (suspect: boolean): boolean => (findRetry(work, suspect)?.atMs ?? Infinity) <= nowMs;
+    const room = task.maxConcurrency - work.leases.size;
+    const open = work.total - work.fresh + (isDue(false) ? work.retries.size : 0);
+    const offer = offerFor(run, task, false, Math.min(open, room));
+    const suspect = isDue(true) && offerFor(run, task, true, Math.min(work.retries.size, room));
+    if (suspect) return offer ? [suspect, offer] : [suspect];
     return offer ? [offer] : NO_OFFERS;
   }
   const offers = new Map<string, Offer>();
-  for (const { item, atMs } of work.retries.values()) {
+  for (const { item, atMs, suspicion } of work.retries.values()) {
     const plan = tasks[item] ?? task;
-    const key = JSON.stringify([plan.queue, plan.handler]);
-    const offer = atMs <= nowMs && offerFor(run, plan, (offers.get(key)?.count ?? 0) + 1);
+    const key = JSON.stringify([plan.queue, plan.handler, !!suspicion]);
+    const offer = atMs <= nowMs && offerFor(run, plan, !!suspicion, (offers.get(key)?.count ?? 0) + 1);
     if (offer) offers.set(key, offer);
   }
   return [...offers.values()];
 }
 
 /** A retry that is already due waits for a worker or a free slot, not for a time. */
-function retryWakeMs(run: Run, { retries }: Work, nowMs: number): number {
-  if (stepOf(run).tasks) return retries.valuesArray().find(({ atMs }) => atMs > nowMs)?.atMs ?? Infinity;
-  const atMs = firstOf(retries)?.atMs ?? 0;
-  return atMs > nowMs ? atMs : Infinity;
+function retryWakeMs(run: Run, work: Work, nowMs: number): number {
+  if (work.retries.size === 0) return Infinity;
+  // The tasks of a parallel step go to different workers, so one that is due says nothing of the next.
+  const matches = stepOf(run).tasks && (({ atMs }: Retry): boolean => atMs > nowMs);
+  const times = [false, true].map((suspect) => findRetry(work, suspect, matches)?.atMs ?? 0);
+  return Math.min(...times.filter((atMs) => atMs > nowMs));
 }
 
 function wakeTimeOf(run: Run, nowMs: number): number | undefined {

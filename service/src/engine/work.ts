@@ -1,12 +1,25 @@
 import { type Member, membersOf } from "./json/text.js";
 import type { Failure } from "./run.js";
+import type { Suspicion } from "./suspects.js";
 import { type Tree, treeOf } from "./tree.js";
 
 export const NEXT_STEP_KEY = "_next_step";
 
-export interface Lease {
+/** One try at an item. */
+export interface Attempt {
   readonly item: number;
   readonly attempt: number;
+  /** How many earlier attempts were lost with their workers. Those do not count against its attempts. */
+  readonly losses?: number | undefined;
+  /** Set if the last one was. */
+  readonly suspicion?: Suspicion | undefined;
+}
+
+export interface Lease extends Attempt {
+  /** Set for a lease on a stream: how many tasks its worker held. */
+  readonly peers?: number | undefined;
+  /** Its worker must ask before it begins, and has not. */
+  readonly unconfirmed?: true | undefined;
   /** Of its taskLeased event. It tells this lease from every other of the run. */
   readonly sequence: number;
   /** The id of the load that it is counted in. */
@@ -18,9 +31,7 @@ export interface Lease {
 }
 
 /** An item that was tried before, and the attempt that it gets next. */
-export interface Retry {
-  readonly item: number;
-  readonly attempt: number;
+export interface Retry extends Attempt {
   readonly atMs: number;
 }
 
@@ -40,8 +51,9 @@ export interface Work {
   /** Items from here on have never been leased. */
   readonly fresh: number;
   readonly leases: Tree<number, Lease>;
-  /** The same leases, and the retries, by `timeKey`. */
+  /** The same leases, by the `timeKey` of their expiry. */
   readonly expiries: Tree<string, Lease>;
+  /** By `retryKey`. */
   readonly retries: Tree<string, Retry>;
   /** By handler, what the last worker that asked had declared: the best guess at what the next will. */
   readonly declared: Tree<string, number>;
@@ -83,9 +95,25 @@ export function timeKey(atMs: number, item: number): string {
   return String(Math.ceil(atMs)).padStart(15, "0") + String(item).padStart(7, "0");
 }
 
-/** Quick where it is among the first, or where there are few. */
-export function findRetry(work: Work, matches: (retry: Retry) => boolean): Retry | undefined {
-  for (const retry of work.retries.values()) if (matches(retry)) return retry;
+/** Sorts after every `timeKey`. */
+const SUSPECT = "s";
+
+/** Sorts suspects after the rest, and each kind by time. */
+export function retryKey({ atMs, item, suspicion }: Retry): string {
+  return (suspicion ? SUSPECT : "") + timeKey(atMs, item);
+}
+
+/** The first retry that matches, among the suspects or among the rest. Quick where it is early, or there are few. */
+export function findRetry(
+  { retries }: Work,
+  suspect: boolean,
+  matches?: (retry: Retry) => boolean,
+): Retry | undefined {
+  if (retries.size === 0) return undefined;
+  for (const retry of retries.values(suspect ? SUSPECT : undefined)) {
+    if (!suspect && retry.suspicion) break;
+    if (!matches || matches(retry)) return retry;
+  }
   return undefined;
 }
 
@@ -93,11 +121,12 @@ export function findRetry(work: Work, matches: (retry: Retry) => boolean): Retry
 export function nextAttempt(
   work: Work,
   nowMs: number,
+  suspect: boolean,
   wanted: (item: number) => boolean,
-): Omit<Retry, "atMs"> | undefined {
-  const retry = work.retries.size > 0 && findRetry(work, ({ item, atMs }) => atMs > nowMs || wanted(item));
+): Attempt | undefined {
+  const retry = findRetry(work, suspect, ({ item, atMs }) => atMs > nowMs || wanted(item));
   if (retry && retry.atMs <= nowMs) return retry;
-  return work.fresh < work.total ? { item: work.fresh, attempt: 1 } : undefined;
+  return !suspect && work.fresh < work.total ? { item: work.fresh, attempt: 1 } : undefined;
 }
 
 export function liveLease(work: Work | undefined, item: number, sequence: number): Lease | undefined {

@@ -57,18 +57,19 @@ export function runBytes({
   return 2000 + 150 * records + 2 * text + signals.reduce((sum, { bytes }) => sum + bytes + 100, 0);
 }
 
-export function laneOf(namespace: string, queue: string, handler: string): string {
-  return `${namespace}:${String(queue.length)}:${queue}:${handler}`;
+export function laneOf(namespace: string, queue: string, handler: string, suspect = false): string {
+  return `${namespace}:${String(queue.length)}:${queue}${suspect ? "!" : ":"}${handler}`;
 }
 
-export function partsOfLane(lane: string): { namespace: string; queue: string; handler: string } {
-  const [namespace = "", length = ""] = lane.split(":", 2);
-  const rest = lane.slice(namespace.length + length.length + 2);
-  return { namespace, queue: rest.slice(0, Number(length)), handler: rest.slice(Number(length) + 1) };
+export function partsOfLane(lane: string): { namespace: string } & Pick<Offer, "queue" | "handler" | "suspect"> {
+  const [namespace = "", digits = ""] = lane.split(":", 2);
+  const rest = lane.slice(namespace.length + digits.length + 2);
+  const length = Number(digits);
+  return { namespace, queue: rest.slice(0, length), handler: rest.slice(length + 1), suspect: rest[length] === "!" };
 }
 
-export function laneOfOffer(run: Run, { queue, handler }: Offer): string {
-  return laneOf(run.origin.namespace, queue, handler);
+export function laneOfOffer(run: Run, { queue, handler, suspect }: Offer): string {
+  return laneOf(run.origin.namespace, queue, handler, suspect);
 }
 
 export function rankOf(run: Run): Rank {

@@ -21,7 +21,7 @@ export interface Io {
   readonly readEdges: Batcher<string, s.Edge[]>;
   readonly dropWaits: Batcher<{ waiterId: string; belowEpoch: number }>;
   readonly writeHeartbeat: Batcher<s.Heartbeat>;
-  readonly readHeartbeat: Batcher<string, number | undefined>;
+  readonly readHeartbeat: Batcher<string, s.LastHeard | undefined>;
   readonly resolve: Batcher<s.Registration, string | undefined>;
   readonly postNotice: Batcher<s.Notice>;
 }

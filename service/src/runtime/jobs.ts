@@ -3,7 +3,7 @@ import { quote, Refusal } from "../engine/errors.js";
 import { addressOf, isRunId, keyAddress } from "../engine/ids.js";
 import type { Run } from "../engine/run.js";
 import type { Head } from "./head.js";
-import type { Poll } from "./poll.js";
+import type { Taker } from "./taker.js";
 
 /** Names a run. A run of another namespace, or one that took over the address later, is not it. */
 export interface RunRef {
@@ -61,8 +61,8 @@ export interface Job<A = unknown> {
   readonly empty?: { readonly after: Head; readonly rests: true | "deleted" } | "proof";
   /** The user data that it may add to the commit. */
   readonly bytes?: number;
-  /** Has first call on the tasks that the turn makes ready. */
-  readonly poll?: Poll | undefined;
+  /** Has first call on one of the tasks that the turn makes ready. */
+  readonly taker?: Taker | undefined;
 }
 
 export function actOn<C extends Command>(ref: RunRef, command: C): NonNullable<Job<Answer<C>>["act"]> {

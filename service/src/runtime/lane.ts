@@ -3,14 +3,13 @@ import type { QueuedRun, Rank } from "../store/store.js";
 import { Batcher } from "./batcher.js";
 import type { Context } from "./context.js";
 import { FIRST_PAGE, pageSizeFor } from "./pages.js";
-import type { Poll } from "./poll.js";
+import type { TaskKind } from "./taker.js";
 import { TIMING } from "./timing.js";
 
 /** A run in this replica's care that has tasks for a worker. */
-export interface Ready extends QueuedRun {
+export interface Ready extends QueuedRun, TaskKind {
   readonly lane: Lane;
   readonly count: number;
-  readonly bytesEach: number;
 }
 
 export function outranks(a: Rank | undefined, b: Rank | undefined): boolean {
@@ -29,30 +28,28 @@ function byUrgency(a: Ready, b: Ready): number {
   );
 }
 
-/** Stands for the store's best before anyone has looked. */
-export const UNSEEN: Rank = { priority: Infinity, createdUs: 0 };
-
 /**
- * The tasks of one namespace, queue and handler. A run's tasks are either ready here, in memory, or listed in
- * its header for any replica to claim.
+ * The tasks of one namespace, queue and handler, or the suspects among them. A run's tasks are either ready here, in
+ * memory, or listed in its header for any replica to claim.
  */
 export class Lane {
   readonly ready = new BTree<Ready, undefined>(undefined, byUrgency);
-  /** The polls that wait for tasks, longest first. */
-  readonly waiting = new Set<Poll>();
   /** Of the best run listed in the store, as far as this replica knows. */
-  listed: Rank | undefined = UNSEEN;
+  listed: Rank | undefined;
+  /** Claimed runs that are left waiting get listed again, so these go first: chasing each new listing would starve them. */
+  justClaimed = false;
+  /** The claims that are under way. */
+  claiming = 0;
   private listedMeanwhile: Rank | undefined;
   /** Every run that is claimed is loaded and kept, so a claim takes no more than one page of runs like the last. */
   private largestClaim = FIRST_PAGE;
-  private polls = 0;
-  private polledAtMs = 0;
   private readonly claims: Batcher<number>;
 
   constructor(
     private readonly context: Context,
     readonly key: string,
     readonly handler: string,
+    readonly suspect: boolean,
     private readonly adopt: (runIds: string[]) => Promise<number | undefined>,
   ) {
     this.claims = new Batcher(context.host, (counts) =>
@@ -67,17 +64,10 @@ export class Lane {
     return better(this.ready.minKey(), this.listed);
   }
 
-  enter(): void {
-    this.polls++;
-  }
-
-  leave(): void {
-    this.polls--;
-    this.polledAtMs = this.context.clock.nowMs();
-  }
-
-  unpolledForMs(nowMs: number): number {
-    return this.polls > 0 ? 0 : nowMs - this.polledAtMs;
+  /** The run to serve next, unless that is in the store. */
+  get next(): Ready | undefined {
+    const ready = this.ready.minKey();
+    return !this.justClaimed && outranks(this.listed, ready) ? undefined : ready;
   }
 
   noteListed(rank: Rank): void {
@@ -87,24 +77,21 @@ export class Lane {
 
   /** Moves up to this many listed runs into `ready`, and learns the rank of the best that is left. With 0, it looks afresh. */
   claim(count: number): Promise<void> {
-    return this.claims.add(count);
+    this.claiming++;
+    return this.claims.add(count).finally(() => this.claiming--);
   }
 
   private async claimNow(count: number, afresh: boolean): Promise<void> {
     if (!afresh && !this.listed) return;
-    const from = afresh || this.listed === UNSEEN ? undefined : this.listed;
     const { clock, store } = this.context;
     this.listedMeanwhile = undefined;
     const untilMs = clock.nowMs() + TIMING.graceMs;
-    const { runs, next } = await store.claimQueued(
-      this.key,
-      untilMs,
-      Math.min(count, this.largestClaim),
-      from,
-    );
+    const limit = Math.min(count, this.largestClaim);
+    const { runs, next } = await store.claimQueued(this.key, untilMs, limit, afresh ? undefined : this.listed);
     // Until all are ready, `listed` stays as it was, which keeps less urgent tasks from going first.
     const bytes = await this.adopt(runs.map(({ runId }) => runId));
     if (bytes) this.largestClaim = pageSizeFor(bytes / runs.length);
+    this.justClaimed ||= runs.length > 0;
     this.listed = better(next, this.listedMeanwhile);
   }
 }

@@ -4,8 +4,10 @@ import type { Run } from "../engine/run.js";
 import type { Cancellation } from "./cancellation.js";
 import type { Context } from "./context.js";
 import { laneOf } from "./head.js";
+import type { History } from "./history.js";
 import { nodeHost } from "./host.js";
 import { Matcher } from "./matcher.js";
+import { Poll } from "./poll.js";
 import { Presence } from "./presence.js";
 import type { Runs } from "./runs.js";
 import { Workers } from "./workers.js";
@@ -20,35 +22,41 @@ const REQUEST = {
   maxTasks: 1,
 };
 
-function contextWith(store: object) {
-  return { store, host: nodeHost, clock: { nowMs: () => 0 } } as unknown as Context;
+function matcherWith(store: object) {
+  const leased: string[] = [];
+  const context = { store, host: nodeHost, clock: { nowMs: () => 0 } } as unknown as Context;
+  const offer = (id: string) => {
+    const run = { id, origin: { namespace: "default", createdUs: 5 }, plan: { priority: 0 } };
+    matcher.offer(run as Run, [{ queue: "default", handler: "work", suspect: false, count: 1, bytesEach: 1 }]);
+  };
+  const matcher: Matcher = new Matcher(context, {
+    enqueue: (address) => leased.push(address),
+    limited: () => undefined,
+    adopt: async (runIds) => void runIds.forEach(offer),
+  });
+  return { context, matcher, leased, offer };
 }
 
-function offer(matcher: Matcher, id: string) {
-  const run = { id, origin: { namespace: "default", createdUs: 5 }, plan: { priority: 0 } };
-  matcher.offer(run as Run, [{ queue: "default", handler: "work", count: 1, bytesEach: 1 }]);
+async function someTurns() {
+  for (let turns = 0; turns < 5; turns++) await turn();
 }
 
 /** A poll whose claim the store has not yet answered. */
 async function duringClaim() {
   const claims: (() => void)[] = [];
-  const leased: string[] = [];
-  const store = {
+  const { matcher, leased } = matcherWith({
+    listedLanes: async () => [LANE],
     async claimQueued(_lane: string, _untilMs: number, limit: number) {
       if (limit > 0) await new Promise<void>((resolve) => claims.push(resolve));
       return { runs: limit > 0 ? [{ runId: "claimed", ...aged(5) }] : [], next: aged(9) };
     },
-  };
-  const matcher: Matcher = new Matcher(contextWith(store), {
-    enqueue: (address) => leased.push(address),
-    limited: () => undefined,
-    adopt: async (runIds) => runIds.forEach((id) => offer(matcher, id)),
   });
-  const poll = matcher.open(REQUEST, true);
+  const poll = new Poll(matcher, REQUEST);
   while (claims.length === 0) await turn();
   async function finishClaim() {
+    await someTurns();
     claims[0]!();
-    await turn();
+    await someTurns();
     return leased;
   }
   return { matcher, poll, finishClaim };
@@ -56,9 +64,8 @@ async function duringClaim() {
 
 test("a poll whose time ends during a slow claim still takes what it claimed", async () => {
   const { poll, finishClaim } = await duringClaim();
-  poll.close();
+  poll.stopWaiting();
   expect(await finishClaim()).toEqual(["claimed"]);
-  expect(poll.closed).toBe(true);
 });
 
 test("a poll takes what it claimed, though an older run was listed during the claim", async () => {
@@ -68,28 +75,28 @@ test("a poll takes what it claimed, though an older run was listed during the cl
 });
 
 test("a report leases the task that its commit makes ready, though the store was read before that", async () => {
-  const leased: string[] = [];
-  const context = contextWith({ claimQueued: async () => ({ runs: [] }) });
-  const matcher = new Matcher(context, {
-    enqueue: (address) => leased.push(address),
-    adopt: async () => {},
-    limited: () => undefined,
-  });
+  const { context, matcher, leased, offer } = matcherWith({ listedLanes: async () => [] });
   let commit!: (done: object) => void;
   const runs = { submit: () => new Promise((resolve) => (commit = resolve)) } as unknown as Runs;
   const report = {
     token: { runId: "run", sequence: 1, item: 0 },
     result: { kind: "output", json: "{}" },
   } as const;
-  void new Workers(context, runs, matcher, new Presence(context)).report(
-    "default",
-    [report],
-    REQUEST,
-    {} as Cancellation,
-  );
-  for (let turns = 0; turns < 5; turns++) await turn();
-  offer(matcher, "run");
-  commit({ answer: "applied" });
-  await turn();
+  const workers = new Workers(context, runs, matcher, new Presence(context), {} as History);
+  void workers.report("default", [report], REQUEST, {} as Cancellation);
+  await someTurns();
+  offer("run");
+  commit({ answer: "applied", head: { run: {} } });
+  await someTurns();
   expect(leased).toEqual(["run"]);
+});
+
+test("idle workers cost one query for each queue, however many handlers they serve", async () => {
+  let queries = 0;
+  const { matcher } = matcherWith({ listedLanes: async () => (queries++, []) });
+  const costs = new Map(Array.from({ length: 100 }, (_, index) => [`handler ${index}`, 0]));
+  for (const queue of ["a", "a", "b"]) new Poll(matcher, { ...REQUEST, queue, costs });
+  await someTurns();
+  await matcher.recheck();
+  expect(queries).toBe(4);
 });

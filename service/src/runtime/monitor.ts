@@ -4,7 +4,7 @@ import type { Context } from "./context.js";
 import { laneOf, partsOfLane } from "./head.js";
 import type { Presence } from "./presence.js";
 
-/** A worker counts as present for this long after its last poll. */
+/** A worker counts as present for this long after its last poll or stream. */
 const PRESENT_MS = 60_000;
 const MAX_WORKERS = 1000;
 
@@ -45,23 +45,20 @@ export class Monitor {
       this.workers(namespace),
     ]);
     const queues = new Map<string, QueueStatus>();
-    const statusOf = (lane: string): QueueStatus => {
-      const status = queues.get(lane) ?? {
-        ...partsOfLane(lane),
-        waitingRuns: 0,
-        oldestAgeMs: 0,
-        workerCount: 0,
-      };
-      queues.set(lane, status);
+    const statusOf = (where: Pick<QueueStatus, "namespace" | "queue" | "handler">): QueueStatus => {
+      const key = laneOf(where.namespace, where.queue, where.handler);
+      const status = queues.get(key) ?? { ...where, waitingRuns: 0, oldestAgeMs: 0, workerCount: 0 };
+      queues.set(key, status);
       return status;
     };
     for (const { lane, runs, oldestCreatedUs } of counts) {
-      const oldestAgeMs = Math.max(0, this.context.clock.nowMs() - Math.floor(oldestCreatedUs / 1000));
-      Object.assign(statusOf(lane), { waitingRuns: runs, oldestAgeMs });
+      const { suspect: _suspect, ...where } = partsOfLane(lane);
+      const status = statusOf(where);
+      status.waitingRuns += runs;
+      status.oldestAgeMs = Math.max(status.oldestAgeMs, this.context.clock.nowMs() - Math.floor(oldestCreatedUs / 1000));
     }
-    for (const worker of workers) {
-      for (const handler of worker.handlers)
-        statusOf(laneOf(worker.namespace, worker.queue, handler)).workerCount++;
+    for (const { namespace: own, queue, handlers } of workers) {
+      for (const handler of handlers) statusOf({ namespace: own, queue, handler }).workerCount++;
     }
     return [...queues.values()];
   }

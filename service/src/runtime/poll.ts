@@ -1,55 +1,54 @@
 import type { LeasedTask } from "../engine/commands/lease.js";
-import type { Lane } from "./lane.js";
+import type { Matcher } from "./matcher.js";
+import type { Seat } from "./task-queue.js";
+import { MAX_ANSWER_BYTES, type Reservation, type Taker, type TaskKind, type WorkerSpec } from "./taker.js";
 
 const MAX_TASKS = 1000;
-/** A gRPC client reads 4 MiB by default. The rest is for the stale tokens of a report. */
-const MAX_BYTES = 4 * 1024 * 1024 - 128 * 1024;
 
-export interface PollRequest {
-  readonly namespace: string;
-  readonly queue: string;
-  readonly workerId: string;
-  /** What the worker says that each of its handlers costs. */
-  readonly costs: ReadonlyMap<string, number>;
+export interface PollRequest extends WorkerSpec {
   readonly maxTasks: number;
 }
 
-/** One call of a worker that has room for tasks. */
-export class Poll {
-  readonly tasks: LeasedTask[] = [];
+/** One call of a worker that has room for tasks. It answers as soon as it has any. */
+export class Poll implements Taker {
   readonly answer: Promise<LeasedTask[]>;
-  /** What is left after the leases that are done or under way. */
-  room: number;
-  bytes = MAX_BYTES;
-  /** It takes no more tasks, and answers once nothing holds it. */
-  closed = false;
-  claiming = false;
-  /** It was to close during a claim. It has to wait for the claim anyway, so it first takes what that brings. */
-  closing = false;
-  /** The lanes that it has claimed from. */
-  readonly claimed = new Set<Lane>();
-  /** Commits and claims under way on its behalf. */
+  busy = 0;
+  private readonly tasks: LeasedTask[] = [];
+  private readonly seat: Seat;
+  private bytes = MAX_ANSWER_BYTES;
+  private waits = true;
+  private closed = false;
+  /** Commits that are under way on its behalf. */
   private holds = 0;
   private resolve: ((tasks: LeasedTask[]) => void) | undefined;
 
-  /** A poll that `waits` is offered tasks as they come. Another only takes what is there. */
   constructor(
-    readonly request: PollRequest,
-    readonly lanes: readonly Lane[],
-    readonly waits: boolean,
+    matcher: Matcher,
+    readonly worker: PollRequest,
   ) {
-    this.room = Math.min(Math.max(request.maxTasks, 1), MAX_TASKS);
     this.answer = new Promise((resolve) => (this.resolve = resolve));
-    for (const lane of lanes) {
-      lane.enter();
-      if (waits) lane.waiting.add(this);
-    }
+    this.seat = matcher.seat(this);
+    this.seat.wake();
   }
 
-  takes(bytesEach: number): boolean {
+  roomFor({ bytesEach }: TaskKind): number {
     // A compensation can be larger than a whole answer should be, and then goes alone.
-    const fits = this.bytes >= bytesEach || this.bytes === MAX_BYTES;
-    return !this.closed && !this.claiming && this.room > 0 && fits;
+    const fits = this.bytes >= bytesEach || this.bytes === MAX_ANSWER_BYTES;
+    return fits && !this.closed ? Math.min(Math.max(this.worker.maxTasks, 1), MAX_TASKS) - this.busy : 0;
+  }
+
+  reserve(_runId: string, { bytesEach }: TaskKind, count: number): Reservation {
+    const maxBytes = Math.max(bytesEach, Math.min(this.bytes, count * bytesEach));
+    this.busy += count;
+    this.bytes -= maxBytes;
+    this.hold();
+    const settle = (tasks: readonly LeasedTask[]): void => {
+      this.busy -= count - tasks.length;
+      this.bytes += tasks.reduce((unused, { bytes }) => unused - bytes, maxBytes);
+      this.tasks.push(...tasks);
+      this.letGo();
+    };
+    return { maxBytes, settle };
   }
 
   hold(): void {
@@ -58,22 +57,25 @@ export class Poll {
 
   letGo(): void {
     this.holds--;
-    if (this.closing || (this.waits ? this.tasks.length > 0 : this.holds === 0)) this.close();
-    else this.answerIfDone();
+    if (this.closed || this.tasks.length > 0) this.close();
+    else this.look();
+  }
+
+  /** From now on it takes only what is there. */
+  stopWaiting(): void {
+    this.waits = false;
+    this.look();
   }
 
   close(): void {
-    this.closing = true;
-    if (this.claiming) return;
-    if (!this.closed) for (const lane of this.lanes) lane.waiting.delete(this);
     this.closed = true;
-    this.answerIfDone();
+    this.seat.leave();
+    if (this.holds === 0) this.resolve?.(this.tasks);
   }
 
-  private answerIfDone(): void {
-    if (!this.closed || this.holds > 0 || !this.resolve) return;
-    for (const lane of this.lanes) lane.leave();
-    this.resolve(this.tasks);
-    this.resolve = undefined;
+  private look(): void {
+    if (this.closed) return;
+    this.seat.wake();
+    if (!this.waits) this.seat.onceServed(() => this.holds === 0 && this.close());
   }
 }

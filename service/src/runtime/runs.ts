@@ -23,7 +23,7 @@ export interface TurnHooks {
   leases(run: Run, nowMs: number, jobs: readonly Job[]): Job[];
   /** Whether the run has nothing but tasks that no worker here is about to take. */
   queues(run: Run, nowMs: number): boolean;
-  committed(head: Head, marked: boolean): void;
+  committed(head: Head, before: Head | undefined, events: readonly Event[]): void;
   caughtUp(head: Head): void;
 }
 
@@ -86,9 +86,9 @@ export class Runs {
   submit<C extends Command>(
     ref: RunRef,
     command: C,
-    extras?: Pick<Job, "bytes" | "poll">,
+    extras?: Pick<Job, "bytes" | "taker">,
   ): Promise<Done<Answer<C>>> {
-    return this.promise(ref.address, actOn(ref, command), extras?.bytes, extras?.poll);
+    return this.promise(ref.address, actOn(ref, command), extras?.bytes, extras?.taker);
   }
 
   /**
@@ -155,14 +155,14 @@ export class Runs {
     address: string,
     act: Job<A>["act"],
     bytes?: number,
-    poll?: Job["poll"],
+    taker?: Job["taker"],
     creates?: true,
   ): Promise<Done<A>> {
     return new Promise((resolve, fail) => {
       const done = (head: Head, answer: A): void => {
         resolve({ head, answer });
       };
-      this.enqueue(address, { act, done, fail, creates, bytes, poll });
+      this.enqueue(address, { act, done, fail, creates, bytes, taker });
     });
   }
 
@@ -209,7 +209,7 @@ export class Runs {
         }
         this.cache.set(address, committed);
         this.context.observer?.committed(head?.run, proposal.run, proposal.events, proposal.timeMs);
-        this.hooks.committed(committed, head?.rests === true);
+        this.hooks.committed(committed, head, proposal.events);
         head = committed;
       } else if (!current) {
         continue;

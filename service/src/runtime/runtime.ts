@@ -8,6 +8,7 @@ import type { Chores } from "./duty.js";
 import { Followers } from "./followers.js";
 import { Health, PROBE_EVERY_MS } from "./health.js";
 import { History } from "./history.js";
+import { Holdings } from "./holdings.js";
 import { type Host, sleep } from "./host.js";
 import { createIo } from "./io.js";
 import { Journal } from "./journal.js";
@@ -20,10 +21,12 @@ import type { Observer } from "./observer.js";
 import { Presence } from "./presence.js";
 import { Retention } from "./retention.js";
 import { Runs } from "./runs.js";
+import { Session } from "./session.js";
 import { Settings } from "./settings.js";
 import { SharedLimits } from "./shared-limits.js";
 import { Starter } from "./starter.js";
 import { Sweeper } from "./sweeper.js";
+import type { WorkerSpec } from "./taker.js";
 import { TIMING } from "./timing.js";
 import { Waits } from "./waits.js";
 import { Workers } from "./workers.js";
@@ -60,6 +63,7 @@ export class Runtime {
   readonly monitor: Monitor;
   private readonly presence: Presence;
   private readonly matcher: Matcher;
+  private readonly holdings: Holdings;
   private readonly waits: Waits;
   private readonly keeper: Keeper;
 
@@ -76,15 +80,18 @@ export class Runtime {
     this.runs = new Runs(context, this.cache, journal, {
       leases: (run, nowMs, jobs) => this.matcher.leases(run, nowMs, jobs),
       queues: (run, nowMs) => this.keeper.queues(run, nowMs),
-      committed: (head, marked): void => {
-        this.keeper.committed(head, marked);
+      committed: (head, before, events): void => {
+        this.keeper.committed(head, before?.rests === true);
+        this.holdings.committed(head, before?.run, events);
         this.followers.changed(head);
       },
       caughtUp: (head): void => {
         this.keeper.caughtUp(head);
+        this.holdings.changed(head);
         this.followers.changed(head);
       },
     });
+    this.holdings = new Holdings(context, this.runs);
     this.settings = new Settings(context);
     this.limits = new SharedLimits(context, this.runs, this.settings);
     this.ledgers = new Ledgers(context, this.runs, this.limits);
@@ -124,6 +131,11 @@ export class Runtime {
     return this.keeper.size >= MAX_DUTIES || this.keeper.overweight;
   }
 
+  openSession(worker: WorkerSpec, stateCacheBytes: number, onClosing: () => void): Session {
+    const { context, matcher, workers, holdings, presence } = this;
+    return new Session({ context, matcher, workers, holdings, presence }, worker, stateCacheBytes, onClosing);
+  }
+
   async start(): Promise<void> {
     const { context } = this;
     await context.clock.sync();
@@ -144,10 +156,8 @@ export class Runtime {
       "runs could not be settled",
       this.keeper.settleRipe.bind(this.keeper),
     );
-    repeat(context, TIMING.recheckMs, "lanes could not be checked", () => {
-      this.matcher.recheck();
-      this.cache.dropStale();
-    });
+    repeat(context, TIMING.recheckMs, "queues could not be checked", () => this.matcher.recheck());
+    repeat(context, TIMING.recheckMs, "the cache could not be cleared", () => this.cache.dropStale());
     repeat(context, TIMING.presenceMs, "workers could not be listed", () => this.presence.flush());
     if (!this.options.sweep) return;
     // A few large runs that are never quiet may keep the keeper overweight, and must not stop every timer.
@@ -164,7 +174,7 @@ export class Runtime {
   drain(): void {
     this.followers.draining = true;
     this.followers.stirAll();
-    this.matcher.closeWaiting();
+    this.matcher.closeAll();
     this.keeper.hurry();
   }
 
@@ -190,12 +200,13 @@ export class Runtime {
       },
       notice: (notice): void => {
         if (notice.kind === "queued") this.matcher.listed(notice.lane, notice);
+        else if (notice.kind === "revoked") this.holdings.revokedElsewhere(notice.runId);
         else if (notice.kind === "contended") this.runs.giveWay(notice.runId);
         else this.settings.refresh().catch(logFailure(this.context, "the settings could not be read"));
       },
       gap: (): void => {
         this.followers.stirAll();
-        this.matcher.recheck();
+        void this.matcher.recheck();
       },
     });
   }

@@ -1,5 +1,5 @@
 import type { LeasedTask } from "../engine/commands/lease.js";
-import type { Receipt, Report, Result } from "../engine/commands/report.js";
+import type { Report, Result } from "../engine/commands/report.js";
 import { type CheckedLease, expiredLeases, leaseMsOf } from "../engine/commands/tick.js";
 import type { Run } from "../engine/run.js";
 import { liveLease } from "../engine/work.js";
@@ -10,9 +10,10 @@ import type { History } from "./history.js";
 import { byId, isNotFound, refOf } from "./jobs.js";
 import { UnreadableRun } from "./journal.js";
 import type { Matcher } from "./matcher.js";
-import type { Poll, PollRequest } from "./poll.js";
+import { Poll, type PollRequest } from "./poll.js";
 import type { Presence } from "./presence.js";
 import type { Runs } from "./runs.js";
+import type { Taker } from "./taker.js";
 import { formatToken, type Token } from "./tokens.js";
 
 const EXPIRIES_PER_TICK = 1000;
@@ -23,6 +24,12 @@ export interface TaskReport {
   readonly costUnits?: number;
   readonly interrupted?: boolean;
   readonly stillRunning?: boolean;
+}
+
+/** All that an attempt has cost so far. */
+export interface CostReport {
+  readonly token: Token;
+  readonly costUnits: number;
 }
 
 /** What workers ask of the runtime, and the end of the leases that they let lapse. */
@@ -36,12 +43,13 @@ export class Workers {
   ) {}
 
   async poll(request: PollRequest, waitMs: number, cancellation: Cancellation): Promise<LeasedTask[]> {
-    const poll = this.matcher.open(request, waitMs > 0);
-    const close = poll.close.bind(poll);
-    const cleanUps =
-      waitMs > 0 ? [this.context.host.setTimer(waitMs, close), cancellation.onCancel(close)] : [];
+    const poll = new Poll(this.matcher, request);
+    if (waitMs === 0) poll.stopWaiting();
+    const cancelTimer = waitMs > 0 ? this.context.host.setTimer(waitMs, () => poll.stopWaiting()) : undefined;
+    const stopListening = cancellation.onCancel(() => poll.close());
     const tasks = await this.collect(poll, cancellation);
-    for (const cleanUp of cleanUps) cleanUp();
+    cancelTimer?.();
+    stopListening();
     return tasks;
   }
 
@@ -52,32 +60,52 @@ export class Workers {
     next: PollRequest | undefined,
     cancellation: Cancellation,
   ): Promise<{ stale: boolean[]; tasks: LeasedTask[] }> {
-    const poll = next && this.matcher.open(next, false);
+    const poll = next && new Poll(this.matcher, next);
     poll?.hold();
-    const outcomes = await Promise.allSettled(
-      reports.map((report) => this.reportOne(namespace, report, poll)),
-    );
-    // Its first look may have ended before these commits made anything ready.
-    if (poll?.tasks.length === 0) this.matcher.fill(poll);
+    poll?.stopWaiting();
+    const outcomes = await Promise.allSettled(reports.map((report) => this.record(namespace, report, poll)));
     poll?.letGo();
     const tasks = poll ? await this.collect(poll, cancellation) : [];
     const stale = outcomes.map((outcome) => {
-      if (outcome.status === "fulfilled") return outcome.value === "stale" || outcome.value === "unknown";
-      if (this.isGone(outcome.reason)) return true;
+      if (outcome.status === "fulfilled") return outcome.value.stale;
       this.release(tasks);
       throw outcome.reason;
     });
     return { stale, tasks };
   }
 
+  /** Records one result. Says whether it came too late, and whether its run has ended. */
+  async record(
+    namespace: string | undefined,
+    { token, result, costUnits, interrupted, stillRunning }: TaskReport,
+    taker?: Taker,
+  ): Promise<{ stale: boolean; ended: boolean }> {
+    const ref = byId(namespace, token.runId);
+    const { item, sequence } = token;
+    const command: Report = { kind: "report", item, sequence, result, costUnits, interrupted, stillRunning };
+    const bytes = result.kind === "output" ? result.json.length : result.kind === "error" ? 10_000 : 0;
+    try {
+      let done = await this.runs.submit(ref, command, { bytes, taker });
+      if (done.answer === "unknown") {
+        // A deposed primary may have shown a shorter journal than the real one. Only a write can tell.
+        await this.runs.read(ref, "proof");
+        done = await this.runs.submit(ref, command, { bytes });
+      }
+      return { stale: done.answer === "stale" || done.answer === "unknown", ended: !!done.head.run.end };
+    } catch (error) {
+      if (this.isGone(error)) return { stale: true, ended: true };
+      throw error;
+    }
+  }
+
   /** Says whether the lease is lost or revoked. A heartbeat commits nothing: expiry reads it. */
-  async heartbeat(namespace: string, token: Token): Promise<boolean> {
+  async heartbeat(namespace: string, token: Token, peers?: number): Promise<boolean> {
     try {
       const run = (await this.headFor(namespace, token))?.run;
       const leaseMs = run && leaseMsOf(run, token);
       if (!leaseMs) return true;
       const untilMs = this.context.clock.nowMs() + leaseMs;
-      await this.context.io.writeHeartbeat.add({ namespace, token: formatToken(token), untilMs });
+      await this.context.io.writeHeartbeat.add({ namespace, token: formatToken(token), untilMs, peers });
       return !liveLease(run.work, token.item, token.sequence);
     } catch (error) {
       if (this.isGone(error)) return true;
@@ -85,8 +113,18 @@ export class Workers {
     }
   }
 
+  /** Says whether the task may begin. */
+  async confirmStart(namespace: string, { runId, item, sequence }: Token): Promise<boolean> {
+    try {
+      return (await this.runs.submit(byId(namespace, runId), { kind: "confirmStart", item, sequence })).answer;
+    } catch (error) {
+      if (this.isGone(error)) return false;
+      throw error;
+    }
+  }
+
   /** Records what an attempt has cost in all, whatever has become of it. */
-  async reportCost(namespace: string, token: Token, costUnits: number): Promise<void> {
+  async reportCost(namespace: string, { token, costUnits }: CostReport): Promise<void> {
     const ref = byId(namespace, token.runId);
     const command = { kind: "reportCost", item: token.item, sequence: token.sequence, costUnits } as const;
     try {
@@ -99,19 +137,28 @@ export class Workers {
     }
   }
 
+  /** Hands back tasks that no worker will see, so that they neither wait out a lease nor lose an attempt. */
+  release(tasks: readonly Token[]): void {
+    for (const token of tasks) {
+      const released = this.record(undefined, { token, result: { kind: "release", afterMs: 0 } });
+      released.catch(logFailure(this.context, "a task could not be handed back", token.runId));
+    }
+  }
+
   /** Lets time pass for a run, after seeing which of its expired leases have had a heartbeat. */
   async tick(run: Run): Promise<void> {
     const { clock, io } = this.context;
     const readAtMs = clock.nowMs();
     const checks = expiredLeases(run, readAtMs, EXPIRIES_PER_TICK).map(
       async ({ item, sequence }): Promise<CheckedLease> => {
-        const beatMs = await io.readHeartbeat.add(formatToken({ runId: run.id, item, sequence }));
+        const beat = await io.readHeartbeat.add(formatToken({ runId: run.id, item, sequence }));
         // A worker cannot be blamed for heartbeats that nobody could record.
         const untilMs = Math.max(
-          beatMs ?? 0,
+          beat?.untilMs ?? 0,
           clock.healthySinceMs() + (leaseMsOf(run, { item, sequence }) ?? 0),
         );
-        return { item, sequence, aliveUntilMs: untilMs > readAtMs ? untilMs : undefined };
+        const aliveUntilMs = untilMs > readAtMs ? untilMs : undefined;
+        return { item, sequence, aliveUntilMs, peers: beat?.peers, broken: beat?.broken };
       },
     );
     await this.runs.submit(refOf(run), { kind: "tick", leases: await Promise.all(checks) });
@@ -130,34 +177,12 @@ export class Workers {
     return error instanceof UnreadableRun || isNotFound(error);
   }
 
-  private async reportOne(
-    namespace: string | undefined,
-    { token, result, ...how }: TaskReport,
-    poll?: Poll,
-  ): Promise<Receipt> {
-    const ref = byId(namespace, token.runId);
-    const { item, sequence } = token;
-    const command: Report = { kind: "report", item, sequence, result, ...how };
-    const bytes = result.kind === "output" ? result.json.length : result.kind === "error" ? 10_000 : 0;
-    const { answer } = await this.runs.submit(ref, command, { bytes, poll });
-    if (answer !== "unknown") return answer;
-    // A deposed primary may have shown a shorter journal than the real one. Only a write can tell.
-    await this.runs.read(ref, "proof");
-    return (await this.runs.submit(ref, command, { bytes })).answer;
-  }
-
   private async collect(poll: Poll, cancellation: Cancellation): Promise<LeasedTask[]> {
-    const tasks = await poll.answer.finally(this.presence.polls(poll.request));
+    const sighting = this.presence.see(poll.worker);
+    const tasks = await poll.answer;
+    sighting.openCalls--;
     if (!cancellation.cancelled) return tasks;
     this.release(tasks);
     return [];
-  }
-
-  /** Hands back tasks that no worker will see, so that they neither wait out a lease nor lose an attempt. */
-  private release(tasks: readonly LeasedTask[]): void {
-    for (const token of tasks) {
-      const released = this.reportOne(undefined, { token, result: { kind: "release", afterMs: 0 } });
-      released.catch(logFailure(this.context, "a task could not be handed back", token.runId));
-    }
   }
 }

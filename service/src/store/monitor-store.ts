@@ -9,7 +9,18 @@ export interface LaneCount {
 
 export const MAX_COUNTED = 100_000;
 
+/** What a worker says of its slots. */
+export interface WorkerLoad {
+  readonly slots: number;
+  readonly busySlots: number;
+  readonly overdueSlots: number;
+  readonly stalled: boolean;
+  readonly longestHandler: string;
+  readonly longestMs: number;
+}
+
 export interface WorkerRecord {
+  readonly load?: WorkerLoad | undefined;
   readonly namespace: string;
   readonly workerId: string;
   readonly queue: string;

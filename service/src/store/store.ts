@@ -124,16 +124,24 @@ export interface WaitRecord extends Edge {
   readonly addresses: readonly string[];
 }
 
-export interface Heartbeat {
+/** What was last heard of a lease's worker. */
+export interface LastHeard {
+  readonly untilMs: number;
+  /** How many tasks the worker held, if its stream has said. */
+  readonly peers?: number | undefined;
+  /** The stream broke off, and no heartbeat has come since. */
+  readonly broken?: boolean | undefined;
+}
+
+export interface Heartbeat extends LastHeard {
   readonly namespace: string;
   readonly token: string;
-  readonly untilMs: number;
 }
 
 /** A hint from one replica to the others. Losing one only costs time. */
 export type Notice =
   | ({ readonly kind: "queued"; readonly lane: string } & Rank)
-  | { readonly kind: "contended"; readonly runId: string }
+  | { readonly kind: "contended" | "revoked"; readonly runId: string }
   | { readonly kind: "settings" };
 
 export interface ChangeListener {
@@ -199,6 +207,8 @@ export interface Store {
     limit: number,
     from?: Rank,
   ): Promise<{ runs: QueuedRun[]; next?: Rank }>;
+  /** Those of the lanes that have runs listed. */
+  listedLanes(lanes: readonly string[]): Promise<string[]>;
   /** Newest first. */
   listRuns(query: ListQuery): Promise<ListCursor[]>;
 
@@ -208,7 +218,7 @@ export interface Store {
 
   /** Keeps the later time. */
   writeHeartbeats(heartbeats: readonly Heartbeat[]): Promise<void>;
-  readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]>;
+  readHeartbeats(tokens: readonly string[]): Promise<(LastHeard | undefined)[]>;
 
   writeDefinition(namespace: string, hash: string, json: string): Promise<void>;
   readDefinition(namespace: string, hash: string): Promise<string | undefined>;

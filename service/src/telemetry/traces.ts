@@ -15,6 +15,15 @@ import { sampledContext } from "./traceparent.js";
 /** Short, because a collector that is down must not hold up a shutdown. */
 const EXPORT_WITHIN_MS = 3000;
 
+function linked(response: Message): Message {
+  for (const task of (response as { tasks?: LeasedTask[] }).tasks ?? []) {
+    const caller = sampledContext(task.traceparent);
+    const lease = caller && parseToken(task.token);
+    if (lease) task.traceparent = `00-${caller.traceId}-${spanIdOf(lease.runId, lease.sequence)}-01`;
+  }
+  return response;
+}
+
 /** Sends the spans of runs and attempts to a collector. Import it lazily: it loads OpenTelemetry. */
 export class Traces {
   private readonly provider: BasicTracerProvider;
@@ -52,15 +61,11 @@ export class Traces {
 
   /** Gives each leased task the context of its attempt's span, so that the worker's spans go under that. */
   linkTasks(route: Route): Route {
-    if (route.kind !== "unary" || route.method.parent !== WorkerService) return route;
-    const handle = async (request: Message, call: Call): Promise<Message> => {
-      const response = await route.handle(request, call);
-      for (const task of (response as { tasks?: LeasedTask[] }).tasks ?? []) {
-        const caller = sampledContext(task.traceparent);
-        const lease = caller && parseToken(task.token);
-        if (lease) task.traceparent = `00-${caller.traceId}-${spanIdOf(lease.runId, lease.sequence)}-01`;
-      }
-      return response;
+    if (route.method.parent !== WorkerService) return route;
+    if (route.kind === "unary")
+      return { ...route, handle: (request, call) => route.handle(request, call).then(linked) };
+    const handle = async function* (request: Message, call: Call): AsyncGenerator<Message> {
+      for await (const response of route.handle(request, call)) yield linked(response);
     };
     return { ...route, handle };
   }

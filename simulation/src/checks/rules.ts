@@ -32,11 +32,12 @@ export interface Others {
 
 /** An offer that outlived a lease which changed nothing would be taken up for ever. */
 export function checkOffer(run: Run, nowMs: number): void {
-  for (const { queue, handler, bytesEach: maxBytes } of offersOf(run, nowMs)) {
+  for (const { queue, handler, suspect, bytesEach: maxBytes } of offersOf(run, nowMs)) {
     const dear = {
       kind: "lease",
       queue,
       handler,
+      suspect,
       declaredCost: 7,
       workerId: "",
       maxTasks: 1,

@@ -154,6 +154,13 @@ export class FakeStore extends FakeCatalog implements s.Store {
     return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
   }
 
+  listedLanes(lanes: readonly string[]): Promise<string[]> {
+    return this.link.read(() => {
+      const listed = new Set([...this.tables.runs.values()].flatMap((row) => row.lanes));
+      return lanes.filter((lane) => listed.has(lane));
+    });
+  }
+
   listRuns({
     namespace,
     statuses,
@@ -212,12 +219,13 @@ export class FakeStore extends FakeCatalog implements s.Store {
 
   async writeHeartbeats(beats: readonly s.Heartbeat[]): Promise<void> {
     const { heartbeats } = this.tables;
-    await this.link.write(beats, ({ token, untilMs }) =>
-      heartbeats.set(token, Math.max(heartbeats.get(token) ?? 0, untilMs)),
-    );
+    await this.link.write(beats, ({ token, untilMs, peers, broken = false }) => {
+      const last = heartbeats.get(token);
+      heartbeats.set(token, { untilMs: Math.max(last?.untilMs ?? 0, untilMs), peers: peers ?? last?.peers, broken });
+    });
   }
 
-  readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]> {
+  readHeartbeats(tokens: readonly string[]): Promise<(s.LastHeard | undefined)[]> {
     return this.readEach(tokens, (token) => this.tables.heartbeats.get(token));
   }
 

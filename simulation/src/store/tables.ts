@@ -36,7 +36,7 @@ export class Tables {
   readonly waits = new Map<string, s.WaitRecord>();
   /** For each waiter, the highest epoch that its waits were dropped below. */
   readonly droppedBelow = new Map<string, number>();
-  readonly heartbeats = new Map<string, number>();
+  readonly heartbeats = new Map<string, s.LastHeard>();
   readonly definitions = new Map<string, string>();
   readonly versions = new Map<string, { hash: string; promote: boolean }>();
   readonly settings = new Map<string, string>();

@@ -30,6 +30,10 @@ class AdmittedCall implements Call {
     return this.call.closed;
   }
 
+  get requests(): AsyncIterable<Message> | undefined {
+    return this.call.requests;
+  }
+
   get traceparent(): string | undefined {
     return this.call.traceparent;
   }

@@ -122,7 +122,8 @@ export async function listWorkers(
   const namespace = namespaceOf(call);
   const found = await admission.run(admission.lists.of(call), 0, () => runtime.monitor.workers(namespace));
   const workers = takeBounded(found, LARGEST_PAGE, PAGE_BYTES, weigh).map(
-    ({ workerId, queue, handlers, seenMs }) => ({
+    ({ workerId, queue, handlers, load, seenMs }) => ({
+      load: load && { ...load, longestTime: durationOf(load.longestMs) },
       workerId,
       queue,
       handlers: [...handlers],

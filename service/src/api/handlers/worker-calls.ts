@@ -1,48 +1,13 @@
 import * as pb from "@weir/sdk/proto";
-import type { Result } from "../../engine/commands/report.js";
-import { invalid } from "../../engine/errors.js";
-import { DEFAULT_QUEUE } from "../../engine/steps/task-plan.js";
 import type { PollRequest } from "../../runtime/poll.js";
-import { parseToken, type Token } from "../../runtime/tokens.js";
-import type { TaskReport } from "../../runtime/workers.js";
 import type { Call } from "../route.js";
 import { namespaceOf, readDurationMs, validate } from "../validate.js";
 import { taskView } from "../views/task-view.js";
 import type { Services } from "./services.js";
+import { bytesOfReports, readCosts, readReports, readTokens, readWorker } from "./worker-messages.js";
 
-const LONGEST_RELEASE_MS = 365 * 24 * 3_600_000;
-
-function readPoll(
-  namespace: string,
-  { queue, workerId, handlers, maxTasks }: pb.PollTasksRequest,
-): PollRequest {
-  const costs = new Map(handlers.map(({ name, costUnits }) => [name, Number(costUnits)]));
-  return { namespace, queue: queue || DEFAULT_QUEUE, workerId, costs, maxTasks };
-}
-
-function readToken(text: string, path: string): Token {
-  const token = parseToken(text);
-  if (!token) throw invalid(path, "is not the token of a leased task");
-  return token;
-}
-
-function readResult({ outcome }: pb.TaskResult, path: string): Result {
-  switch (outcome.case) {
-    case "outputJson":
-      return { kind: "output", json: outcome.value };
-    case "error":
-      return {
-        kind: "error",
-        message: outcome.value.message,
-        stack: outcome.value.stack,
-        permanent: outcome.value.permanent,
-      };
-    default:
-      return {
-        kind: "release",
-        afterMs: readDurationMs(outcome.value, `${path}.release_after`, LONGEST_RELEASE_MS),
-      };
-  }
+function readPoll(namespace: string, request: pb.PollTasksRequest): PollRequest {
+  return { ...readWorker(namespace, request), maxTasks: request.maxTasks };
 }
 
 export async function pollTasks(
@@ -57,7 +22,7 @@ export async function pollTasks(
   const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(() => place.leave());
   // A claim or a lease that is refused ends a poll at once. Told that there are no tasks, a worker would not back off.
   if (tasks.length === 0 && runtime.health.refusal) throw runtime.health.refusal;
-  return { $typeName: "weir.v1.PollTasksResponse", tasks: tasks.map(taskView) };
+  return { $typeName: "weir.v1.PollTasksResponse", tasks: tasks.map((task) => taskView(task)) };
 }
 
 export async function reportTasks(
@@ -67,25 +32,7 @@ export async function reportTasks(
 ): Promise<pb.ReportTasksResponse> {
   validate(pb.ReportTasksRequestSchema, request);
   const namespace = namespaceOf(call);
-  let bytes = 0;
-  const reports = request.results.map((given, index): TaskReport => {
-    const path = `results[${String(index)}]`;
-    const result = readResult(given, path);
-    bytes +=
-      result.kind === "output"
-        ? result.json.length
-        : result.kind === "error"
-          ? result.message.length + result.stack.length
-          : 0;
-    const costUnits = given.costUnits === undefined ? undefined : Number(given.costUnits);
-    return {
-      token: readToken(given.token, `${path}.token`),
-      result,
-      costUnits,
-      interrupted: given.interrupted,
-      stillRunning: given.stillRunning,
-    };
-  });
+  const reports = readReports(request.results);
   const next = request.next && readPoll(namespace, request.next);
   const { cancellation } = call;
   const work = (): ReturnType<typeof runtime.workers.report> =>
@@ -93,7 +40,7 @@ export async function reportTasks(
   // After a time-out the worker will not see what is leased for it, just as if it had gone.
   const { stale, tasks } = await admission.run(
     admission.results.of(call),
-    bytes,
+    bytesOfReports(reports),
     work,
     reports.length,
     cancellation.cancel.bind(cancellation),
@@ -101,7 +48,7 @@ export async function reportTasks(
   return {
     $typeName: "weir.v1.ReportTasksResponse",
     staleTokens: request.results.filter((_result, index) => stale[index]).map(({ token }) => token),
-    tasks: tasks.map(taskView),
+    tasks: tasks.map((task) => taskView(task)),
   };
 }
 
@@ -112,15 +59,12 @@ export async function heartbeat(
 ): Promise<pb.HeartbeatResponse> {
   validate(pb.HeartbeatRequestSchema, request);
   const namespace = namespaceOf(call);
-  const tokens = request.tokens.map((token, index) => readToken(token, `tokens[${String(index)}]`));
-  const costs = request.costs.map(({ token, costUnits }, index) => ({
-    token: readToken(token, `costs[${String(index)}].token`),
-    costUnits: Number(costUnits),
-  }));
+  const tokens = readTokens(request.tokens, "tokens");
+  const costs = readCosts(request.costs);
   const { workers } = runtime;
   const beat = async (): Promise<boolean[]> => {
     // Costs go first, so that a worker hears at once if one has broken its run's budget.
-    await Promise.all(costs.map(({ token, costUnits }) => workers.reportCost(namespace, token, costUnits)));
+    await Promise.all(costs.map((cost) => workers.reportCost(namespace, cost)));
     return Promise.all(tokens.map((token) => workers.heartbeat(namespace, token)));
   };
   const stale = await admission.run(admission.results.of(call), 0, beat, tokens.length + costs.length);

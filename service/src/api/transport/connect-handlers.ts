@@ -1,5 +1,5 @@
 import type { DescMethodServerStreaming, DescMethodUnary, Message } from "@bufbuild/protobuf";
-import { createConnectRouter, createContextKey, type HandlerContext } from "@connectrpc/connect";
+import { Code, ConnectError, createConnectRouter, createContextKey, type HandlerContext } from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
 import type { Cancellation } from "../../runtime/cancellation.js";
 import { MAX_REQUEST_BYTES, type Route } from "../route.js";
@@ -23,6 +23,10 @@ export function connectHandlers(routes: readonly Route[], stallMs?: number): Map
     const { method } = route;
     if (route.kind === "unary")
       router.rpc(method as DescMethodUnary, (request, context) => answer(route, request, context));
+    else if (method.methodKind === "bidi_streaming")
+      router.rpc({ ...method, methodKind: "server_streaming" } as DescMethodServerStreaming, () => {
+        throw new ConnectError(`${method.name} streams both ways, and so needs the gRPC port`, Code.Unimplemented);
+      });
     else
       router.rpc(method as DescMethodServerStreaming, (request, context) =>
         stream(route, request, context, stallMs),

@@ -40,6 +40,10 @@ export function intakeInterceptor(
             });
             if (!refused) next(metadata);
           },
+          onReceiveMessage(message, next): void {
+            if (method.methodKind === "bidi_streaming") end?.(true);
+            next(message);
+          },
           onReceiveHalfClose(next): void {
             end?.(true);
             if (!refused) next();

@@ -1,10 +1,13 @@
+import type { EventEmitter } from "node:events";
 import { constants } from "node:http2";
 import { promisify } from "node:util";
 import { type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import {
+  type Metadata,
   Server,
   ServerCredentials,
   type sendUnaryData,
+  type ServerDuplexStream,
   type ServerUnaryCall,
   type ServerWritableStream,
 } from "@grpc/grpc-js";
@@ -17,7 +20,7 @@ import { toGrpcStatus } from "./grpc-status.js";
 import { http2StreamOf } from "./grpc-stream.js";
 import { PortCall } from "./port-call.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
-import { decodeRequest } from "./requests.js";
+import { decodeRequest, firstOf, requestsOf } from "./requests.js";
 
 /** Serves the routes over gRPC, with reflection and the standard health service. */
 export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> {
@@ -76,6 +79,9 @@ function register(server: Server, route: Route, stallMs: number | undefined): vo
     const handler = (grpc: ServerUnaryCall<Buffer, Message>, respond: sendUnaryData<Message>): void =>
       void answer(route, grpc, respond);
     server.register(path, handler, serialize, keepBytes, "unary");
+  } else if (route.method.methodKind === "bidi_streaming") {
+    const handler = (grpc: ServerDuplexStream<Buffer, Message>): void => void stream(route, grpc, stallMs);
+    server.register(path, handler, serialize, keepBytes, "bidi");
   } else {
     const handler = (grpc: ServerWritableStream<Buffer, Message>): void => void stream(route, grpc, stallMs);
     server.register(path, handler, serialize, keepBytes, "serverStream");
@@ -84,8 +90,9 @@ function register(server: Server, route: Route, stallMs: number | undefined): vo
 
 class GrpcCall extends PortCall {
   readonly closed = new Cancellation();
+  requests: AsyncGenerator<Message> | undefined;
 
-  constructor(private readonly grpc: ServerUnaryCall<Buffer, Message>) {
+  constructor(private readonly grpc: EventEmitter & { metadata: Metadata }) {
     super();
     // After an answer, this comes only once the answer has been written.
     grpc.on("cancelled", () => {
@@ -116,14 +123,17 @@ async function answer(
 
 async function stream(
   route: Route & { kind: "stream" },
-  grpc: ServerWritableStream<Buffer, Message>,
+  grpc: ServerWritableStream<Buffer, Message> | ServerDuplexStream<Buffer, Message>,
   stallMs: number | undefined,
 ): Promise<void> {
   const call = new GrpcCall(grpc);
   // gRPC maps this code, and no other, to UNAVAILABLE.
   cutOffWhenDropped(route, call, () => http2StreamOf(grpc).close(constants.NGHTTP2_REFUSED_STREAM), stallMs);
   try {
-    const messages = route.handle(decodeRequest(route.method.input, grpc.request), call);
+    const { input } = route.method;
+    const request =
+      "read" in grpc ? await firstOf((call.requests = requestsOf(input, grpc))) : decodeRequest(input, grpc.request);
+    const messages = route.handle(request, call);
     for await (const message of dropWhenStalled(messages, call.cancellation, stallMs)) {
       await new Promise((resolve) => grpc.write(message, resolve));
     }

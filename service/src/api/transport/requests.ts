@@ -1,3 +1,4 @@
+import type { Readable } from "node:stream";
 import { fromBinary, type DescMessage, type Message } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { MAX_REQUEST_BYTES } from "../route.js";
@@ -22,4 +23,19 @@ export function decodeRequest(schema: DescMessage, bytes: Uint8Array): Message {
   } catch (error) {
     throw badRequest(`the request is not a ${schema.typeName}: ${(error as Error).message}`);
   }
+}
+
+/** The end of a caller's requests must leave the stream open for the last responses. */
+export async function* requestsOf(schema: DescMessage, stream: Readable): AsyncGenerator<Message> {
+  try {
+    for await (const bytes of stream.iterator({ destroyOnReturn: false })) yield decodeRequest(schema, bytes as Buffer);
+  } catch (error) {
+    throw ConnectError.from(error, Code.Canceled);
+  }
+}
+
+export async function firstOf(requests: AsyncIterator<Message>): Promise<Message> {
+  const first = await requests.next();
+  if (first.done) throw badRequest("the stream ended before its first request");
+  return first.value;
 }

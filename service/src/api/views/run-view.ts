@@ -7,7 +7,7 @@ import type { Limits } from "../../engine/limits.js";
 import { heldBackBy } from "../../engine/permits/claims.js";
 import { describeLedger } from "../../engine/permits/permits.js";
 import { type Failure, rootIdOf, type Run, statusOf, stepOf } from "../../engine/run.js";
-import { firstOf } from "../../engine/tree.js";
+import { findRetry } from "../../engine/work.js";
 import type { TreeUsage } from "../../runtime/ledgers.js";
 import { timestampIfSet, timestampOf } from "./time.js";
 
@@ -66,7 +66,7 @@ function tasksView(run: Run): pb.TaskProgress | undefined {
   // The tasks of a parallel step all begin among the retries.
   const untried = tasks ? work.retries.valuesArray().filter(({ atMs }) => atMs === 0).length : 0;
   const isWaiting = work.fresh < work.total || work.retries.size > 0;
-  const retryAtMs = firstOf(work.retries)?.atMs;
+  const retryAtMs = (findRetry(work, false) ?? findRetry(work, true))?.atMs;
   return {
     $typeName: "weir.v1.TaskProgress",
     handler: plan.handler,

@@ -1,5 +1,6 @@
 import type * as pb from "@weir/sdk/proto";
 import type { LeasedTask, UndoOrder } from "../../engine/commands/lease.js";
+import type { StateUpdate } from "../../runtime/sent-states.js";
 import { formatToken } from "../../runtime/tokens.js";
 import { failureView } from "./run-view.js";
 import { durationOf } from "./time.js";
@@ -26,7 +27,19 @@ function undoView(runId: string, { entry, ending, stoppedAt, fansOut }: UndoOrde
   };
 }
 
-export function taskView(task: LeasedTask): pb.LeasedTask {
+function updateView({ reset, members }: StateUpdate): pb.StateUpdate {
+  return {
+    $typeName: "weir.v1.StateUpdate",
+    reset,
+    members: members.map(([key, valueJson]) => ({
+      $typeName: "weir.v1.StateMember",
+      keyJson: JSON.stringify(key),
+      valueJson,
+    })),
+  };
+}
+
+export function taskView(task: LeasedTask, update?: StateUpdate): pb.LeasedTask {
   const { runId, plan } = task;
   return {
     $typeName: "weir.v1.LeasedTask",
@@ -34,13 +47,15 @@ export function taskView(task: LeasedTask): pb.LeasedTask {
     runId,
     step: task.step,
     handler: plan.handler,
-    stateJson: task.stateJson,
+    stateJson: update ? "" : task.state.json,
+    stateUpdate: update && updateView(update),
     itemJson: task.itemJson,
     itemIndex: task.item,
     attempt: task.attempt,
     taskId: taskIdPrefix(runId, task.visit) + String(task.item),
     undo: task.undo && undoView(runId, task.undo),
-    confirmStart: false,
+    confirmStart: task.unconfirmed,
+    suspicion: task.suspicion && { $typeName: "weir.v1.Suspicion", ...task.suspicion },
     traceparent: task.traceparent ?? "",
     lease: durationOf(plan.leaseMs),
     timeout: plan.timeoutMs === undefined ? undefined : durationOf(plan.timeoutMs),

@@ -1,5 +1,6 @@
 import { create, equals, fromJson } from "@bufbuild/protobuf";
 import { type Duration, DurationSchema } from "@bufbuild/protobuf/wkt";
+import { explainLoad } from "@weir/sdk/explain";
 import * as pb from "@weir/sdk/proto";
 import { UsageError } from "../exit.js";
 import { at, fromPairs, readDuration } from "../files/values.js";
@@ -104,6 +105,8 @@ export async function workers(session: Session): Promise<void> {
   session.showTable(pb.WorkerStatusSchema, (await session.weir.call(monitor.listWorkers, {})).workers, {
     WORKER: ({ workerId }) => workerId,
     QUEUE: ({ queue }) => queue,
+    BUSY: ({ load }) => load && `${load.busySlots} of ${load.slots}`,
+    TROUBLE: ({ load }) => load && explainLoad(load),
     LAST_SEEN: ({ lastSeenTime }) => timeText(lastSeenTime),
     HANDLERS: ({ handlers }) => handlers.join(", "),
   });

@@ -107,7 +107,7 @@ describe("RetryRun", () => {
       step: "b",
       attempt: 1,
       visit: last.visit,
-      stateJson: '{"a":1}',
+      state: { json: '{"a":1}' },
     });
     expect(s.run).toMatchObject({ transitions: 1, costUnits: 1 });
   });

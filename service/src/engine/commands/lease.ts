@@ -1,11 +1,14 @@
 import { awaitsRoom, obstacleTo, type Price, priceOf, reservationAt } from "../cost.js";
 import type { Decision } from "../decision.js";
+import type { State } from "../json/state.js";
 import { heldBackBy, type Need, sharedLedgers, takePermits } from "../permits/claims.js";
 import { countsTreeCost, treeLedger } from "../permits/tree-budget.js";
 import { type Ending, type Run, stepOf, taskOf } from "../run.js";
 import type { TaskPlan } from "../steps/task-plan.js";
+import type { Suspicion } from "../suspects.js";
 import { itemOf, type Undoable } from "../undo.js";
-import { nextAttempt } from "../work.js";
+import { liveLease, nextAttempt } from "../work.js";
+import type { LeaseRef } from "./report.js";
 
 /** More than a leased task takes on the wire besides its state and item. */
 export const TASK_OVERHEAD_BYTES = 800;
@@ -22,6 +25,10 @@ export interface LeaseTasks {
   readonly workerId: string;
   readonly maxTasks: number;
   readonly maxBytes: number;
+  /** It asks for a suspect, and for nothing else. */
+  readonly suspect?: boolean | undefined;
+  /** Set by a stream: how many tasks its worker holds. */
+  readonly peers?: number | undefined;
   /** Says which ledgers have a shared limit. Unset where the namespace has none. */
   readonly limited?: ((ledger: string) => boolean) | undefined;
 }
@@ -35,12 +42,20 @@ export interface LeasedTask {
   readonly sequence: number;
   readonly item: number;
   readonly attempt: number;
-  readonly stateJson: string;
+  readonly suspicion: Suspicion | undefined;
+  /** The worker must send a `ConfirmStart` before it begins. */
+  readonly unconfirmed: boolean;
+  readonly state: State;
   readonly itemJson: string;
   readonly bytes: number;
   readonly traceparent: string | undefined;
   /** Set for a compensation. */
   readonly undo: UndoOrder | undefined;
+}
+
+/** A worker is about to begin a task. */
+export interface ConfirmStart extends LeaseRef {
+  readonly kind: "confirmStart";
 }
 
 export interface UndoOrder {
@@ -94,7 +109,7 @@ function needsOf(run: Run, plan: TaskPlan, price: Price, { limited }: LeaseTasks
 export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
   const { nowMs, run: before } = decision;
   const { id: runId, state: whole, origin } = before;
-  const { declaredCost: declared } = command;
+  const { declaredCost: declared, suspect = false, peers } = command;
   const undo = undoOrderOf(before);
   const visit = undo?.entry.undoVisit ?? before.visit;
   const { name: step, tasks: plans } = stepOf(before);
@@ -111,10 +126,10 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
     const { run } = decision;
     const { work } = run;
     const next =
-      work && nextAttempt(work, nowMs, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
+      work && nextAttempt(work, nowMs, suspect, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
     const plan = next && taskOf(run, next.item);
     if (!plan || work.leases.size >= plan.maxConcurrency) break;
-    const { item, attempt } = next;
+    const { item, attempt, suspicion } = next;
     const price = priceOf(plan, declared);
     const obstacle = obstacleTo(run, price);
     if (obstacle) {
@@ -138,6 +153,8 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
     }
     const untilMs = leaseEnd(plan, nowMs, nowMs + plan.leaseMs);
     const reserved = reservationAt(run, price);
+    // Where a loss would weigh heavily, it is worth a commit to know whether the task had begun.
+    const unconfirmed = peers !== undefined && (suspect || plan.maxAttempts === 1);
     decision.emit({
       type: "taskLeased",
       item,
@@ -147,6 +164,9 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       declared: declared || undefined,
       reserved: reserved > price.cost ? reserved : undefined,
       untilMs,
+      suspect: suspect || undefined,
+      peers,
+      unconfirmed: unconfirmed || undefined,
     });
     const { sequence } = decision.run;
     const { traceparent } = origin;
@@ -158,7 +178,9 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       sequence,
       item,
       attempt,
-      stateJson: state.json,
+      suspicion: peers === undefined ? undefined : suspicion,
+      unconfirmed,
+      state,
       itemJson,
       bytes,
       traceparent,
@@ -166,4 +188,11 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
     });
   }
   return tasks;
+}
+
+/** Says whether the task may begin. */
+export function confirmStart(decision: Decision, { item, sequence }: ConfirmStart): boolean {
+  const held = liveLease(decision.run.work, item, sequence);
+  if (held?.unconfirmed) decision.emit({ type: "startConfirmed", note: true, item });
+  return held !== undefined;
 }

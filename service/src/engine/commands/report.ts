@@ -4,13 +4,12 @@ import { CEILINGS } from "../ceilings.js";
 import { costOfSuccess } from "../cost.js";
 import { type Decision, REVOKED_GRACE_MS } from "../decision.js";
 import { clip, Refusal } from "../errors.js";
-import type { EventOf } from "../events.js";
 import { readObject } from "../json/read.js";
 import { exceeded } from "../limits.js";
 import { type Failure, type Run, stepOf, taskOf } from "../run.js";
-import type { TaskPlan } from "../steps/task-plan.js";
 import { doubtfulEntry, keyOf } from "../undo.js";
-import { type Lease, liveLease, timeKey } from "../work.js";
+import { liveLease, timeKey } from "../work.js";
+import { failAttempt, loseAttempt } from "./fail-attempt.js";
 import { reportCost } from "./report-cost.js";
 
 /** Room for a "_next_step", which is not stored in the state. */
@@ -42,37 +41,6 @@ export interface Report extends LeaseRef {
 
 /** "unknown" is a lease from beyond this run's history: it is forged, or the history is not all here. */
 export type Receipt = "applied" | "repeated" | "stale" | "unknown";
-
-/** Spreads retries over the upper half of the backoff, by a hash in place of randomness. */
-function backoffMs(run: Run, plan: TaskPlan, { attempt, sequence }: Lease): number {
-  const fullMs = Math.min(plan.maxBackoffMs, plan.initialBackoffMs * 2 ** Math.min(attempt - 1, 40));
-  const noise = Math.imul(parseInt(run.id.slice(0, 8), 16) + sequence, 0x9e3779b1) >>> 0;
-  return Math.round(fullMs * (1 - noise / 2 ** 33));
-}
-
-function failAttempt(
-  decision: Decision,
-  plan: TaskPlan,
-  lease: Lease,
-  how: Omit<EventOf<"taskFailed">, "type" | "item" | "attempt" | "retryAtMs"> & { permanent?: boolean },
-): void {
-  const { item, attempt } = lease;
-  const { permanent, ...details } = how;
-  const triedForMs = decision.nowMs - (decision.run.work?.firstFailureMs ?? decision.nowMs);
-  const last =
-    permanent === true || attempt >= plan.maxAttempts || triedForMs >= (plan.retryForMs ?? Infinity);
-  const retryAtMs = last ? undefined : decision.nowMs + backoffMs(decision.run, plan, lease);
-  decision.emit({ type: "taskFailed", item, attempt, ...details, retryAtMs });
-}
-
-/** Ends an attempt without a result. */
-export function loseAttempt(decision: Decision, plan: TaskPlan, lease: Lease, timedOut?: true): void {
-  const message = timedOut
-    ? `the attempt timed out after ${String(plan.timeoutMs)} ms`
-    : `the lease was lost: no result or heartbeat came for ${String(plan.leaseMs)} ms`;
-  const cost = lease.charged ?? 0;
-  failAttempt(decision, plan, lease, { message, cost, lost: true, timedOut, interrupted: true });
-}
 
 function checkOutput(run: Run, text: string): { output: string; flaw?: Failure } {
   try {
@@ -170,7 +138,8 @@ export function report(decision: Decision, command: Report): Receipt {
     return past && past.result !== "applied" ? "stale" : "repeated";
   }
   // A worker stops its handler at the timeout, so what that returns half-done can get here before the tick does.
-  if (nowMs >= lease.leasedAtMs + (plan.timeoutMs ?? Infinity)) {
+  const neverBegan = result.kind === "release" && !command.interrupted && lease.unconfirmed;
+  if (!neverBegan && nowMs >= lease.leasedAtMs + (plan.timeoutMs ?? Infinity)) {
     loseAttempt(decision, plan, lease, true);
     return report(decision, command);
   }
@@ -187,8 +156,8 @@ export function report(decision: Decision, command: Report): Receipt {
     const { permanent } = result;
     // An error that is worth another attempt, such as a gateway's timeout, may have come after the work was done.
     const doubtful = !permanent && stepOf(run).undo ? (true as const) : undefined;
-    const how = { ...clipped(result), permanent, cost: reported ?? 0, interrupted, doubtful };
-    failAttempt(decision, plan, lease, how);
+    const how = { ...clipped(result), cost: reported ?? 0, interrupted, doubtful };
+    failAttempt(decision, plan, lease, how, permanent);
   }
   return "applied";
 }

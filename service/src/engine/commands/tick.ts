@@ -2,11 +2,12 @@ import { pastAttempt, revokedLeases } from "../attempts.js";
 import type { Decision } from "../decision.js";
 import { type Run, taskOf } from "../run.js";
 import { liveLease } from "../work.js";
+import { type Holder, loseAttempt } from "./fail-attempt.js";
 import { leaseEnd } from "./lease.js";
-import { type LeaseRef, loseAttempt } from "./report.js";
+import type { LeaseRef } from "./report.js";
 
 /** A lease that looked expired, with how long its heartbeats keep it alive, if they do. */
-export interface CheckedLease extends LeaseRef {
+export interface CheckedLease extends LeaseRef, Holder {
   readonly aliveUntilMs: number | undefined;
 }
 
@@ -35,7 +36,8 @@ export function expiredLeases(run: Run, nowMs: number, most: number): LeaseRef[]
   return expired;
 }
 
-function checkLive(decision: Decision, { item, sequence, aliveUntilMs }: CheckedLease): void {
+function checkLive(decision: Decision, checked: CheckedLease): void {
+  const { item, sequence, aliveUntilMs } = checked;
   const { run, nowMs } = decision;
   const plan = taskOf(run, item);
   const lease = liveLease(run.work, item, sequence);
@@ -44,9 +46,11 @@ function checkLive(decision: Decision, { item, sequence, aliveUntilMs }: Checked
   if (!timedOut && aliveUntilMs !== undefined && aliveUntilMs > lease.expiresAtMs) {
     const untilMs = leaseEnd(plan, lease.leasedAtMs, aliveUntilMs);
     decision.emit({ type: "leaseExtended", note: true, item, untilMs });
-    return;
+  } else if (lease.unconfirmed) {
+    decision.emit({ type: "taskReleased", item, cost: lease.charged ?? 0, retryAtMs: nowMs, lost: true });
+  } else {
+    loseAttempt(decision, plan, lease, timedOut, checked);
   }
-  loseAttempt(decision, plan, lease, timedOut);
 }
 
 function checkRevoked(decision: Decision, { item, sequence, aliveUntilMs = 0 }: CheckedLease): void {

@@ -4,16 +4,30 @@ import { elementsOf, isList, type Member, membersOf, objectOf } from "./text.js"
 /** What a key takes in a map, with the map's spare room. */
 const SLOT_BYTES = 60;
 /** What an entry takes besides the characters of its key and its value. */
-const ENTRY_BYTES = 180;
+const ENTRY_BYTES = 190;
 
 interface Entry {
   readonly json: string;
   /** With its key, colon and comma. */
   readonly bytes: number;
+  /** Of the state that set it. */
+  readonly version: number;
 }
 
-function entryOf([key, json]: Member): Entry {
-  return { json, bytes: Buffer.byteLength(JSON.stringify(key)) + Buffer.byteLength(json) + 2 };
+/** Names a state without keeping it alive. */
+export interface Stamp {
+  /** Shared by the states that were made from one another by merges alone. */
+  readonly lineage: symbol;
+  /** Counts those merges. */
+  readonly version: number;
+}
+
+function newStamp(): Stamp {
+  return { lineage: Symbol(), version: 0 };
+}
+
+function entryOf([key, json]: Member, version: number): Entry {
+  return { json, version, bytes: Buffer.byteLength(JSON.stringify(key)) + Buffer.byteLength(json) + 2 };
 }
 
 function objectBytes(entryBytes: number): number {
@@ -22,7 +36,7 @@ function objectBytes(entryBytes: number): number {
 
 /** A run's state: an immutable JSON object that is merged key by key and always knows its size. */
 export class State {
-  static readonly EMPTY = new State(new Map(), 0);
+  static readonly EMPTY = new State(new Map(), 0, newStamp());
 
   private text: string | undefined;
   private lastItems: readonly [key: string, items: readonly string[]] | undefined;
@@ -31,6 +45,7 @@ export class State {
   private constructor(
     private readonly entries: ReadonlyMap<string, Entry>,
     private readonly entryBytes: number,
+    readonly stamp: Stamp,
   ) {}
 
   static of(object: string): State {
@@ -73,10 +88,19 @@ export class State {
   with(members: readonly Member[]): State {
     if (members.length === 0) return this;
     const entries = new Map(this.entries);
-    return new State(
-      entries,
-      this.merge(members, (key, entry) => entries.set(key, entry)),
-    );
+    const bytes = this.merge(members, (key, entry) => entries.set(key, entry));
+    const { lineage } = this === State.EMPTY ? newStamp() : this.stamp;
+    return new State(entries, bytes, { lineage, version: this.stamp.version + 1 });
+  }
+
+  /** What was merged after an earlier state, or undefined if this one was not made from that. Without one, all members. */
+  membersSince(earlier?: Stamp): Member[] | undefined {
+    const { lineage, version } = this.stamp;
+    if (earlier && (earlier.lineage !== lineage || earlier.version > version)) return undefined;
+    const members: Member[] = [];
+    for (const [key, entry] of this.entries)
+      if (entry.version > (earlier?.version ?? -1)) members.push([key, entry.json]);
+    return members;
   }
 
   /** The size that `with` would give, at a cost that does not depend on this state's size. */
@@ -98,13 +122,13 @@ export class State {
       bytes -= entries.get(key)?.bytes ?? 0;
       entries.delete(key);
     }
-    return new State(entries, bytes);
+    return new State(entries, bytes, { ...newStamp(), version: this.stamp.version });
   }
 
   private merge(members: readonly Member[], put?: (key: string, entry: Entry) => void): number {
     let bytes = this.entryBytes;
     for (const member of members.length > 1 ? new Map(members) : members) {
-      const entry = entryOf(member);
+      const entry = entryOf(member, this.stamp.version + 1);
       bytes += entry.bytes - (this.entries.get(member[0])?.bytes ?? 0);
       put?.(member[0], entry);
     }

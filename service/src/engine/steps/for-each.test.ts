@@ -57,7 +57,7 @@ describe("items", () => {
     const s = scenario([forEach()], '{"topic":"x","items":[9007199254740993,{"a":[1,2]},"x,y"]}');
     const leased = s.lease();
     expect(leased.map(({ itemJson }) => itemJson)).toEqual(["9007199254740993", '{"a":[1,2]}', '"x,y"']);
-    expect(leased[0]!.stateJson).toBe('{"topic":"x"}');
+    expect(leased[0]!.state.json).toBe('{"topic":"x"}');
   });
 
   test("retry on their own", () => {

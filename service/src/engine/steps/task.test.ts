@@ -8,7 +8,7 @@ describe("outputs", () => {
       deep: { y: 2 },
       none: null,
     });
-    expect(s.take().stateJson).toBe('{"keep":1,"deep":{"y":2},"none":null}');
+    expect(s.take().state.json).toBe('{"keep":1,"deep":{"y":2},"none":null}');
   });
 
   test("leave a history without gaps", () => {
@@ -35,7 +35,7 @@ describe("outputs", () => {
     expect(
       scenario([task("a"), task("b")])
         .work(json)
-        .take().stateJson,
+        .take().state.json,
     ).toBe(json);
   });
 

@@ -6,6 +6,7 @@ import {
   type MonitorStore,
   type RegisteredVersion,
   type RunFilter,
+  type WorkerLoad,
   type WorkerRecord,
 } from "../monitor-store.js";
 import type { Registration } from "../store.js";
@@ -21,6 +22,7 @@ interface WorkerDocument {
   worker: string;
   queue: string;
   handlers: string[];
+  load?: WorkerLoad;
   seen: Date;
 }
 
@@ -65,9 +67,9 @@ export class MongoMonitor implements MonitorStore {
   }
 
   async writeWorkers(workers: readonly WorkerRecord[]): Promise<void> {
-    const updates = workers.map(({ namespace, workerId, queue, handlers, seenMs }) => ({
+    const updates = workers.map(({ namespace, workerId, queue, handlers, load, seenMs }) => ({
       q: { _id: sha256(JSON.stringify([namespace, workerId, queue])) },
-      u: { $set: { ns: namespace, worker: workerId, queue, handlers }, $max: { seen: new Date(seenMs) } },
+      u: { $set: { ns: namespace, worker: workerId, queue, handlers, load }, $max: { seen: new Date(seenMs) } },
       upsert: true,
     }));
     await this.database.update("workers", updates);
@@ -76,7 +78,8 @@ export class MongoMonitor implements MonitorStore {
   async readWorkers(namespace: string | undefined, sinceMs: number, limit: number): Promise<WorkerRecord[]> {
     const filter = { ns: namespace, seen: { $gte: new Date(sinceMs) } };
     const found = await this.database.find<WorkerDocument>("workers", filter, { limit });
-    return found.map(({ ns, worker, queue, handlers, seen }) => ({
+    return found.map(({ ns, worker, queue, handlers, load, seen }) => ({
+      load,
       namespace: ns,
       workerId: worker,
       queue,

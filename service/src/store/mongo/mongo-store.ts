@@ -15,11 +15,21 @@ import type { CollectionName } from "./schema.js";
 /** A wait is stored in pieces, so that reading one dependency's edges costs the same in a wait of any size. */
 const DEPENDENCIES_PER_DOCUMENT = 50;
 
+/** A search for lanes goes on past those that it has found, so a long one costs it no more than this. */
+const RUNS_PER_SEARCH = 16;
+
 interface WaitDocument {
   waiter: string;
   dependencies: string[];
   home: string;
   homeUntil: number;
+}
+
+interface LeaseDocument {
+  _id: string;
+  until: Date;
+  peers?: number;
+  broken?: boolean;
 }
 
 type Listed = Pick<documents.RunDocument, "_id" | "id" | "priority" | "created">;
@@ -144,6 +154,17 @@ export class MongoStore extends MongoCatalog implements s.Store {
     return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
   }
 
+  async listedLanes(lanes: readonly string[]): Promise<string[]> {
+    const unseen = new Set(lanes);
+    const options = { projection: { lane: 1 }, limit: RUNS_PER_SEARCH, hint: "lane" };
+    for (let full = true; full && unseen.size > 0;) {
+      const found = await this.database.find<{ lane: string[] }>("headers", { lane: { $in: [...unseen] } }, options);
+      for (const lane of found.flatMap((run) => run.lane)) unseen.delete(lane);
+      full = found.length === RUNS_PER_SEARCH;
+    }
+    return lanes.filter((lane) => !unseen.has(lane));
+  }
+
   async listRuns(query: s.ListQuery): Promise<s.ListCursor[]> {
     const { statuses, workflowName, labels, parentId, endedByMs, after, limit } = query;
     const undoFailed = query.undoFailed === true || undefined;
@@ -204,17 +225,17 @@ export class MongoStore extends MongoCatalog implements s.Store {
   }
 
   async writeHeartbeats(heartbeats: readonly s.Heartbeat[]): Promise<void> {
-    const updates = heartbeats.map(({ namespace, token, untilMs }) => ({
+    const updates = heartbeats.map(({ namespace, token, untilMs, peers, broken = false }) => ({
       q: { _id: token },
-      u: { $max: { until: new Date(untilMs) }, $set: { ns: namespace } },
+      u: { $max: { until: new Date(untilMs) }, $set: { ns: namespace, peers, broken } },
       upsert: true,
     }));
     await this.database.update("leases", updates);
   }
 
-  async readHeartbeats(tokens: readonly string[]): Promise<(number | undefined)[]> {
-    const found = await this.database.findByIds<{ _id: string; until: Date }>("leases", tokens);
-    return found.map((document) => document?.until.getTime());
+  async readHeartbeats(tokens: readonly string[]): Promise<(s.LastHeard | undefined)[]> {
+    const found = await this.database.findByIds<LeaseDocument>("leases", tokens);
+    return found.map((beat) => beat && { untilMs: beat.until.getTime(), peers: beat.peers, broken: beat.broken });
   }
 
   postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {
