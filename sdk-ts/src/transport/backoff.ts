@@ -1,9 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { WeirError } from "../errors.js";
+import { hasCode, WeirError } from "../errors.js";
 import { isTransient } from "./call-error.js";
+import type { Settings } from "./options.js";
 
 const FIRST_PAUSE_MS = 50;
 const MAX_PAUSE_MS = 2000;
+
+/** The service takes a JWT for 2 s past its expiry, so a new one that fails sooner than this was never valid. */
+const MIN_TOKEN_LIFE_MS = 1000;
 
 /** Doubles with each failure. The jitter keeps clients that failed together from returning together. */
 export function pauseMs(failures: number): number {
@@ -19,24 +23,33 @@ export async function pause(ms: number, ...signals: (AbortSignal | undefined)[])
 /** Paces the attempts of one call, from its first failure until `retryForMs` later. */
 export class Backoff {
   private failures = 0;
-  private readonly giveUpAtMs: number;
+  private giveUpAtMs: number | undefined;
+  private tokenRenewedAtMs = -Infinity;
 
   constructor(
-    private readonly retryForMs: number,
+    private readonly settings: Pick<Settings, "retryForMs" | "renewsToken">,
     private readonly signals: (AbortSignal | undefined)[],
-  ) {
-    this.giveUpAtMs = performance.now() + retryForMs;
-  }
+  ) {}
 
   /** Resolves when it is time for another attempt, and rejects if there should be none. */
   async after(error: unknown): Promise<void> {
     for (const signal of this.signals) signal?.throwIfAborted();
+    const { retryForMs, renewsToken } = this.settings;
+    const nowMs = performance.now();
+    if (
+      renewsToken &&
+      hasCode(error, "unauthenticated") &&
+      nowMs - this.tokenRenewedAtMs >= MIN_TOKEN_LIFE_MS
+    ) {
+      // The token may have expired while the call was held. The service did answer, so any outage is over.
+      this.tokenRenewedAtMs = nowMs;
+      this.giveUpAtMs = undefined;
+      return;
+    }
     if (!isTransient(error)) throw error;
-    const leftMs = this.giveUpAtMs - performance.now();
+    const leftMs = (this.giveUpAtMs ??= nowMs + retryForMs) - nowMs;
     if (leftMs <= 0) {
-      throw new WeirError(error.code, `${error.message} (retried for ${this.retryForMs} ms)`, {
-        cause: error,
-      });
+      throw new WeirError(error.code, `${error.message} (retried for ${retryForMs} ms)`, { cause: error });
     }
     await pause(Math.min(pauseMs(this.failures++), leftMs), ...this.signals);
   }

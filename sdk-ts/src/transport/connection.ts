@@ -6,15 +6,13 @@ import {
   type MessageInitShape,
   type MessageShape,
 } from "@bufbuild/protobuf";
-import { Client, connectivityState, type Metadata, type ServiceError } from "@grpc/grpc-js";
+import type { Metadata, ServiceError } from "@grpc/grpc-js";
 import { WeirError } from "../errors.js";
 import { Backoff } from "./backoff.js";
 import { fromGrpcError, isTransient } from "./call-error.js";
+import { Endpoint } from "./endpoint.js";
 import { encode } from "./messages.js";
 import { type ConnectionOptions, resolveOptions, type Settings } from "./options.js";
-
-/** How long an address that has failed a call is passed over, while others are fine. */
-const AVOID_MS = 5000;
 
 export type Method<Output extends DescMessage> = Pick<DescMethod, "parent" | "name"> & { output: Output };
 
@@ -24,12 +22,6 @@ export interface AttemptOptions {
   /** Cancels the call. */
   signal?: AbortSignal;
   traceparent?: string;
-}
-
-interface Endpoint {
-  address: string;
-  client: Client;
-  avoidUntilMs: number;
 }
 
 /** Calls, spread over the service's addresses. */
@@ -42,12 +34,7 @@ export class Connection {
 
   constructor(options: ConnectionOptions) {
     this.settings = resolveOptions(options);
-    const { addresses, credentials, channelOptions } = this.settings;
-    this.endpoints = addresses.map((address) => ({
-      address,
-      client: new Client(address, credentials, channelOptions),
-      avoidUntilMs: 0,
-    }));
+    this.endpoints = this.settings.addresses.map((address) => new Endpoint(address, this.settings));
     setMaxListeners(0, this.closed);
   }
 
@@ -132,7 +119,7 @@ export class Connection {
   }
 
   backoff(signal: AbortSignal | undefined): Backoff {
-    return new Backoff(this.settings.retryForMs, [this.closed, signal]);
+    return new Backoff(this.settings, [this.closed, signal]);
   }
 
   /** Repeats an attempt, which must be safe to repeat, while it fails for a passing reason. */
@@ -160,10 +147,7 @@ export class Connection {
     const next = (): Endpoint => this.endpoints[this.turn++ % this.endpoints.length] as Endpoint;
     for (let tried = 0; tried < this.endpoints.length; tried++) {
       const endpoint = next();
-      const state = endpoint.client.getChannel().getConnectivityState(false);
-      if (state !== connectivityState.TRANSIENT_FAILURE && endpoint.avoidUntilMs <= performance.now()) {
-        return endpoint;
-      }
+      if (endpoint.isFine) return endpoint;
     }
     return next();
   }
@@ -194,7 +178,7 @@ export class Connection {
     if (this.closed.aborted) return this.closed.reason as Error;
     const error = cause instanceof WeirError ? cause : fromGrpcError(cause);
     if (!isTransient(error)) return error;
-    endpoint.avoidUntilMs = performance.now() + AVOID_MS;
+    endpoint.noteFailure(cause instanceof WeirError || error.code === "deadline_exceeded");
     return new WeirError(error.code, `${endpoint.address}: ${error.message}`);
   }
 }

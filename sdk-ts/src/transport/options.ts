@@ -9,7 +9,7 @@ export interface ConnectionOptions {
   namespace?: string;
   /** True trusts the system's authorities. Certificates and the key are PEM. */
   tls?: boolean | { ca?: string | Buffer; cert?: string | Buffer; key?: string | Buffer };
-  /** Sent as a bearer token. A function is asked before every call. Defaults to WEIR_TOKEN. */
+  /** Sent as a bearer token. A function is asked before every attempt. Defaults to WEIR_TOKEN. */
   token?: string | (() => string);
   /** Asked at each dispatch for the W3C trace context that the run's tasks will carry. */
   traceparent?: () => string | undefined;
@@ -30,15 +30,23 @@ export interface Settings {
   credentials: ChannelCredentials;
   channelOptions: ChannelOptions;
   metadata: () => Metadata;
+  /** The token comes from a function, which may have a new one by the next attempt. */
+  renewsToken: boolean;
   traceparent: ConnectionOptions["traceparent"];
   retryForMs: number;
   attemptTimeoutMs: number;
   watchSilenceMs: number;
 }
 
+/**
+ * There is no keepalive. Node fails every ping after a GOAWAY, and grpc-js would then cut the calls that the service
+ * meant to let finish. `Endpoint` leaves a dead connection instead.
+ */
 const CHANNEL_OPTIONS: ChannelOptions = {
-  "grpc.keepalive_time_ms": 20_000,
-  "grpc.keepalive_timeout_ms": 10_000,
+  // Otherwise a channel that replaces another would be given the same connection.
+  "grpc.use_local_subchannel_pool": 1,
+  // By default, a name that has moved is not looked up again for 30 s.
+  "grpc.dns_min_time_between_resolutions_ms": 1000,
   // The default grows to 2 minutes, which would outlast the retries.
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 2000,
@@ -46,7 +54,8 @@ const CHANNEL_OPTIONS: ChannelOptions = {
   "grpc.max_receive_message_length": -1,
   "grpc-node.flow_control_window": 4 * 1024 * 1024,
   "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
-  "grpc.enable_retries": 0,
+  // With no policy from DNS, grpc-js repeats only a call that the service never read, as when it crossed a GOAWAY.
+  "grpc.service_config_disable_resolution": 1,
   "grpc.enable_channelz": 0,
   // A proxy that was set up for the web would also be asked for loopback and cluster addresses.
   "grpc.enable_http_proxy": 0,
@@ -74,6 +83,7 @@ export function resolveOptions(options: ConnectionOptions): Settings {
     credentials: createCredentials(options.tls),
     channelOptions: { ...CHANNEL_OPTIONS, ...options.channelOptions },
     metadata: createMetadata(options),
+    renewsToken: typeof options.token === "function",
     traceparent: options.traceparent,
     retryForMs:
       retryForMs === Infinity ? retryForMs : checkInteger("retryForMs", retryForMs, 0, MAX_TIMER_MS),

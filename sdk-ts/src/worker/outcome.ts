@@ -1,5 +1,5 @@
-import { inspect, types } from "node:util";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { messageOf, stackOf } from "../describe-error.js";
 import { PermanentError, ReleaseTask } from "../handler.js";
 import { stringifyJson } from "../json.js";
 import type * as pb from "../proto.js";
@@ -44,7 +44,7 @@ export function returned(output: unknown): Outcome {
   try {
     json = output === undefined ? "{}" : stringifyJson(output, "the handler's output");
   } catch (error) {
-    return unsendable(describe(error));
+    return unsendable(messageOf(error));
   }
   const bytes = Buffer.byteLength(json);
   if (bytes <= MAX_OUTPUT_BYTES) return { outcome: { case: "outputJson", value: json }, bytes };
@@ -58,19 +58,5 @@ export function threw(error: unknown, aborted: boolean): Outcome {
   if (error instanceof ReleaseTask)
     return { ...RELEASED, outcome: { case: "releaseAfter", value: error.after }, interrupted: aborted };
   const permanent = error instanceof PermanentError;
-  const stack = isError(error) ? stackOf(error) : "";
-  return { ...failed(describe(error), permanent, stack), interrupted: aborted && !permanent };
-}
-
-function isError(value: unknown): value is Error {
-  return value instanceof Error || types.isNativeError(value);
-}
-
-function describe(error: unknown): string {
-  const text: unknown = isError(error) ? error.message || error.name : error;
-  return typeof text === "string" ? text : inspect(text);
-}
-
-function stackOf({ stack }: Error): string {
-  return typeof stack === "string" ? stack : "";
+  return { ...failed(messageOf(error), permanent, stackOf(error)), interrupted: aborted && !permanent };
 }

@@ -38,6 +38,11 @@ export const SETTINGS = {
     default: "7480",
     parse: port,
   },
+  connectionAgeSeconds: {
+    description: "After this long a client is asked to connect anew, and so finds new replicas; 0 for never",
+    default: "120",
+    parse: seconds,
+  },
   auth: { description: "Whether every call needs a token: on or off", default: "off", parse: onOrOff },
   jwksUrl: {
     description: "Where the issuer of JWTs publishes its keys; if unset, only API tokens work",
@@ -185,5 +190,10 @@ function keysUrl(text: string): string {
 
 function port(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65535) throw new Error("a port number from 0 to 65535");
+  return Number(text);
+}
+
+function seconds(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 86_400) throw new Error("a whole number from 0 to 86400");
   return Number(text);
 }

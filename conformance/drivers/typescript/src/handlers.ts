@@ -30,6 +30,9 @@ export const HANDLERS = [
   })),
   handler("hold", (_state: object, task) => hold(task, task.signal)),
   handler("persist", (_state: object, task) => hold(task)),
+  handler("wrap", () => {
+    throw new Error("outer", { cause: new Error("inner") });
+  }),
   handler("undo", (_state: object, { runId, undo }: UndoTask<object>) => {
     const { cause, reason = "", failure, outcomeKnown, taskId = "", taskIds, result = {} } = undo;
     const resultKeys = Object.keys(result).sort();

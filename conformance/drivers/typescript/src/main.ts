@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import {
   BudgetExceededError,
@@ -19,7 +20,7 @@ type Texts = "client" | "address" | "workflow" | "inputJson" | "runId" | "name" 
 interface Request
   extends
     Record<Texts | "worker" | "queue", string>,
-    Partial<Record<"namespace" | "token" | "caPem" | "key" | "signalId", string>>,
+    Partial<Record<"namespace" | "token" | "tokenFile" | "caPem" | "key" | "signalId", string>>,
     Partial<
       Record<"retryForMs" | "maxStateBytes" | "afterSequence" | "concurrency" | "graceMs" | "units", number>
     > {
@@ -33,7 +34,9 @@ const clients = new Map<string, Weir>();
 const workers = new Map<string, Worker>();
 
 const OPS = {
-  async connect({ client, address, namespace, token, caPem: ca, retryForMs }: Request): Promise<void> {
+  async connect(request: Request): Promise<void> {
+    const { client, address, namespace, tokenFile, caPem: ca, retryForMs } = request;
+    const token = tokenFile ? (): string => readFileSync(tokenFile, "utf8") : request.token;
     clients.set(client, new Weir({ address, namespace, token, tls: ca ? { ca } : false, retryForMs }));
   },
   register: ({ built }: Request, weir: Weir): Promise<object> => weir.register(BUILT[built]),

@@ -13,6 +13,7 @@ import {
 } from "@grpc/grpc-js";
 import { Cancellation } from "../../runtime/cancellation.js";
 import { MAX_REQUEST_BYTES, type Api, type Route } from "../route.js";
+import { keepPingingWhileClosing } from "./connection-age.js";
 import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
 import { intakeInterceptor } from "./grpc-intake.js";
@@ -30,8 +31,10 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     // Past this, grpc-js answers RESOURCE_EXHAUSTED itself. The margin leaves most refusals to decodeRequest.
     "grpc.max_receive_message_length": 4 * MAX_REQUEST_BYTES,
     // Finds clients that vanished, whose polls would otherwise go on leasing tasks.
-    "grpc.keepalive_time_ms": 30_000,
-    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.keepalive_time_ms": options.keepaliveMs ?? 30_000,
+    "grpc.keepalive_timeout_ms": options.keepaliveMs ?? 20_000,
+    // A client looks its name up again, or passes its balancer again, only when it has to connect anew.
+    "grpc.max_connection_age_ms": options.connectionAgeMs,
     interceptors: api.intake ? [intakeInterceptor(api.intake, methods)] : [],
   });
   for (const route of api.routes) register(server, route, options.stallMs);
@@ -44,6 +47,7 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     stopHealth();
     throw listenError("gRPC", options, error as Error);
   });
+  keepPingingWhileClosing(server);
 
   async function close(graceMs: number): Promise<void> {
     stopHealth();

@@ -9,6 +9,7 @@ import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from
 import { prometheusContentType } from "prom-client";
 import { Cancellation } from "../../runtime/cancellation.js";
 import type { Api } from "../route.js";
+import { endOldConnections } from "./connection-age.js";
 import { connectHandlers, RESPONSE } from "./connect-handlers.js";
 import { dashboardFiles } from "./dashboard.js";
 import { checkedBody } from "./http-body.js";
@@ -39,6 +40,7 @@ export async function listenHttp(
   const handlers = connectHandlers(api.routes, options.stallMs);
   const dashboard = dashboardFiles(options.dashboardFolder);
   const server = serverFor(options);
+  if (options.connectionAgeMs) endOldConnections(server, options.connectionAgeMs);
   await once(server.listen(options.port, options.host), "listening").catch((error: unknown) => {
     throw listenError("HTTP", options, error as Error);
   });

@@ -14,6 +14,10 @@ export interface PortOptions {
   tls?: Tls;
   /** How long a stream's client may take nothing. */
   stallMs?: number;
+  /** After this long, a connection takes no new calls. Those that it has may last as long as they like. */
+  connectionAgeMs?: number;
+  /** How often a gRPC client is asked whether it is still there. */
+  keepaliveMs?: number;
 }
 
 export function address({ host, port }: PortOptions): string {

@@ -15,14 +15,21 @@ export interface Ports {
 /** Opens both ports, or neither. */
 export async function openPorts(
   api: Api,
-  { host, grpcPort, httpPort }: { host: string; grpcPort: number; httpPort: number },
+  settings: { host: string; grpcPort: number; httpPort: number; connectionAgeSeconds: number },
   tls?: Tls,
 ): Promise<Ports> {
-  const grpc = await listenGrpc(api, { host, port: grpcPort, tls });
-  const http = await listenHttp(api, { host, port: httpPort, tls }).catch(async (error: unknown) => {
-    await grpc.close(0);
-    throw error;
-  });
+  const options = {
+    host: settings.host,
+    tls,
+    connectionAgeMs: settings.connectionAgeSeconds * 1000 || undefined,
+  };
+  const grpc = await listenGrpc(api, { ...options, port: settings.grpcPort });
+  const http = await listenHttp(api, { ...options, port: settings.httpPort }).catch(
+    async (error: unknown) => {
+      await grpc.close(0);
+      throw error;
+    },
+  );
   async function close(): Promise<void> {
     await Promise.all([grpc.close(SHUTDOWN_GRACE_MS), http.close(SHUTDOWN_GRACE_MS)]);
   }
