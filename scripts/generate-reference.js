@@ -88,7 +88,7 @@ function reference() {
   ];
   const rpcRow = (rpc) => [
     `\`${rpc.name}\``,
-    link(rpc.input),
+    `${rpc.methodKind === "bidi_streaming" ? "stream of " : ""}${link(rpc.input)}`,
     `${rpc.methodKind === "unary" ? "" : "stream of "}${link(rpc.output)}`,
     prose(comment(rpc)),
   ];

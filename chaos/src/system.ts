@@ -6,6 +6,7 @@ import { findMongod } from "@weir/service/dist/mongod/index.js";
 import { type Document, MongoClient } from "mongodb";
 import { type Member, type ReplicaSet, startReplicaSet } from "./mongodb/replica-set.js";
 import { Restartable } from "./restartable.js";
+import { CRASH_EXIT_CODE, ROUGH_QUEUE } from "./rough-work.js";
 import { adopt, type Child } from "./teardown.js";
 import { until } from "./until.js";
 
@@ -57,6 +58,7 @@ export class System {
     }
     await Promise.all(system.replicas.map((replica) => replica.start()));
     await Promise.all(system.workers.map((worker) => worker.start()));
+    system.launchRoughWorker();
     return system;
   }
 
@@ -115,13 +117,21 @@ export class System {
     return replica;
   }
 
-  private launchWorker(): Child {
+  /** Its handlers kill it, and it is started again as a supervisor would. */
+  private launchRoughWorker(): void {
+    void this.launchWorker(ROUGH_QUEUE).exited.then((exit) => {
+      if ((exit as unknown[])[0] === CRASH_EXIT_CODE) this.launchRoughWorker();
+    });
+  }
+
+  private launchWorker(queue = "default"): Child {
     const name = `worker-${this.workerLogs.length}`;
     const log = join(this.folder, name);
     this.workerLogs.push(`${log}.out`);
     return launch([join(__dirname, "worker-main.js")], log, {
       WEIR_ADDRESS: this.addresses.join(),
       CHAOS_WORKER: name,
+      CHAOS_QUEUE: queue,
     });
   }
 }

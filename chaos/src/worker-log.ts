@@ -22,7 +22,7 @@ export interface Deed {
 /** What all the workers were told, and did. */
 export interface WorkerLog {
   readonly handed: Handed[];
-  /** The stamps of the outputs that the service said it had taken. */
+  /** The stamps of the outputs that the service said it had stored, in time or late. */
   readonly accepted: string[];
   readonly deeds: Deed[];
 }

@@ -4,6 +4,7 @@ import { type ForEachResult, handler, type Task } from "@weir/sdk";
 import { CAPPED, PACED, TREE } from "./check/shared-limits.js";
 import type { Client } from "./client.js";
 import { REAL_WORK } from "./real-work.js";
+import { ROUGH_WORK } from "./rough-work.js";
 import { logHanded } from "./worker-log.js";
 import { type Counter, define, LEASED, type Workload } from "./workload.js";
 
@@ -58,6 +59,7 @@ function pause({ dice }: Client): Promise<void> {
 
 export const WORKLOADS: readonly Workload[] = [
   ...REAL_WORK,
+  ...ROUGH_WORK,
   {
     weight: 190,
     workflow: define("executed").step(add, LEASED),

@@ -8,8 +8,9 @@ import { type Command, findLanguages } from "../languages.js";
 export type Fields = Record<string, unknown>;
 
 export interface Notice {
-  notice: "event" | "started" | "aborted" | "undone";
+  notice: "event" | "started" | "aborted" | "undone" | "trouble";
   runId: string;
+  message?: string;
   sequence?: number;
   attempt?: number;
   taskId?: string;
@@ -22,6 +23,8 @@ export type Client = (op: string, fields?: Fields) => Promise<Fields>;
 /** One SDK's driver. It starts on first use, and ends with the test file. */
 export class Driver {
   kill = async (): Promise<void> => {};
+  /** Resolves when its process has ended. */
+  gone: Promise<void> = Promise.resolve();
   private readonly notices: Notice[] = [];
   private readonly lines = new EventEmitter().setMaxListeners(0);
   private send: ((line: string) => void) | undefined;
@@ -48,6 +51,11 @@ export class Driver {
   /** The notices of this kind so far, about any of these runs. */
   seen(kind: Notice["notice"], ...runIds: string[]): Notice[] {
     return this.notices.filter(({ notice, runId }) => notice === kind && runIds.includes(runId));
+  }
+
+  /** What its workers have complained of, one to a line. */
+  troubles(): string {
+    return this.notices.flatMap(({ notice, message }) => (notice === "trouble" ? [message] : [])).join("\n");
   }
 
   /** Waits until there are at least so many of them. */
@@ -82,10 +90,10 @@ export class Driver {
     this.ended = once(child, "close").then(([code]) => {
       throw new Error(`The driver ${this.name} ended with ${code}:\n${output}`);
     });
-    const gone = this.ended.catch(() => undefined);
+    this.gone = this.ended.catch(() => undefined);
     this.kill = () => {
       child.kill("SIGKILL");
-      return gone;
+      return this.gone;
     };
     afterFile(this.kill);
     return (line) => child.stdin.write(`${line}\n`);

@@ -1,3 +1,4 @@
+import { explainLoad } from "@weir/sdk/explain";
 import type { LimitStatus, QueueStatus, WorkerStatus } from "@weir/sdk/proto";
 import type { ReactNode } from "react";
 import { useLoad } from "./api/queries.js";
@@ -19,6 +20,8 @@ const WORKERS: Column<WorkerStatus>[] = [
   ["Worker", ({ workerId }) => workerId, "mono"],
   ["Queue", ({ queue }) => queue],
   ["Handlers", ({ handlers }) => <LongText text={handlers.join(", ")} />, "mono"],
+  ["Busy", ({ load }) => (load ? `${digits(load.busySlots)} of ${digits(load.slots)}` : "–"), "number"],
+  ["Trouble", ({ load }) => load && explainLoad(load) && <b className="status bad">{explainLoad(load)}</b>],
   ["Last seen", ({ lastSeenTime }) => <Time time={lastSeenTime} />, "number"],
 ];
 

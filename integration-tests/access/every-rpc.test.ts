@@ -12,7 +12,7 @@ const FOLLOWING = "GetRun WatchRun ListEvents Batch";
 const ALLOWED = {
   READ: `${FOLLOWING} ListRuns ExportRun GetDefinition WatchRuns ListWorkflows ListQueues ListWorkers ListLimits GetRetention`,
   DISPATCH: `${FOLLOWING} RegisterWorkflow Dispatch Signal AnswerGate CancelRun RetryRun PauseRun ResumeRun`,
-  WORK: "PollTasks ReportTasks Heartbeat",
+  WORK: "Work PollTasks ReportTasks Heartbeat",
   ADMIN: METHODS.map(({ name }) => name).join(" "),
 };
 
@@ -20,12 +20,14 @@ let weir: Secured;
 beforeAll(async () => void (weir = await startSecured()));
 
 describe.each<Port>(["gRPC", "HTTP"])("on the %s port", (port) => {
+  const served = METHODS.filter(({ methodKind }) => port === "gRPC" || methodKind !== "bidi_streaming");
+
   /** The RPCs that were not refused with this code. */
   async function escaping(code: string, secret: string | undefined, namespace?: string) {
     const caller = bearing(weir.service, secret, namespace, port);
-    const ends = await Promise.all(METHODS.map((method) => attempt(caller, method)));
+    const ends = await Promise.all(served.map((method) => attempt(caller, method)));
     expect(ends.filter((end) => ["Unimplemented", "Internal"].includes(end.code))).toEqual([]);
-    return METHODS.filter((_, index) => ends[index]!.code !== code).map(({ name }) => name);
+    return served.filter((_, index) => ends[index]!.code !== code).map(({ name }) => name);
   }
 
   test("no RPC takes a call without a token, or with one that is made up, altered or revoked", async () => {
@@ -45,7 +47,8 @@ describe.each<Port>(["gRPC", "HTTP"])("on the %s port", (port) => {
     "%s allows its RPCs and no other",
     async (role) => {
       const { secret } = await weir.grant([Role[role]]);
-      expect((await escaping("PermissionDenied", secret)).sort()).toEqual(ALLOWED[role].split(" ").sort());
+      expect((await escaping("PermissionDenied", secret)).sort()).toEqual(
+        ALLOWED[role].split(" ").filter((name) => port === "gRPC" || name !== "Work").sort());
     },
   );
 

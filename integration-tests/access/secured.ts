@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
+import { Readable } from "node:stream";
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport, createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
@@ -70,7 +71,7 @@ export async function attempt(caller: Clients, method: DescMethod, request: obje
   const call = caller[method.localName as keyof Clients] as (...args: object[]) => unknown;
   const over = new AbortController();
   try {
-    const answer = call(request, { signal: over.signal });
+    const answer = call(method.methodKind === "bidi_streaming" ? Readable.from([request]) : request, { signal: over.signal });
     await (method.methodKind === "unary"
       ? answer
       : (answer as AsyncIterable<unknown>)[Symbol.asyncIterator]().next());

@@ -4,7 +4,7 @@ const build = workflow("build").waitForSignal("go").step(handler("compile", () =
 
 async function main() {
   const weir = new Weir();
-  weir.worker({ workflows: [build], pollWaitMs: 100 });
+  weir.worker({ workflows: [build] });
   const first = await weir.dispatch(build, {});
   const second = await weir.dispatch(workflow("deploy").waitForWorkflow({ runId: first.id }, { when: "1 < 2" }), {});
   console.log((await second.status()).status);

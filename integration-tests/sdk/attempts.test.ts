@@ -25,18 +25,23 @@ async function running(options: TaskOptions = {}) {
   const worker = weir.worker({ workflows: [flow], ...QUIET });
   const run = await weir.dispatch(flow, {});
   const results = () =>
-    relay.requests("ReportTasks", ReportTasksRequestSchema).flatMap((sent) => sent.results);
+    [...relay.work, ...relay.requests("ReportTasks", ReportTasksRequestSchema)].flatMap((sent) => sent.results);
   const costs = () =>
-    relay
-      .requests("Heartbeat", HeartbeatRequestSchema)
-      .flatMap((sent) => sent.costs.map((cost) => cost.costUnits));
-  async function finish(end: (task: Task) => object) {
-    const reported = relay.next("ReportTasks");
-    ending.resolve(end);
-    await reported;
-    return results()[0];
+    [...relay.work, ...relay.requests("Heartbeat", HeartbeatRequestSchema)].flatMap((sent) =>
+      sent.costs.map((cost) => cost.costUnits),
+    );
+  const beats = () => relay.work.flatMap((sent) => sent.heartbeats).length;
+  async function heartbeats(more: number) {
+    const count = beats() + more;
+    await eventually(() => expect(beats()).toBeGreaterThanOrEqual(count));
   }
-  return { relay, worker, run, task: await began.promise, results, costs, finish };
+  async function finish(end: (task: Task) => object) {
+    const before = results().length;
+    ending.resolve(end);
+    await eventually(() => expect(results().length).toBeGreaterThan(before));
+    return results().at(-1);
+  }
+  return { relay, worker, run, task: await began.promise, results, costs, heartbeats, finish };
 }
 
 const throwing = (error: Error) => (): never => {
@@ -51,20 +56,22 @@ test("a cost that is reported just before the handler returns takes no call of i
 });
 
 test("the running total is sent until it is accepted, before the result and after it", async () => {
-  const { relay, worker, task, costs, finish } = await running();
-  relay.spoil("Heartbeat", "refuse", "lose the answer");
+  const { relay, worker, run, task, costs, finish } = await running();
+  relay.freezeWork();
   task.reportCost(3);
-  await eventually(() => expect(costs()).toEqual([3n, 3n, 3n]));
+  await eventually(() => expect(costs()).toEqual([3n]));
+  relay.cutWork();
+  await eventually(() => expect(costs()).toEqual([3n, 3n]));
   task.reportCost(4);
   await eventually(() => expect(costs().at(-1)).toBe(7n));
   expect((await finish(() => ({})))?.costUnits).toBe(7n);
 
-  relay.spoil("Heartbeat", "refuse", "refuse");
   task.reportCost(1);
   await worker.stop();
-  expect(costs().slice(4)).toEqual([8n, 8n, 8n]);
+  expect(costs().slice(3)).toEqual([8n]);
+  relay.spoil("Heartbeat", "refuse");
   task.reportCost(1);
-  await eventually(() => expect(costs().at(-1)).toBe(9n));
+  await eventually(async () => expect((await run.status()).budget.usage.costUnits).toBe(9));
 });
 
 test.each<[string, (task: Task) => object, object]>([
@@ -77,18 +84,18 @@ test.each<[string, (task: Task) => object, object]>([
     { outcome: { case: "error" }, interrupted: false },
   ],
 ])("a revoked attempt sends heartbeats until its handler %s, and says so", async (_how, end, expected) => {
-  const { relay, run, task, finish } = await running({ leaseMs: 600 });
+  const { run, task, heartbeats, finish } = await running({ leaseMs: 600 });
   await run.cancel();
   await abortReason(task.signal);
-  await relay.next("Heartbeat", 2);
+  await heartbeats(2);
   expect(await finish(end)).toMatchObject(expected);
 });
 
 test("an attempt that times out is reported only once its handler has ended", async () => {
-  const { relay, run, task, results, finish } = await running({ leaseMs: 600, timeoutMs: 100 });
+  const { run, task, results, heartbeats, finish } = await running({ leaseMs: 600, timeoutMs: 100 });
   await abortReason(task.signal);
   await expect(run.result()).rejects.toThrow("timed out after 100 ms");
-  await relay.next("Heartbeat");
+  await heartbeats(1);
   expect(results()).toEqual([]);
   expect((await finish(() => ({})))?.outcome.case).toBe("outputJson");
 });
@@ -100,11 +107,12 @@ test.each<[string, (task: Task) => object, boolean]>([
   expect(await (await running()).finish(end)).toMatchObject({ outcome: { case: "error" }, interrupted });
 });
 
-test("a stopping worker says that a handler which it leaves running was interrupted", async () => {
-  const { worker, task, results } = await running();
+test("a stopping worker says that a handler which it leaves is still running, and later how it ended", async () => {
+  const { worker, task, results, finish } = await running();
   task.signal.addEventListener("abort", () => task.reportCost(2));
   await worker.stop({ graceMs: 0 });
-  expect(results()).toMatchObject([{ outcome: { case: "releaseAfter" }, interrupted: true, costUnits: 2n }]);
+  expect(results()).toMatchObject([{ outcome: { case: "releaseAfter" }, stillRunning: true, costUnits: 2n }]);
+  expect(await finish(() => ({ paid: true }))).toMatchObject({ outcome: { value: '{"paid":true}' } });
 });
 
 test("a handler that returns as soon as it times out does not complete its step", async () => {

@@ -12,7 +12,7 @@ export function connect(address: string | string[], options: ConnectionOptions =
 }
 
 /** Worker options for tests, which stop many workers and cause outages on purpose. */
-export const QUIET = { pollWaitMs: 200, onError: () => {} };
+export const QUIET = { onError: () => {} };
 
 export function deferred<T = void>() {
   let resolve!: (value: T) => void;

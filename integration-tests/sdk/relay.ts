@@ -1,7 +1,8 @@
 import { EventEmitter, once } from "node:events";
-import { connect, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import { connect, constants, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import type { AddressInfo } from "node:net";
 import { type DescMessage, fromBinary } from "@bufbuild/protobuf";
+import { WorkRequestSchema } from "@weir/sdk/proto";
 import { afterFile } from "../support/index.js";
 
 /** What goes wrong with one call. */
@@ -9,12 +10,21 @@ type Fault = "refuse" | "not found" | "lose the answer" | "freeze" | "freeze aft
 
 const GRPC_FRAME_HEADER_BYTES = 5;
 
+function* messagesIn(body: Buffer) {
+  for (let from = 0; from + GRPC_FRAME_HEADER_BYTES <= body.length;) {
+    const to = from + GRPC_FRAME_HEADER_BYTES + body.readUInt32BE(from + 1);
+    if (to <= body.length) yield body.subarray(from + GRPC_FRAME_HEADER_BYTES, to);
+    from = to;
+  }
+}
+
 /** Stands between the SDK and the real service, to record calls and to spoil chosen ones. */
 export class Relay {
   address = "";
   readonly calls: { method: string; headers: IncomingHttpHeaders; body: Buffer }[] = [];
   private readonly faults = new Map<string, Fault[]>();
   private readonly seen = new EventEmitter();
+  private readonly workStreams = new Set<ServerHttp2Stream>();
   private readonly upstream;
 
   private constructor(target: string) {
@@ -41,7 +51,21 @@ export class Relay {
   requests<Schema extends DescMessage>(method: string, schema: Schema) {
     return this.calls
       .filter((call) => call.method === method)
-      .map(({ body }) => fromBinary(schema, body.subarray(GRPC_FRAME_HEADER_BYTES)));
+      .flatMap(({ body }) => [...messagesIn(body)].map((message) => fromBinary(schema, message)));
+  }
+
+  /** What workers have sent on their streams. */
+  get work() {
+    return this.requests("Work", WorkRequestSchema);
+  }
+
+  /** The workers' streams that are open pass nothing on any more, either way. */
+  freezeWork() {
+    for (const stream of this.workStreams) stream.unpipe().resume().emit("frozen");
+  }
+
+  cutWork() {
+    for (const stream of this.workStreams) stream.close(constants.NGHTTP2_INTERNAL_ERROR);
   }
 
   /** Resolves when this many more calls of the method have arrived. */
@@ -51,17 +75,20 @@ export class Relay {
 
   private accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders) {
     const method = headers[":path"]!.split("/").at(-1)!;
-    const chunks: Buffer[] = [];
-    stream.on("error", () => {}).on("data", (chunk: Buffer) => chunks.push(chunk));
-    stream.on("end", () => {
-      const body = Buffer.concat(chunks);
-      this.calls.push({ method, headers, body });
+    const call = { method, headers, body: Buffer.alloc(0) };
+    stream.on("error", () => {}).on("data", (chunk: Buffer) => (call.body = Buffer.concat([call.body, chunk])));
+    const begin = (body: Buffer | undefined) => {
+      this.calls.push(call);
       this.forward(stream, headers, body, this.faults.get(method)?.shift());
       this.seen.emit(method);
-    });
+    };
+    if (method !== "Work") return void stream.on("end", () => begin(call.body));
+    this.workStreams.add(stream.on("close", () => this.workStreams.delete(stream)));
+    begin(undefined);
   }
 
-  private forward(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, body: Buffer, fault?: Fault) {
+  /** Without a body, the requests are passed on as they come. */
+  private forward(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, body: Buffer | undefined, fault?: Fault) {
     const isOpen = () => !stream.destroyed && !stream.closed;
     const fail = (code: number) => {
       const status = { "content-type": "application/grpc", "grpc-status": code, "grpc-message": fault };
@@ -71,7 +98,8 @@ export class Relay {
     if (fault === "refuse" || fault === "not found") return fail(fault === "refuse" ? 14 : 5);
 
     const call = this.upstream.request(headers).on("error", () => stream.destroy());
-    call.end(body);
+    if (body) call.end(body);
+    else stream.on("frozen", () => call.unpipe().resume()).pipe(call);
     stream.on("close", () => call.close(8));
     if (fault === "lose the answer") return void call.resume().on("end", () => fail(14));
 

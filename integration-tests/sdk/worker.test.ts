@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "@jest/globals";
-import { handler, PermanentError, ReleaseTask, type Task, workflow } from "@weir/sdk";
-import { ReportTasksRequestSchema } from "@weir/sdk/proto";
+import { handler, parseJson, PermanentError, ReleaseTask, stringifyJson, type Task, workflow } from "@weir/sdk";
+import { eventually } from "../support/driver.js";
 import { type Service, startService } from "../support/index.js";
 import { abortReason, connect, deferred, eventKinds, QUIET } from "./helpers.js";
 import { Relay } from "./relay.js";
@@ -23,9 +23,8 @@ function blocking(name = "block") {
   return { block, began: began.promise, finish: finish.resolve };
 }
 
-test("fills its slots and no more, and asks for as many tasks as it reports", async () => {
-  const relay = await Relay.to(service.grpcAddress);
-  const weir = connect(relay.address);
+test("fills its slots and no more", async () => {
+  const weir = connect(service.grpcAddress);
   const full = deferred();
   let running = 0;
   let peak = 0;
@@ -47,9 +46,6 @@ test("fills its slots and no more, and asks for as many tasks as it reports", as
     output: { n: expect.any(Number) },
   });
   expect(peak).toBe(4);
-  for (const { results, next } of relay.requests("ReportTasks", ReportTasksRequestSchema)) {
-    expect(next?.maxTasks).toBe(results.length);
-  }
 });
 
 test("results of one tick share a report", async () => {
@@ -64,9 +60,7 @@ test("results of one tick share a report", async () => {
   const flow = workflow("meet").step(meet);
   weir.worker({ workflows: [flow], ...QUIET });
   await Promise.all(Array.from({ length: 20 }, () => weir.execute(flow, {})));
-  expect(
-    relay.requests("ReportTasks", ReportTasksRequestSchema).map(({ results }) => results.length),
-  ).toEqual([20]);
+  expect(relay.work.map(({ results }) => results.length).filter(Boolean)).toEqual([20]);
 });
 
 test("a handler can fail, release its task, report costs and name the next step", async () => {
@@ -106,21 +100,52 @@ test.each<[string, () => object]>([
   expect((await eventKinds(dispatched)).filter((kind) => kind === "taskLeased")).toHaveLength(1);
 });
 
-test("heartbeats keep a lease while the handler runs, and while its report is refused", async () => {
+test("an outage is reported once, and the result that waited for its end gets through", async () => {
   const relay = await Relay.to(service.grpcAddress);
   const weir = connect(relay.address);
-  const { block, finish } = blocking();
-  const flow = workflow("slow").step(block, { leaseMs: 1500, ...ONCE });
+  const { block, began, finish } = blocking();
+  const flow = workflow("slow").step(block, ONCE);
   const errors: Error[] = [];
-  weir.worker({ workflows: [flow], ...QUIET, onError: (error) => errors.push(error) });
+  weir.worker({ workflows: [flow], onError: (error) => errors.push(error) });
   const result = weir.execute(flow, {});
-  await relay.next("Heartbeat", 5);
-  relay.spoil("ReportTasks", ...Array<"refuse">(100).fill("refuse"));
+  await began;
+  relay.spoil("Work", "refuse", "refuse", "refuse");
+  relay.cutWork();
   finish({ done: true });
-  await relay.next("Heartbeat", 5);
-  relay.spoil("ReportTasks");
   expect(await result).toEqual({ done: true });
   expect(errors).toMatchObject([{ code: "unavailable" }]);
+});
+
+test("a stream that falls silent is left in time to keep its leases", async () => {
+  const relay = await Relay.to(service.grpcAddress);
+  const weir = connect(relay.address);
+  const { block, began, finish } = blocking();
+  const flow = workflow("slow").step(block, { leaseMs: 3000, ...ONCE });
+  weir.worker({ workflows: [flow], ...QUIET });
+  const result = weir.execute(flow, {});
+  await began;
+  relay.freezeWork();
+  await relay.next("Work");
+  await eventually(() => expect(relay.work.flatMap(({ heartbeats }) => heartbeats).length).toBeGreaterThan(3));
+  finish({ done: true });
+  expect(await result).toEqual({ done: true });
+});
+
+test("a worker has a stream to each address, and no more tasks than its concurrency over both", async () => {
+  const relays = [await Relay.to(service.grpcAddress), await Relay.to((await service.replica()).grpcAddress)];
+  const weir = connect(relays.map(({ address }) => address));
+  let [running, peak] = [0, 0];
+  const work = handler("work", async () => {
+    peak = Math.max(peak, ++running);
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    running--;
+  });
+  const flow = workflow("flow").step(work).step(work);
+  weir.worker({ workflows: [flow], concurrency: 6, ...QUIET });
+  await eventually(() => expect(relays.map(({ work: sent }) => sent.at(-1)?.slots)).toEqual([3, 3]));
+  await Promise.all(Array.from({ length: 60 }, () => weir.execute(flow, {})));
+  expect(peak).toBe(6);
+  for (const { work: sent } of relays) expect(sent.some(({ results }) => results.length > 0)).toBe(true);
 });
 
 test("cancelling a run aborts its handler", async () => {
@@ -172,26 +197,34 @@ test("stop() lets a running handler finish, and takes no further task", async ()
   });
 });
 
-test("stop() hands back what outlasts the grace period and what its last poll brings, with no attempt used", async () => {
-  const relay = await Relay.to(service.grpcAddress);
-  const weir = connect(relay.address);
+test("stop() hands back what outlasts the grace period, with no attempt used", async () => {
+  const weir = connect(service.grpcAddress);
   const { block, began } = blocking();
   const flow = workflow("handed_back").step(block, ONCE);
   const worker = weir.worker({ workflows: [flow], pollWaitMs: 20_000 });
-  const secondPoll = relay.next("PollTasks", 2);
-  const running = await weir.dispatch(flow, {});
+  const run = await weir.dispatch(flow, {});
   const task = await began;
-  await secondPoll;
-  const stopped = worker.stop({ graceMs: 1000 });
-  const late = await weir.dispatch(flow, {});
-  await stopped;
+  await worker.stop({ graceMs: 0 });
   expect(task.signal.reason).toMatchObject({ code: "cancelled" });
 
   weir.worker({ handlers: [handler("block", (_state, { attempt }) => ({ attempt }))], ...QUIET });
-  for (const run of [running, late]) {
-    expect(await run.result()).toEqual({ attempt: 1 });
-    expect(await eventKinds(run)).toContain("taskReleased");
-  }
+  expect(await run.result()).toEqual({ attempt: 1 });
+  expect(await eventKinds(run)).toContain("taskReleased");
+});
+
+test("every handler gets a copy of a large state, exact in its numbers and its keys", async () => {
+  const weir = connect(service.grpcAddress);
+  const input = parseJson(`{"doc":[{"__proto__":{"a":1}},"${"x".repeat(5000)}"],"exact":0.12345678901234567890}`);
+  const seen: string[] = [];
+  const spoil = handler("spoil", (state: { doc: unknown[] }) => {
+    seen.push(JSON.stringify(state.doc), stringifyJson({ ...state, doc: 0 }));
+    state.doc.length = 0;
+    return { long: 2n ** 70n };
+  });
+  const flow = workflow<{ doc: unknown[] }>("flow").step(spoil).step(spoil);
+  weir.worker({ workflows: [flow], ...QUIET });
+  await weir.execute(flow, input as { doc: unknown[] });
+  expect([seen[2], seen[3]]).toEqual([seen[0], `{"doc":0,"exact":0.12345678901234567890,"long":${2n ** 70n}}`]);
 });
 
 test("workers that come and go under load lose no task", async () => {

@@ -48,7 +48,7 @@ export class Scene {
 
   /** Warms the service up with a worker of this process, so that an item chooses when its own arrives. */
   async warmUp(): Promise<void> {
-    const worker = this.weir.worker({ workflows: [steps(3)], pollWaitMs: 200 });
+    const worker = this.weir.worker({ workflows: [steps(3)] });
     await this.#warmingRuns();
     await worker.stop();
   }

@@ -31,6 +31,7 @@ export class Audit {
   readonly unheard = new Set<number>();
   readonly leases: string[] = [];
   readonly stamps: string[] = [];
+  readonly lateStamps: string[] = [];
   readonly signalIds: string[] = [];
   readonly childIds: string[] = [];
   private limits: Limits = {};
@@ -136,6 +137,7 @@ export class Audit {
         this.charge(event.lease, event.cost);
         break;
       case "lateResult":
+        if (event.result.kind === "output") this.lateStamps.push(...stampsIn(event.result.json));
         this.charge(event.lease, event.cost);
         this.reserved.delete(event.lease);
         this.unheard.delete(event.lease);

@@ -90,5 +90,7 @@ function checkWorkers(log: WorkerLog, audits: Audits, applied: ReadonlySet<strin
   }
   for (const stamp of unexplained)
     about(stamp)("wrong", "no worker made this output for the run that has it");
-  for (const stamp of log.accepted) if (!applied.has(stamp)) about(stamp)("lost", "accepted, and not stored");
+  const late = new Set([...audits.values()].flatMap(({ lateStamps }) => lateStamps));
+  for (const stamp of log.accepted)
+    if (!applied.has(stamp) && !late.has(stamp)) about(stamp)("lost", "accepted, and not stored");
 }

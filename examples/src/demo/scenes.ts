@@ -14,7 +14,6 @@ export async function play(
   weir.worker({
     workflows: [planner, runaway],
     concurrency: 8,
-    pollWaitMs: 500,
     onError: (error) => (stopping.aborted ? undefined : say(`   worker: ${error.message}`)),
   });
 

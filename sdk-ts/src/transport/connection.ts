@@ -24,6 +24,14 @@ export interface AttemptOptions {
   traceparent?: string;
 }
 
+export interface Duplex {
+  write(request: Uint8Array): void;
+  /** Closes the sending side. */
+  end(): void;
+  /** Cancels the call. With a reason, its connection is taken for dead. */
+  abandon(reason?: WeirError): void;
+}
+
 /** Calls, spread over the service's addresses. */
 export class Connection {
   readonly settings: Settings;
@@ -106,6 +114,36 @@ export class Connection {
       forget();
       call.cancel();
     }
+  }
+
+  /** Opens a stream both ways, to the address at this index or else to the next in turn. `onEnd` is called once. */
+  duplex<Output extends DescMessage>(
+    method: Method<Output>,
+    index: number | undefined,
+    onMessage: (message: MessageShape<Output>) => void,
+    onEnd: (error?: Error) => void,
+  ): Duplex {
+    const endpoint = this.endpoints[index ?? -1] ?? this.pick({});
+    const decode = (bytes: Buffer): MessageShape<Output> => fromBinary<Output>(method.output, bytes);
+    const call = endpoint.client.makeBidiStreamRequest(pathOf(method), asBuffer, decode, this.headers({}));
+    const forget = this.track(call, {});
+    let open = true;
+    const end = (cause?: ServiceError | WeirError): void => {
+      if (!open) return;
+      open = false;
+      forget();
+      onEnd(cause && this.failure(endpoint, cause, {}));
+    };
+    call.on("data", (message: MessageShape<Output>) => open && onMessage(message));
+    call.on("error", end).on("status", () => setImmediate(end));
+    return {
+      write: (request) => void call.write(request),
+      end: () => void call.end(),
+      abandon(reason): void {
+        end(reason);
+        call.cancel();
+      },
+    };
   }
 
   /** A unary call that is safe to repeat, with its retries. */

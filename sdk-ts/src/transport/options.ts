@@ -28,6 +28,7 @@ export interface ConnectionOptions {
 export interface Settings {
   addresses: string[];
   credentials: ChannelCredentials;
+  tls: ConnectionOptions["tls"];
   channelOptions: ChannelOptions;
   metadata: () => Metadata;
   /** The token comes from a function, which may have a new one by the next attempt. */
@@ -81,6 +82,7 @@ export function resolveOptions(options: ConnectionOptions): Settings {
   return {
     addresses: parseAddresses(options.address ?? (process.env.WEIR_ADDRESS || "127.0.0.1:7400")),
     credentials: createCredentials(options.tls),
+    tls: options.tls,
     channelOptions: { ...CHANNEL_OPTIONS, ...options.channelOptions },
     metadata: createMetadata(options),
     renewsToken: typeof options.token === "function",

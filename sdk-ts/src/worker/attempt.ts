@@ -5,33 +5,49 @@ import type { Task } from "../handler.js";
 import { parseJson } from "../json.js";
 import type * as pb from "../proto.js";
 import { toUndo, type Undo } from "../undo.js";
-import type { Costs } from "./costs.js";
+import type { Outcome } from "./outcome.js";
+import type { Stream } from "./stream.js";
 
 const DEFAULT_LEASE_MS = 30_000;
 
-/** The worker's record of one leased task. */
+/** The worker's record of one leased task, from its arrival until the service has its result. */
 export class Attempt {
   readonly leaseMs: number;
   readonly timeoutMs: number;
   heartbeatAtMs: number;
   timeoutAtMs: number;
+  /** Since when it could have begun, had the processor been free. */
+  readyAtMs: number;
+  beganAtMs = 0;
+  abortedAtMs = Infinity;
+  /** The service has said that it may begin, or need not be asked. */
+  confirmed: boolean;
+  /** The stream that holds it, if one does. */
+  stream: Stream | undefined;
+  /** Its place in the watchdog's table. */
+  row = -1;
   costUnits: bigint | undefined;
-  /** Its result is fixed: of what the handler does from here on, only costs count. */
-  settled = false;
-  /** One for the running handler, and one for a pending report. The slot is free when none is left. */
-  holds = 0;
-  /** The highest total that the service has, or that a result carries. */
-  private sentCostUnits = -1n;
+  costDueAtMs = 0;
+  /** The result that the service has yet to acknowledge. */
+  result: Outcome | undefined;
+  /** A stopping worker has handed the task back, though its handler was still running. */
+  abandoned = false;
+  /** How that handler ended, kept until the service has taken the task back. */
+  lateResult: Outcome | undefined;
   private controller: AbortController | undefined;
 
+  /** `state` gives a copy of the task's state. */
   constructor(
     readonly leased: pb.LeasedTask,
+    readonly state: () => unknown,
     nowMs: number,
   ) {
     this.leaseMs = leased.lease ? durationMs(leased.lease) : DEFAULT_LEASE_MS;
     this.timeoutMs = leased.timeout ? durationMs(leased.timeout) : Infinity;
     this.heartbeatAtMs = nowMs + this.leaseMs / 3;
     this.timeoutAtMs = nowMs + this.timeoutMs;
+    this.readyAtMs = nowMs;
+    this.confirmed = !leased.confirmStart;
   }
 
   /** Made on demand, since most handlers never look at it and most attempts are never aborted. */
@@ -40,20 +56,14 @@ export class Attempt {
   }
 
   get aborted(): boolean {
-    return this.controller?.signal.aborted ?? false;
-  }
-
-  get hasUnsentCost(): boolean {
-    return this.costUnits !== undefined && this.costUnits > this.sentCostUnits;
+    return this.abortedAtMs < Infinity;
   }
 
   /** Tells the handler to stop. The attempt goes on until the handler has ended, as it may yet succeed. */
   abort(reason: WeirError): void {
-    if (!this.settled) this.abortController.abort(reason);
-  }
-
-  noteCostSent(costUnits = -1n): void {
-    if (costUnits > this.sentCostUnits) this.sentCostUnits = costUnits;
+    if (this.aborted || this.result) return;
+    this.abortedAtMs = performance.now();
+    this.abortController.abort(reason);
   }
 }
 
@@ -68,12 +78,12 @@ export class TaskContext implements Task {
   readonly undo: Undo | undefined;
   readonly traceparent: string | undefined;
   readonly #attempt: Attempt;
-  readonly #costs: Costs;
+  readonly #onCost: (attempt: Attempt) => void;
 
-  constructor(attempt: Attempt, costs: Costs) {
+  constructor(attempt: Attempt, onCost: (attempt: Attempt) => void) {
     const { leased } = attempt;
     this.#attempt = attempt;
-    this.#costs = costs;
+    this.#onCost = onCost;
     this.id = leased.taskId;
     this.runId = leased.runId;
     this.step = leased.step;
@@ -93,7 +103,7 @@ export class TaskContext implements Task {
     return (costUnits) => {
       const sum = checkCost("a reported cost", costUnits) + (this.#attempt.costUnits ?? 0n);
       this.#attempt.costUnits = checkCost("the sum of the reported costs", Number(sum));
-      this.#costs.add(this.#attempt);
+      this.#onCost(this.#attempt);
     };
   }
 }

@@ -16,13 +16,13 @@ export interface WorkerOptions {
   concurrency?: number;
   /** Names the worker in the history of runs. Defaults to the host, the process and a random part. */
   id?: string;
-  /** How long the service holds a poll, and so how long an idle worker may take to stop. Defaults to 2 s. */
+  /** @deprecated It has no effect: a worker does not poll. */
   pollWaitMs?: number;
-  /** Hears of calls to the service that failed, once per outage. Defaults to a line on stderr. */
+  /** Hears of an outage, once, and of handlers that do not return. Defaults to a line on stderr. */
   onError?: (error: Error) => void;
 }
 
-export interface WorkerSettings extends Required<Omit<WorkerOptions, "workflows" | "handlers">> {
+export interface WorkerSettings extends Required<Omit<WorkerOptions, "workflows" | "handlers" | "pollWaitMs">> {
   handlers: Map<string, Handler>;
 }
 
@@ -45,7 +45,6 @@ export function resolveWorkerOptions(options: WorkerOptions): WorkerSettings {
     handlers: byName([...used, ...(options.handlers ?? [])], queue),
     concurrency: checkInteger("concurrency", options.concurrency ?? 256, 1, 1_000_000),
     id: checkName("a worker's id", id),
-    pollWaitMs: checkInteger("pollWaitMs", options.pollWaitMs ?? 2000, 1, 25_000),
     onError: options.onError ?? logError,
   };
 }

@@ -11,6 +11,7 @@ export interface Outcome {
   bytes: number;
   /** With an error or a release: the handler's work may have taken effect. */
   interrupted?: boolean;
+  stillRunning?: boolean;
 }
 
 /** Leaves room for the token and the rest of the request. */
@@ -23,7 +24,7 @@ const MAX_STACK_LENGTH = 8000;
 export const RELEASED: Outcome = { outcome: { case: "releaseAfter", value: {} }, bytes: 16 };
 
 /** For a handler that a stopping worker leaves running. */
-export const ABANDONED: Outcome = { ...RELEASED, interrupted: true };
+export const ABANDONED: Outcome = { ...RELEASED, interrupted: true, stillRunning: true };
 
 function failed(fullMessage: string, permanent: boolean, fullStack = ""): Outcome {
   const message = fullMessage.slice(0, MAX_MESSAGE_LENGTH);

@@ -1,71 +1,75 @@
 import { checkInteger, checkKeys, MAX_TIMER_MS } from "../checks.js";
 import { WeirError } from "../errors.js";
-import { parseJson } from "../json.js";
-import type * as pb from "../proto.js";
-import { pauseMs } from "../transport/backoff.js";
 import type { Connection } from "../transport/connection.js";
-import { inBatches, MAX_BATCH_BYTES, MAX_BATCH_SIZE } from "../transport/messages.js";
-import { Attempt, TaskContext } from "./attempt.js";
-import { Costs } from "./costs.js";
+import { type Attempt, TaskContext } from "./attempt.js";
 import { Leases } from "./leases.js";
+import { LoadWatch } from "./load.js";
 import { resolveWorkerOptions, type WorkerOptions, type WorkerSettings } from "./options.js";
-import { ABANDONED, type Outcome, RELEASED, returned, threw } from "./outcome.js";
-import { type Result, WorkerCalls } from "./worker-calls.js";
+import { ABANDONED, type Outcome, RELEASED } from "./outcome.js";
+import type { Parcel } from "./parcel.js";
+import { runHandler } from "./run-handler.js";
+import { Sender } from "./sender.js";
+import { Starter } from "./starter.js";
+import { Watchdog } from "./watchdog.js";
+import { LATE_MS, Window } from "./window.js";
 
 export interface StopOptions {
   /** How long running handlers may take to finish. Defaults to 20 s. */
   graceMs?: number;
 }
 
-interface Report {
-  attempt: Attempt;
-  result: Result;
-  bytes: number;
-}
-
-/** With several reports under way, the worker, the replica and the database can each be busy with one. */
-const RESULTS_PER_REPORT = 128;
-
-/** How long the last reports may take once the grace period and the last poll are over. */
-const LAST_REPORTS_MS = 5000;
-
-/** Keeps a replica that answers polls at once, as when it drains, from being called in a tight loop. */
-const MIN_EMPTY_POLL_MS = 20;
+const PULSE_MS = 100;
+const PULSES_PER_LOAD_CHECK = 5;
+const PULSES_PER_RENEWAL = 300;
+/** After the grace period: how long a stop waits for aborted handlers, for its last reports, and for its streams to end. */
+const STOP = { handlersMs: 1000, reportsMs: 4000, streamsMs: 1000 };
 
 /** Leases tasks, runs their handlers and reports the results. Made by `Weir.worker`. */
 export class Worker {
   private readonly settings: WorkerSettings;
-  private readonly calls: WorkerCalls;
+  private readonly sender: Sender;
   private readonly leases: Leases;
-  private readonly costs: Costs;
-  private reports: Report[] = [];
-  /** Slots with a running handler or a pending report. */
-  private usedSlots = 0;
-  private polling = false;
-  private pollFailures = 0;
-  private pollPause: NodeJS.Timeout | undefined;
-  private flushQueued = false;
+  private readonly starter: Starter;
+  private readonly window: Window;
+  private readonly loadWatch: LoadWatch;
+  private readonly watchdog: Watchdog;
+  private readonly pulses: NodeJS.Timeout;
+  private pulseCount = 0;
+  private pulsedAtMs = performance.now();
+  private draining = false;
   private stopping: Promise<void> | undefined;
-  private onDrained: (() => void) | undefined;
+  private onProgress: (() => void) | undefined;
 
   constructor(
     connection: Connection,
     options: WorkerOptions,
     private readonly onStopped: () => void,
   ) {
-    this.settings = resolveWorkerOptions(options);
-    this.calls = new WorkerCalls(connection, this.settings);
-    this.leases = new Leases(this.calls);
-    this.costs = new Costs({
-      send: (attempts): Promise<boolean> => this.leases.sendCosts(attempts),
-      idle: (givenUp): void => {
-        if (this.stopping) this.queueFlush();
-        if (givenUp === 0) return;
-        const message = `a stopped worker could not report the costs of ${givenUp} tasks`;
-        this.settings.onError(new WeirError("unavailable", message));
-      },
+    const settings = (this.settings = resolveWorkerOptions(options));
+    this.window = new Window(settings.concurrency);
+    this.watchdog = new Watchdog(connection.settings, settings);
+    this.leases = new Leases({
+      heartbeat: (attempt) => this.sender.heartbeat(attempt),
+      abort: (attempt, reason) => this.abort(attempt, reason),
     });
-    this.queueFlush();
+    this.starter = new Starter(settings.concurrency, {
+      begin: (attempt) => this.begin(attempt),
+      release: (attempt) => this.report(attempt, RELEASED),
+      confirm: (attempt) => this.sender.starting(attempt),
+      late: () => this.shrink(),
+      rested: (prompt) => this.resize(prompt),
+    });
+    this.loadWatch = new LoadWatch(settings, this.starter.running);
+    this.sender = new Sender(connection, settings, {
+      arrived: (attempts) => this.accept(attempts),
+      stale: (tokens) => this.abortStale(tokens),
+      acknowledged: (parcel) => this.acknowledged(parcel),
+      load: () => this.loadWatch.load(performance.now()),
+      held: () => this.leases.held.values(),
+      window: () => (this.draining || this.starter.alone ? 0 : this.window.size),
+      progressed: () => this.onProgress?.(),
+    });
+    this.pulses = setInterval(() => this.pulse(), PULSE_MS);
   }
 
   get id(): string {
@@ -78,161 +82,136 @@ export class Worker {
    */
   stop(options: StopOptions = {}): Promise<void> {
     checkKeys("stop", options, ["graceMs"]);
-    return (this.stopping ??= this.drain(
-      checkInteger("graceMs", options.graceMs ?? 20_000, 0, MAX_TIMER_MS),
-    ));
+    return (this.stopping ??= this.drain(checkInteger("graceMs", options.graceMs ?? 20_000, 0, MAX_TIMER_MS)));
   }
 
-  /** The open poll is left to end by itself: a cancellation could cross an answer, and lose its tasks. */
   private async drain(graceMs: number): Promise<void> {
-    clearTimeout(this.pollPause);
-    if (!(await this.drainedWithin(graceMs))) {
-      for (const attempt of this.leases.held) this.abandon(attempt);
-      await this.drainedWithin(this.settings.pollWaitMs + LAST_REPORTS_MS);
+    const { sender, starter, leases } = this;
+    const unreported = (): number => [...leases.held.values()].filter(({ result }) => result).length;
+    const isDrained = (): boolean => leases.held.size === 0 && sender.settled;
+    this.draining = true;
+    starter.close();
+    if (!(await this.within(graceMs, isDrained))) {
+      for (const attempt of starter.running) this.abandon(attempt);
+      await this.within(STOP.handlersMs, isDrained);
+      await this.within(STOP.reportsMs, () => unreported() === 0 && sender.settled);
     }
-    const unreported = this.leases.held.size;
-    this.calls.end();
-    this.costs.retries = false;
-    this.leases.clear();
+    const count = unreported();
+    sender.stop();
+    await this.within(STOP.streamsMs, () => sender.streams.all.size === 0);
+    for (const stream of sender.streams.all) stream.pass(Infinity);
+    clearInterval(this.pulses);
+    this.watchdog.close();
     this.onStopped();
-    if (unreported > 0) {
-      const message = `stopped with ${unreported} tasks unreported; they will run again when their leases expire`;
-      this.settings.onError(new WeirError("unavailable", message));
-    }
+    if (count === 0) return;
+    const message = `stopped with ${count} tasks unreported; they will run again when their leases expire`;
+    this.settings.onError(new WeirError("unavailable", message));
   }
 
-  private drainedWithin(ms: number): Promise<boolean> {
+  private within(ms: number, isDone: () => boolean): Promise<boolean> {
     return new Promise((resolve) => {
-      const timer = setTimeout(resolve, ms, false);
-      this.onDrained = (): void => {
+      const end = (done: boolean): void => {
         clearTimeout(timer);
-        resolve(true);
+        this.onProgress = undefined;
+        resolve(done);
       };
-      this.queueFlush();
+      const timer = setTimeout(end, ms, false);
+      this.onProgress = (): void => void (isDone() && end(true));
+      this.onProgress();
     });
   }
 
-  private queueFlush(): void {
-    if (this.flushQueued) return;
-    this.flushQueued = true;
-    setImmediate(() => this.flush());
-  }
-
-  /** Reports go out before the poll, because runs are waiting for them. */
-  private flush(): void {
-    this.flushQueued = false;
-    for (const batch of inBatches(this.reports, (report) => report.bytes, RESULTS_PER_REPORT))
-      void this.report(batch);
-    this.reports = [];
-    if (this.polling) return;
-    const freeSlots = this.settings.concurrency - this.usedSlots;
-    if (this.stopping) {
-      if (this.leases.held.size === 0 && !this.costs.busy) this.onDrained?.();
-    } else if (freeSlots > 0 && !this.pollPause) {
-      void this.poll(Math.min(freeSlots, MAX_BATCH_SIZE));
-    }
-  }
-
-  /** Slots are only filled by this poll, or by a report that frees as many, so they cannot be overbooked. */
-  private async poll(maxTasks: number): Promise<void> {
-    this.polling = true;
-    const startMs = performance.now();
-    const tasks = await this.calls.poll(maxTasks);
-    this.polling = false;
-    if (tasks) this.pollFailures = 0;
-    else this.pausePolls(pauseMs(this.pollFailures++));
-    if (tasks?.length === 0 && performance.now() - startMs < MIN_EMPTY_POLL_MS)
-      this.pausePolls(MIN_EMPTY_POLL_MS);
-    this.accept(tasks ?? []);
-  }
-
-  private pausePolls(ms: number): void {
-    if (this.stopping) return;
-    this.pollPause = setTimeout(() => {
-      this.pollPause = undefined;
-      this.queueFlush();
-    }, ms);
-  }
-
-  private async report(batch: Report[]): Promise<void> {
-    // A handler that ignores its abort keeps its slot. A huge result leaves no room in the request.
-    const freed = batch.filter(
-      ({ attempt, bytes }) => attempt.holds === 1 && bytes <= MAX_BATCH_BYTES,
-    ).length;
-    const results = batch.map(({ result }) => result);
-    const tasks = await this.calls.report(results, () => (this.stopping ? 0 : freed));
-    for (const { attempt } of batch) {
-      this.leases.held.delete(attempt);
-      this.dropHold(attempt);
-    }
-    this.accept(tasks);
-  }
-
-  private accept(tasks: pb.LeasedTask[]): void {
+  private pulse(): void {
     const nowMs = performance.now();
-    for (const leased of tasks) {
-      const attempt = new Attempt(leased, nowMs);
-      this.usedSlots++;
+    const { streams } = this.sender;
+    const elapsedMs = nowMs - this.pulsedAtMs;
+    if (this.isLate(nowMs)) this.shrink();
+    this.pulsedAtMs = nowMs;
+    this.watchdog.pulse();
+    this.starter.schedule();
+    for (const stream of streams.all) stream.pass(Math.min(elapsedMs, 2 * PULSE_MS));
+    if (++this.pulseCount % PULSES_PER_RENEWAL === 0) this.watchdog.renewHeaders();
+    const load = this.pulseCount % PULSES_PER_LOAD_CHECK === 0 && this.loadWatch.check(nowMs);
+    if (load) for (const stream of streams.open) stream.sendLoad(load);
+  }
+
+  private isLate(nowMs: number): boolean {
+    return nowMs - this.pulsedAtMs >= PULSE_MS + LATE_MS && this.leases.held.size > 0;
+  }
+
+  private shrink(): void {
+    this.window.shrink(this.starter.running.size, performance.now());
+    this.sender.flushWithin(0);
+  }
+
+  private resize(prompt: boolean): void {
+    const nowMs = performance.now();
+    if (this.isLate(nowMs)) this.shrink();
+    else if (prompt) this.window.grow(this.leases.held.size, nowMs);
+    if (prompt) this.sender.flushSlots();
+    else this.sender.flush();
+  }
+
+  private accept(attempts: readonly Attempt[]): void {
+    for (const attempt of attempts) {
       this.leases.add(attempt);
-      if (this.stopping) this.settle(attempt, RELEASED);
-      else this.run(attempt);
-    }
-    this.queueFlush();
-  }
-
-  private run(attempt: Attempt): void {
-    const { handler: name, stateJson } = attempt.leased;
-    attempt.holds++;
-    try {
-      const handler = this.settings.handlers.get(name);
-      if (!handler) throw new Error(`worker ${this.id} does not serve the handler "${name}"`);
-      const output = handler.run(
-        parseJson(stateJson) as never,
-        new TaskContext(attempt, this.costs) as never,
-      );
-      if (!isPromiseLike(output)) return this.finish(attempt, returned(output));
-      Promise.resolve(output).then(
-        (value) => this.finish(attempt, { interrupted: attempt.aborted, ...returned(value) }),
-        (error) => this.finish(attempt, threw(error, attempt.aborted)),
-      );
-    } catch (error) {
-      this.finish(attempt, threw(error, attempt.aborted));
+      this.watchdog.add(attempt);
+      this.starter.add(attempt);
     }
   }
 
-  private finish(attempt: Attempt, outcome: Outcome): void {
-    if (!attempt.settled) this.settle(attempt, outcome);
-    this.dropHold(attempt);
+  private begin(attempt: Attempt): void {
+    attempt.beganAtMs = this.loadWatch.beganAtMs = performance.now();
+    runHandler(this.settings, attempt, () => new TaskContext(attempt, this.onCost), this.onEnd);
   }
 
-  /** Hands back the task of a handler that is still running. */
+  private readonly onCost = (attempt: Attempt): void => this.sender.cost(attempt);
+
+  private readonly onEnd = (attempt: Attempt, outcome: Outcome): void => {
+    this.starter.remove(attempt);
+    // An error that a stop has caused is not the handler's fault.
+    const isStopped = attempt.abandoned && outcome.interrupted && outcome.outcome?.case === "error";
+    const result = isStopped ? { ...RELEASED, interrupted: true } : outcome;
+    if (attempt.result) attempt.lateResult = result;
+    else this.report(attempt, result);
+  };
+
+  private report(attempt: Attempt, outcome: Outcome): void {
+    attempt.result = outcome;
+    this.sender.result(attempt);
+  }
+
+  private acknowledged({ results = [], starting = [] }: Parcel): void {
+    for (const attempt of starting) [attempt.confirmed, attempt.readyAtMs] = [true, performance.now()];
+    if (starting.length > 0) this.starter.schedule();
+    for (const attempt of results) {
+      const { result, lateResult } = attempt;
+      attempt.stream?.held.delete(attempt);
+      attempt.stream = undefined;
+      if (result !== ABANDONED) {
+        this.leases.held.delete(attempt.leased.token);
+        this.watchdog.delete(attempt);
+      } else if (lateResult) this.report(attempt, lateResult);
+      else attempt.result = undefined;
+    }
+  }
+
+  private abortStale(tokens: readonly string[]): void {
+    for (const token of tokens) {
+      const attempt = this.leases.held.get(token);
+      if (attempt) this.abort(attempt, new WeirError("aborted", "the task's lease was lost"));
+    }
+  }
+
+  private abort(attempt: Attempt, reason: WeirError): void {
+    if (!this.starter.withdraw(attempt)) attempt.abort(reason);
+  }
+
+  /** Hands back the task of a handler that is still running. Its result follows when it has ended. */
   private abandon(attempt: Attempt): void {
-    if (attempt.settled) return;
-    // First, so that the result carries what an abort listener reports as spent.
+    attempt.abandoned = true;
+    // First, so that the release carries what an abort listener reports as spent.
     attempt.abort(new WeirError("cancelled", "the worker is stopping"));
-    this.settle(attempt, ABANDONED);
+    this.report(attempt, ABANDONED);
   }
-
-  private settle(attempt: Attempt, { outcome, bytes, interrupted }: Outcome): void {
-    const { leased, costUnits } = attempt;
-    attempt.settled = true;
-    attempt.holds++;
-    attempt.noteCostSent(costUnits);
-    this.reports.push({
-      attempt,
-      result: { token: leased.token, outcome, costUnits, interrupted },
-      bytes: bytes + leased.token.length,
-    });
-    this.queueFlush();
-  }
-
-  private dropHold(attempt: Attempt): void {
-    if (--attempt.holds > 0) return;
-    this.usedSlots--;
-    this.queueFlush();
-  }
-}
-
-function isPromiseLike(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === "function";
 }

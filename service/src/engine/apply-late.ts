@@ -22,6 +22,7 @@ export const lateAppliers = {
     const past = pastOf(run, lease);
     charge(run, past.price, past.charged ?? 0, cost, result.kind === "output");
     setPast(run, lease, { ...past, charged: cost, result: "late", lease: undefined });
+    if (past.unconfirmed) return;
     const key = keyOf({ visit: past.visit, piece: past.item });
     const output = result.kind === "output" ? result.json : undefined;
     const didNothing = result.kind === "error" ? result.permanent : result.kind === "release";

@@ -68,7 +68,7 @@ function abandonLease(
   revoked?: { endsByMs: number; timedOut?: true },
 ): Lease {
   const lease = removeLease(work, item);
-  const { sequence, attempt, charged, load, leasedAtMs } = lease;
+  const { sequence, attempt, charged, load, leasedAtMs, unconfirmed } = lease;
   const { leaseMs } = planOf(run, item);
   // A timeout cuts a lease short, but the handler may go on for as long as it would have without one.
   const expiresAtMs = Math.max(lease.expiresAtMs, leasedAtMs + leaseMs);
@@ -81,7 +81,7 @@ function abandonLease(
   const { stepIndex, visit } = run;
   const { price } = loadOf(run, load);
   const timedOut = revoked?.timedOut;
-  setPast(run, sequence, { stepIndex, visit, item, attempt, price, charged, timedOut, lease: kept });
+  setPast(run, sequence, { stepIndex, visit, item, attempt, price, charged, timedOut, unconfirmed, lease: kept });
   if (!revoked) changeLoad(run, load, -1, -(charged ?? 0));
   return lease;
 }

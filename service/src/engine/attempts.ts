@@ -28,6 +28,8 @@ export interface PastAttempt {
   /** Unset until its result comes. One that came in time is remembered only once a cost has followed it. */
   readonly result?: "late" | "applied";
   readonly timedOut?: true;
+  /** It was never allowed to begin, so it has left nothing to undo. */
+  readonly unconfirmed?: true | undefined;
   readonly lease?: RevokedLease | undefined;
 }
 

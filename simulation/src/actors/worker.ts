@@ -1,30 +1,30 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import { durationFromMs, durationMs } from "@bufbuild/protobuf/wkt";
 import type * as pb from "@weir/sdk/proto";
 import type { Deed, Reality } from "../checks/reality.js";
-import type { Gateway, Init } from "../world/gateway.js";
+import type { Gateway } from "../world/gateway.js";
 import { Machine } from "../world/machine.js";
 import type { World } from "../world/world.js";
+import type { Link, Linked, Result } from "./link.js";
+import { PollingLink } from "./polling-link.js";
+import { StreamLink } from "./stream-link.js";
 
-type Result = MessageInitShape<typeof pb.TaskResultSchema>;
-
+const RELEASE = { case: "releaseAfter", value: {} } as const;
 const LAPS = 2;
 /** Enough for a few results to make a snapshot worth writing. */
 const BULK = "x".repeat(8000);
 
 /** A worker that does its tasks well or badly, but always by the protocol. */
-export class Worker {
+export class Worker implements Linked {
   readonly machine: Machine;
-  /** Since when it has been waiting for a task. */
-  idleSinceMs: number | undefined;
-  private room: number;
-  private polling = false;
-  private reporting = 0;
-  private readonly slots: number;
-  private readonly costs: { name: string; costUnits: bigint }[];
+  readonly slots: number;
+  readonly costs: { name: string; costUnits: bigint }[];
+  readonly stale = new Set<string>();
+  readonly link: Link;
+  /** The tasks and costs that the service has yet to hear of. */
+  private unreported = 0;
 
   constructor(
-    private readonly world: World,
+    readonly world: World,
     readonly gateway: Gateway,
     private readonly reality: Reality,
     readonly handlers: readonly string[],
@@ -32,106 +32,78 @@ export class Worker {
   ) {
     const { random } = world;
     this.machine = new Machine(world, `worker ${random.hex(4)}`);
-    this.room = this.slots = random.int(1, 5);
+    this.slots = random.int(1, 5);
     this.costs = handlers.map((name) => ({ name, costUnits: BigInt(random.pick([0, 0, 1, 2, 7])) }));
-    world.spawn(this.poll());
+    this.link = random.chance(0.6) ? new StreamLink(this) : new PollingLink(this);
   }
 
-  /** It has a task or a cost that the service has yet to hear of. */
   get busy(): boolean {
-    return this.room < this.slots || this.reporting > 0;
+    return this.unreported > 0;
   }
 
-  private request(maxTasks: number): Init<"pollTasks"> {
-    return { workerId: this.machine.name, handlers: this.costs, maxTasks };
+  begin(tasks: readonly pb.LeasedTask[]): void {
+    for (const task of tasks) this.owe(this.work(task));
   }
 
-  private async poll(): Promise<void> {
-    const { world, gateway, machine } = this;
-    if (this.polling) return;
-    this.polling = true;
-    while (this.room > 0) {
-      const wait = world.random.maybe(0.95, durationFromMs(world.random.pick([300, 20_000, 20_000])));
-      this.idleSinceMs = world.nowMs;
-      const { response } = await gateway.insist(machine, "pollTasks", {
-        ...this.request(this.room),
-        wait,
-      } as Init<"pollTasks">);
-      this.idleSinceMs = undefined;
-      this.begin(response?.tasks);
-    }
-    this.polling = false;
-  }
-
-  private begin(tasks: readonly pb.LeasedTask[] = []): void {
-    this.room -= tasks.length;
-    for (const task of tasks) this.world.spawn(this.work(task));
+  private owe(report: Promise<unknown>): void {
+    this.unreported++;
+    this.world.spawn(report.then(() => this.unreported--));
   }
 
   private async work(task: pb.LeasedTask): Promise<void> {
-    const { world, gateway, machine, reality } = this;
-    const { random } = world;
-    const deed = reality.begin(task);
+    const { machine, link } = this;
+    const { token } = task;
     let working = true;
-    let isUnwanted = false as boolean;
     const beat = (): void => {
       machine.after((task.lease ? durationMs(task.lease) : 0) / 3, () => {
         if (!working) return;
-        const call = gateway.call(machine, "heartbeat", { tokens: [task.token] });
-        world.spawn(call.then(({ response }) => (isUnwanted ||= !!response?.staleTokens.length)));
+        link.heartbeat(token);
         beat();
       });
     };
     beat();
+    if (task.suspicion) this.world.count("suspects tried");
+    if (task.confirmStart) await link.confirm(token);
+    if (task.confirmStart && this.stale.has(token)) await link.report({ token, outcome: RELEASE }, true);
+    else await this.perform(task);
+    working = false;
+  }
+
+  private async perform(task: pb.LeasedTask): Promise<void> {
+    const { machine, reality, link } = this;
+    const { random } = this.world;
+    const { token } = task;
+    const deed = reality.begin(task);
     const halfMs =
       random.between(0, random.pick([5, 5, 5, 100, 100, 100, 1200, random.chance(0.3) ? 5000 : 1200])) / 2;
     await machine.sleep(halfMs);
     if (random.chance(0.15)) this.spend(deed, random.chance(0.8));
     const result = this.resultOf(task);
-    const failsAfterEffect =
-      result.outcome?.case === "error" && !result.outcome.value.permanent && !task.undo;
-    if (result.outcome?.case === "outputJson" || (failsAfterEffect && random.chance(0.5)))
-      reality.takeEffect(deed);
-    if (random.chance(0.03)) {
-      const outcome = { case: "releaseAfter", value: {} } as const;
-      await gateway.insist(machine, "reportTasks", {
-        results: [{ token: task.token, outcome, stillRunning: true }],
-      });
-    }
+    const mayHaveActed = result.outcome?.case === "error" && !result.outcome.value.permanent && !task.undo;
+    if (result.outcome?.case === "outputJson" || (mayHaveActed && random.chance(0.5))) reality.takeEffect(deed);
+    if (random.chance(0.03)) await link.report({ token, outcome: RELEASE, stillRunning: true }, false);
     await machine.sleep(halfMs);
     if (random.chance(0.1)) this.spend(deed, false);
     // Half of all handlers heed the news that they are not wanted, whether or not their work is done by then.
-    const interrupted = (isUnwanted && random.chance(0.5)) || random.chance(0.02);
-    if (interrupted) result.outcome = { case: "error", value: { message: task.token } };
+    const interrupted = (this.stale.has(token) && random.chance(0.5)) || random.chance(0.02);
+    if (interrupted) result.outcome = { case: "error", value: { message: token } };
     deed.spentByEnd = deed.spent;
     deed.succeeded = result.outcome?.case === "outputJson";
-    const results = [
-      { ...result, interrupted, costUnits: deed.spent === undefined ? undefined : BigInt(deed.spent) },
-    ];
-    const next = random.maybe(0.6, this.request(1));
-    const { response } = await gateway.insist(machine, "reportTasks", { results, next });
+    const costUnits = deed.spent === undefined ? undefined : BigInt(deed.spent);
+    const last = { ...result, interrupted, costUnits } as Result;
+    await link.report(last, true);
     deed.reported = true;
-    this.begin(response?.tasks);
-    if (random.chance(0.05)) await gateway.insist(machine, "reportTasks", { results });
+    reality.checkRecorded(deed);
+    if (random.chance(0.05)) await link.report(last, false);
     if (random.chance(0.03)) this.spend(deed, true);
-    working = false;
-    this.room++;
-    await this.poll();
   }
 
   /** With `says`, it tells the service at once. Otherwise its result does. */
   private spend(deed: Deed, says: boolean): void {
     const total = (deed.spent = (deed.spent ?? 0) + this.world.random.int(0, 4));
     if (!says) return;
-    const costs = [{ token: deed.task.token, costUnits: BigInt(total) }];
-    this.reporting++;
-    const call = this.gateway.insist(this.machine, "heartbeat", { costs });
-    this.world.spawn(
-      call.then(() => {
-        this.reporting--;
-        deed.acknowledged = Math.max(deed.acknowledged, total);
-      }),
-    );
+    const sent = this.link.cost(deed.task.token, BigInt(total));
+    this.owe(sent.then(() => (deed.acknowledged = Math.max(deed.acknowledged, total))));
   }
 
   /** Every result names its token, so that the history shows whose result was applied. */

@@ -214,6 +214,15 @@ export class Answers implements Auditor {
         },
       };
     },
+    work: ({ hello }) => ({
+      answered: ({ tasks, staleTokens }): void => {
+        this.handedOut(tasks, hello && { workerId: hello.workerId, maxTasks: Infinity });
+        for (const { runId, item, sequence } of staleTokens.map(tokenOf)) {
+          const { run, deleted } = this.ledger.account(runId);
+          assert(deleted ?? !liveLease(run.work, item, sequence), "a stream called a live lease stale");
+        }
+      },
+    }),
     pollTasks: (request) => ({
       answered: ({ tasks }): void => {
         this.handedOut(tasks, request);
@@ -279,7 +288,7 @@ export class Answers implements Auditor {
     return run;
   }
 
-  private handedOut(tasks: readonly pb.LeasedTask[], poll: pb.PollTasksRequest | undefined): void {
+  private handedOut(tasks: readonly pb.LeasedTask[], poll: Pick<pb.PollTasksRequest, "workerId" | "maxTasks"> | undefined): void {
     assert(tasks.length <= (poll?.maxTasks ?? 0), "a worker got more tasks than it asked for");
     for (const { token, attempt } of tasks) {
       const { runId, sequence } = tokenOf(token);

@@ -20,7 +20,7 @@ import { checkOffer, type Others, Rules } from "./rules.js";
 
 /** Without faults, a run needs no more writes than this between two events. */
 const MAX_IDLE_WRITES = 25;
-/** Nor is it claimed more often than this for a task that nobody then leases. */
+/** Nor is it claimed more often than this while no task is leased. A more urgent one may fairly take its place. */
 const MAX_IDLE_CLAIMS = 2;
 
 /** All that is durable about one run. */
@@ -33,7 +33,6 @@ export interface Account {
   readonly rules: Rules;
   deleted?: true;
   idleWrites: number;
-  idleClaims: number;
 }
 
 export function assertSameRun(actual: Run | undefined, expected: Run | undefined, message: string): void {
@@ -51,6 +50,7 @@ export class Ledger implements Witness, Others {
   /** How many commits are durable. */
   moment = 0;
   onChange: ((run: Run, before: Run | undefined) => void) | undefined;
+  private readonly idleClaims = new Map<string, number>();
   private readonly plans = new Map<string, Plan>();
 
   constructor(private readonly world: World) {}
@@ -133,7 +133,9 @@ export class Ledger implements Witness, Others {
 
   claim(runId: string): void {
     this.upkeep(runId, "claimed from its lane");
-    if (++this.account(runId).idleClaims > MAX_IDLE_CLAIMS && this.world.calm)
+    const claims = (this.idleClaims.get(runId) ?? 0) + 1;
+    this.idleClaims.set(runId, claims);
+    if (claims > MAX_IDLE_CLAIMS && this.world.calm)
       assert.fail(`run ${runId} is claimed again and again, and no task is leased`);
   }
 
@@ -160,7 +162,6 @@ export class Ledger implements Witness, Others {
       entries: [],
       rules: new Rules(this),
       idleWrites: 0,
-      idleClaims: 0,
     };
     this.accounts.set(runId, account);
     this.byAddress.set(addressOf(runId), account);
@@ -185,9 +186,9 @@ export class Ledger implements Witness, Others {
     }
     this.world.count(event.type);
     if (event.type === "runFailed" && event.failure.cycle) this.world.count("deadlocks");
-    if (event.type === "claimChanged") account.idleClaims = 0;
+    if (event.type === "claimChanged" || event.type === "taskLeased") this.idleClaims.clear();
     if (!isPublic(event)) return;
-    account.idleClaims = 0;
+    this.idleClaims.delete(account.run.id);
     const step =
       event.type === "runDispatched"
         ? ""

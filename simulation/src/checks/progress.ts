@@ -72,7 +72,7 @@ export class Progress {
         const idle = this.workers
           .filter(({ gateway }) => gateway.namespace === run.origin.namespace)
           .filter(({ handlers }) => offers.some(({ handler }) => handlers.includes(handler)))
-          .map((worker) => worker.idleSinceMs ?? nowMs);
+          .map((worker) => worker.link.idleSinceMs ?? nowMs);
         stall(
           run,
           `run ${run.id} has kept a task from an idle worker`,

@@ -73,6 +73,14 @@ export class Reality {
     }
   }
 
+  /** The service has acknowledged the attempt's result. */
+  checkRecorded(deed: Deed): void {
+    const account = this.ledger.account(deed.task.runId);
+    const { outcome, hadLateResult } = leaseOf(account, deed);
+    const isDurable = outcome === "lost" ? hadLateResult : outcome;
+    assert(isDurable ?? account.deleted, `the result for ${deed.task.token} was acknowledged, but is not durable`);
+  }
+
   checkAtRest(): void {
     const withinReservations = new Map<string, number>();
     for (const deed of this.deeds) {

@@ -205,11 +205,11 @@ export class Rules {
     assert(lease, "a result is applied without a lease");
     this.live.delete(event.item);
     this.charge(lease, event.cost);
-    const lost = event.type === "taskFailed" && event.lost;
+    const lost = event.type !== "taskCompleted" && event.lost;
     const stillRuns = event.type === "taskReleased" && event.graceMs !== undefined;
     lease.outcome = lost || stillRuns ? "lost" : event;
     if (!lost && !stillRuns) this.inFlight.delete(lease);
-    else if (lost && !event.timedOut) this.lapse(lease);
+    else if (lost && !("timedOut" in event && event.timedOut)) this.lapse(lease);
     if (event.type === "taskCompleted") this.doneItems.add((this.lastDoneItem = event.item));
   }
 

@@ -6,6 +6,7 @@ import { NAMESPACE_HEADER } from "@weir/service/dist/api/validate.js";
 import { Cancellation } from "@weir/service/dist/runtime/cancellation.js";
 import type { Cluster, Replica } from "./cluster.js";
 import type { Machine } from "./machine.js";
+import type { RequestStream } from "./request-stream.js";
 import type { World } from "./world.js";
 
 const METHODS = { ...WorkflowService.method, ...WorkerService.method, ...AdminService.method };
@@ -13,7 +14,6 @@ const METHODS = { ...WorkflowService.method, ...WorkerService.method, ...AdminSe
 /** The calls that the simulation makes. */
 export type Name = Exclude<
   keyof typeof METHODS,
-  | "work"
   | "listEvents"
   | "exportRun"
   | "getDefinition"
@@ -74,6 +74,7 @@ export class Gateway {
     name: N,
     init: Init<N>,
     onMessage?: (response: Response<N>) => void,
+    later?: RequestStream<Request<N>>,
   ): Promise<Outcome<N>> {
     const { world } = this;
     const { random } = world;
@@ -120,8 +121,9 @@ export class Gateway {
           world.trouble("calls abandoned", random.pick([10, 1000]) * random.fraction()),
           () => open && sever(),
         );
+      const requests = later?.connect((deliver) => open && replica.machine.after(latencyMs, deliver));
       replica.machine.after(latencyMs, () => {
-        world.spawn(this.serve(replica, name, request, { header, cancellation }, send).then(end));
+        world.spawn(this.serve(replica, name, request, { header, cancellation, requests }, send).then(end));
       });
     });
   }

@@ -1,4 +1,5 @@
 import { EventEmitter, once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { handler, PermanentError, type Task, type UndoTask } from "@weir/sdk";
 
 const released = new Set<string>();
@@ -30,6 +31,15 @@ export const HANDLERS = [
   })),
   handler("hold", (_state: object, task) => hold(task, task.signal)),
   handler("persist", (_state: object, task) => hold(task)),
+  handler("block", ({ ms }: { ms: number }) => {
+    for (const untilMs = performance.now() + ms; performance.now() < untilMs;);
+  }),
+  handler("risk", async ({ ms, crash }: { ms: number; crash?: boolean }, { runId, attempt, id: taskId }) => {
+    send({ notice: "started", runId, attempt, taskId });
+    await sleep(ms);
+    if (crash) process.kill(process.pid, "SIGKILL");
+  }),
+  handler("spoil", ({ n, doc }: { n: number; doc: unknown[] }) => ({ n: n + 1, seen: doc.splice(0).length })),
   handler("wrap", () => {
     throw new Error("outer", { cause: new Error("inner") });
   }),

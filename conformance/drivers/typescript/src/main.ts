@@ -63,7 +63,8 @@ const OPS = {
     }
   },
   async startWorker({ worker, queue, concurrency }: Request, weir: Weir): Promise<void> {
-    workers.set(worker, weir.worker({ handlers: HANDLERS, queue, concurrency, pollWaitMs: 250 }));
+    const onError = ({ message }: Error): void => send({ notice: "trouble", message });
+    workers.set(worker, weir.worker({ handlers: HANDLERS, queue, concurrency, onError }));
   },
   stopWorker: ({ worker, graceMs }: Request): Promise<void> =>
     (workers.get(worker) as Worker).stop({ graceMs }),

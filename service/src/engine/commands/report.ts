@@ -98,7 +98,7 @@ function reportLate(decision: Decision, past: PastAttempt, command: Report): voi
     result: { kind: "output", json },
     undoable: (isOwed && !flaw && run.undo.bytes + bytes <= CEILINGS.lateUndoBytes) || undefined,
     // A handler that was told to stop may have returned half of its work.
-    kept: (!flaw && !command.interrupted && sparesRetry(run, past, bytes)) || undefined,
+    kept: (!flaw && !command.interrupted && !past.unconfirmed && sparesRetry(run, past, bytes)) || undefined,
   });
 }
 
