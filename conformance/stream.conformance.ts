@@ -5,14 +5,14 @@ import { type Service, startService, stubs } from "../integration-tests/support/
 import { type Client, EACH_DRIVER } from "./support/driver.js";
 import { define, defineWith, historyOf, serve, start, stateOf } from "./support/workflows.js";
 
-const range = (count: number) => Array.from({ length: count }, (_, index) => index);
+const range = (count: number): number[] => Array.from({ length: count }, (_, index) => index);
 
 let service: Service;
 beforeAll(async () => {
   service = await startService();
 });
 
-async function eventsOf(kind: string, ...runIds: string[]) {
+async function eventsOf(kind: string, ...runIds: string[]): Promise<unknown[]> {
   const histories = await Promise.all(runIds.map((runId) => historyOf(service, runId)));
   return histories.flat().flatMap((event) => (event.kind.case === kind ? [event.kind.value] : []));
 }
@@ -43,7 +43,9 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
     });
     const runIds = await Promise.all(range(60).map(() => start(client, workflow)));
     await driver.sees(60, "started", ...runIds);
-    const ids = (await eventsOf("taskLeased", ...runIds)).map((lease) => (lease as { workerId: string }).workerId);
+    const ids = (await eventsOf("taskLeased", ...runIds)).map(
+      (lease) => (lease as { workerId: string }).workerId,
+    );
     expect(new Set(ids).size).toBe(3);
     for (const id of ids) expect(ids.filter((each) => each === id).length).toBeGreaterThanOrEqual(8);
     await Promise.all(stops.map((stop) => stop(0)));
@@ -59,7 +61,9 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
   });
 
   test("nor does one handler that blocks for longer than its lease", async () => {
-    const workflow = await define(service, { task: { handler: "block", lease: "2s", retry: { maxAttempts: 1 } } });
+    const workflow = await define(service, {
+      task: { handler: "block", lease: "2s", retry: { maxAttempts: 1 } },
+    });
     const stop = await serve(client, workflow);
     expect(await stateOf(client, await start(client, workflow, { ms: 5000 }))).toEqual({ ms: 5000 });
     await stop();
@@ -78,7 +82,10 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
     let processes = 0;
     for (; !over; processes++) {
       const doomed = driver.another();
-      await doomed.connect(service.grpcAddress).then((own) => serve(own, workflow, 256)).catch(() => undefined);
+      await doomed
+        .connect(service.grpcAddress)
+        .then((own) => serve(own, workflow, 256))
+        .catch(() => undefined);
       await Promise.race([doomed.gone, ends]);
       await doomed.kill();
     }
@@ -90,7 +97,9 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
   }, 120_000);
 
   test("handlers that never return are complained of, and shown in the list of workers", async () => {
-    const workflow = await define(service, { task: { handler: "persist", timeout: "0.2s", retry: { maxAttempts: 1 } } });
+    const workflow = await define(service, {
+      task: { handler: "persist", timeout: "0.2s", retry: { maxAttempts: 1 } },
+    });
     const stop = await serve(client, workflow, 1);
     const runId = await start(client, workflow);
     await eventually(async () => {
@@ -103,7 +112,9 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
         longestHandler: "persist",
       });
     });
-    await eventually(() => expect(driver.troubles()).toMatch(new RegExp(`persist.*${runId}|${runId}.*persist`)));
+    await eventually(() =>
+      expect(driver.troubles()).toMatch(new RegExp(`persist.*${runId}|${runId}.*persist`)),
+    );
     await client("release", { runId });
     await stop();
   });
@@ -113,14 +124,20 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
     const workflow = await define(service, ...steps);
     const stop = await serve(client, workflow);
     const doc = range(2000);
-    expect(await stateOf(client, await start(client, workflow, { n: 0, doc }))).toEqual({ n: 3, doc, seen: 2000 });
+    expect(await stateOf(client, await start(client, workflow, { n: 0, doc }))).toEqual({
+      n: 3,
+      doc,
+      seen: 2000,
+    });
     await stop();
   });
 
   test.each(["stop", "kill"] as const)("tasks move to another replica after a %s of theirs", async (end) => {
     const leaving = await service.replica();
     const both = await driver.connect(`${leaving.grpcAddress},${service.grpcAddress}`);
-    const workflow = await define(service, { task: { handler: "hold", lease: "3s", retry: { maxAttempts: 1 } } });
+    const workflow = await define(service, {
+      task: { handler: "hold", lease: "3s", retry: { maxAttempts: 1 } },
+    });
     const stop = await serve(both, workflow);
     const runIds = await Promise.all(range(8).map(() => start(client, workflow)));
     await driver.sees(8, "started", ...runIds);

@@ -12,7 +12,9 @@ const overhearResults: Interceptor = (options, nextCall) => {
     sendMessage(message: Uint8Array, next): void {
       if (options.method_definition.requestStream) {
         const { id, results } = fromBinary(WorkRequestSchema, message);
-        const outputs = results.flatMap(({ outcome }) => (outcome.case === "outputJson" ? outcome.value : []));
+        const outputs = results.flatMap(({ outcome }) =>
+          outcome.case === "outputJson" ? outcome.value : [],
+        );
         stampsById.set(id, outputs.flatMap(stampsIn));
       }
       next(message);

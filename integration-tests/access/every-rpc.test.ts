@@ -48,7 +48,11 @@ describe.each<Port>(["gRPC", "HTTP"])("on the %s port", (port) => {
     async (role) => {
       const { secret } = await weir.grant([Role[role]]);
       expect((await escaping("PermissionDenied", secret)).sort()).toEqual(
-        ALLOWED[role].split(" ").filter((name) => port === "gRPC" || name !== "Work").sort());
+        ALLOWED[role]
+          .split(" ")
+          .filter((name) => port === "gRPC" || name !== "Work")
+          .sort(),
+      );
     },
   );
 

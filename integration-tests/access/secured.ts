@@ -71,7 +71,9 @@ export async function attempt(caller: Clients, method: DescMethod, request: obje
   const call = caller[method.localName as keyof Clients] as (...args: object[]) => unknown;
   const over = new AbortController();
   try {
-    const answer = call(method.methodKind === "bidi_streaming" ? Readable.from([request]) : request, { signal: over.signal });
+    const answer = call(method.methodKind === "bidi_streaming" ? Readable.from([request]) : request, {
+      signal: over.signal,
+    });
     await (method.methodKind === "unary"
       ? answer
       : (answer as AsyncIterable<unknown>)[Symbol.asyncIterator]().next());

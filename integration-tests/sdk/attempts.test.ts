@@ -25,7 +25,9 @@ async function running(options: TaskOptions = {}) {
   const worker = weir.worker({ workflows: [flow], ...QUIET });
   const run = await weir.dispatch(flow, {});
   const results = () =>
-    [...relay.work, ...relay.requests("ReportTasks", ReportTasksRequestSchema)].flatMap((sent) => sent.results);
+    [...relay.work, ...relay.requests("ReportTasks", ReportTasksRequestSchema)].flatMap(
+      (sent) => sent.results,
+    );
   const costs = () =>
     [...relay.work, ...relay.requests("Heartbeat", HeartbeatRequestSchema)].flatMap((sent) =>
       sent.costs.map((cost) => cost.costUnits),

@@ -1,5 +1,11 @@
 import { EventEmitter, once } from "node:events";
-import { connect, constants, createServer, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import {
+  connect,
+  constants,
+  createServer,
+  type IncomingHttpHeaders,
+  type ServerHttp2Stream,
+} from "node:http2";
 import type { AddressInfo } from "node:net";
 import { type DescMessage, fromBinary } from "@bufbuild/protobuf";
 import { WorkRequestSchema } from "@weir/sdk/proto";
@@ -76,7 +82,9 @@ export class Relay {
   private accept(stream: ServerHttp2Stream, headers: IncomingHttpHeaders) {
     const method = headers[":path"]!.split("/").at(-1)!;
     const call = { method, headers, body: Buffer.alloc(0) };
-    stream.on("error", () => {}).on("data", (chunk: Buffer) => (call.body = Buffer.concat([call.body, chunk])));
+    stream
+      .on("error", () => {})
+      .on("data", (chunk: Buffer) => (call.body = Buffer.concat([call.body, chunk])));
     const begin = (body: Buffer | undefined) => {
       this.calls.push(call);
       this.forward(stream, headers, body, this.faults.get(method)?.shift());
@@ -88,7 +96,12 @@ export class Relay {
   }
 
   /** Without a body, the requests are passed on as they come. */
-  private forward(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, body: Buffer | undefined, fault?: Fault) {
+  private forward(
+    stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    body: Buffer | undefined,
+    fault?: Fault,
+  ) {
     const isOpen = () => !stream.destroyed && !stream.closed;
     const fail = (code: number) => {
       const status = { "content-type": "application/grpc", "grpc-status": code, "grpc-message": fault };

@@ -1,5 +1,13 @@
 import { beforeAll, expect, test } from "@jest/globals";
-import { handler, parseJson, PermanentError, ReleaseTask, stringifyJson, type Task, workflow } from "@weir/sdk";
+import {
+  handler,
+  parseJson,
+  PermanentError,
+  ReleaseTask,
+  stringifyJson,
+  type Task,
+  workflow,
+} from "@weir/sdk";
 import { eventually } from "../support/driver.js";
 import { type Service, startService } from "../support/index.js";
 import { abortReason, connect, deferred, eventKinds, QUIET } from "./helpers.js";
@@ -126,7 +134,9 @@ test("a stream that falls silent is left in time to keep its leases", async () =
   await began;
   relay.freezeWork();
   await relay.next("Work");
-  await eventually(() => expect(relay.work.flatMap(({ heartbeats }) => heartbeats).length).toBeGreaterThan(3));
+  await eventually(() =>
+    expect(relay.work.flatMap(({ heartbeats }) => heartbeats).length).toBeGreaterThan(3),
+  );
   finish({ done: true });
   expect(await result).toEqual({ done: true });
 });
@@ -214,7 +224,9 @@ test("stop() hands back what outlasts the grace period, with no attempt used", a
 
 test("every handler gets a copy of a large state, exact in its numbers and its keys", async () => {
   const weir = connect(service.grpcAddress);
-  const input = parseJson(`{"doc":[{"__proto__":{"a":1}},"${"x".repeat(5000)}"],"exact":0.12345678901234567890}`);
+  const input = parseJson(
+    `{"doc":[{"__proto__":{"a":1}},"${"x".repeat(5000)}"],"exact":0.12345678901234567890}`,
+  );
   const seen: string[] = [];
   const spoil = handler("spoil", (state: { doc: unknown[] }) => {
     seen.push(JSON.stringify(state.doc), stringifyJson({ ...state, doc: 0 }));
@@ -224,7 +236,10 @@ test("every handler gets a copy of a large state, exact in its numbers and its k
   const flow = workflow<{ doc: unknown[] }>("flow").step(spoil).step(spoil);
   weir.worker({ workflows: [flow], ...QUIET });
   await weir.execute(flow, input as { doc: unknown[] });
-  expect([seen[2], seen[3]]).toEqual([seen[0], `{"doc":0,"exact":0.12345678901234567890,"long":${2n ** 70n}}`]);
+  expect([seen[2], seen[3]]).toEqual([
+    seen[0],
+    `{"doc":0,"exact":0.12345678901234567890,"long":${2n ** 70n}}`,
+  ]);
 });
 
 test("workers that come and go under load lose no task", async () => {

@@ -50,13 +50,19 @@ export class LoadWatch {
     const overdue = this.overdue(nowMs);
     const fresh = overdue.find((attempt) => !this.named.has(attempt));
     const [culprit = fresh] = load.stalled ? this.running : fresh ? [] : overdue;
-    if (culprit && (fresh ?? ((changed && load.stalled) || nowMs - this.complainedAtMs >= COMPLAIN_EVERY_MS))) {
+    if (
+      culprit &&
+      (fresh ?? ((changed && load.stalled) || nowMs - this.complainedAtMs >= COMPLAIN_EVERY_MS))
+    ) {
       for (const attempt of overdue) this.named.add(attempt);
       this.complainedAtMs = nowMs;
       const trouble = load.stalled
         ? `the worker is stalled: all of its ${load.slots} slots are taken, and none comes free`
         : `${overdue.length} of the worker's ${load.slots} slots are held by handlers that were told to stop`;
-      process.nextTick(this.settings.onError, new WeirError("resource_exhausted", `${trouble}; ${describe(culprit, nowMs)}`));
+      process.nextTick(
+        this.settings.onError,
+        new WeirError("resource_exhausted", `${trouble}; ${describe(culprit, nowMs)}`),
+      );
     }
     if (!changed && nowMs - this.sentAtMs < SEND_EVERY_MS) return undefined;
     this.sentAtMs = nowMs;

@@ -22,7 +22,9 @@ export interface WorkerOptions {
   onError?: (error: Error) => void;
 }
 
-export interface WorkerSettings extends Required<Omit<WorkerOptions, "workflows" | "handlers" | "pollWaitMs">> {
+export interface WorkerSettings extends Required<
+  Omit<WorkerOptions, "workflows" | "handlers" | "pollWaitMs">
+> {
   handlers: Map<string, Handler>;
 }
 

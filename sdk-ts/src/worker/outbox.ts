@@ -47,7 +47,8 @@ export class Outbox {
     for (const attempt of costs) this.due.costs.add(attempt);
     for (const attempt of starting) if (!attempt.result && !attempt.confirmed) this.add("starting", attempt);
     // A busy replica may refuse a large result for longer than its lease lasts.
-    for (const attempt of results) for (const part of ["heartbeats", "results"] as const) this.add(part, attempt);
+    for (const attempt of results)
+      for (const part of ["heartbeats", "results"] as const) this.add(part, attempt);
   }
 
   /** Empties the outbox into requests, by where each attempt's news must go. */

@@ -14,7 +14,8 @@ export function runHandler(
   task: () => Task,
   onEnd: (attempt: Attempt, outcome: Outcome) => void,
 ): void {
-  const succeed = (value: unknown): void => onEnd(attempt, { interrupted: attempt.aborted, ...returned(value) });
+  const succeed = (value: unknown): void =>
+    onEnd(attempt, { interrupted: attempt.aborted, ...returned(value) });
   const fail = (error: unknown): void => onEnd(attempt, threw(error, attempt.aborted));
   try {
     const { handler: name } = attempt.leased;

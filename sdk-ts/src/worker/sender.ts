@@ -117,7 +117,8 @@ export class Sender {
     for (const [stream, slots] of window === this.sharedWindow ? [] : this.streams.shares(window))
       if (slots !== stream.slots) stream.send({}, slots);
     this.sharedWindow = window;
-    for (const [stream, parcel] of this.outbox.pack((attempt) => attempt.stream ?? fallback)) stream.send(parcel);
+    for (const [stream, parcel] of this.outbox.pack((attempt) => attempt.stream ?? fallback))
+      stream.send(parcel);
   }
 
   /** Gives the attempts that have lost their stream to another, which learns of them from a heartbeat. */

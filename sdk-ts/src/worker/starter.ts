@@ -42,7 +42,8 @@ export class Starter {
 
   add(attempt: Attempt): void {
     this.waiting.add(attempt);
-    if (attempt.leased.suspicion?.alone && !this.alone) [this.alone, this.aloneSinceMs] = [attempt, performance.now()];
+    if (attempt.leased.suspicion?.alone && !this.alone)
+      [this.alone, this.aloneSinceMs] = [attempt, performance.now()];
     this.schedule();
   }
 
@@ -105,9 +106,11 @@ export class Starter {
     // A crash then finds few tasks that count as begun and were not.
     const mayAsk = this.asked.size <= this.confirmedStarts / STARTS_PER_CONFIRMATION;
     if (!mayAsk || this.running.size + this.asked.size >= this.concurrency) return false;
-    if (attempt === this.alone && this.running.size > 0 && nowMs - this.aloneSinceMs < ALONE_WITHIN_MS) return false;
+    if (attempt === this.alone && this.running.size > 0 && nowMs - this.aloneSinceMs < ALONE_WITHIN_MS)
+      return false;
     if (attempt.leased.suspicion) {
-      const isFull = ({ leased }: Attempt): boolean => (leased.suspicion?.maxSuspects ?? 1) <= this.suspects.size;
+      const isFull = ({ leased }: Attempt): boolean =>
+        (leased.suspicion?.maxSuspects ?? 1) <= this.suspects.size;
       if ([attempt, ...this.suspects].some(isFull)) return false;
       this.suspects.add(attempt);
     }

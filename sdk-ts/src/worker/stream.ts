@@ -88,7 +88,10 @@ export class Stream {
     if (this.phase === "retired") this.retiredMs += elapsedMs;
     if (this.retiredMs >= CLOSING_MS) this.close();
     if (this.retiredMs >= 2 * CLOSING_MS) this.call.abandon();
-    if (this.silentMs >= SILENCE_MS || (this.awaitedMs >= LEAST_PATIENCE_MS && this.awaitedMs >= this.patienceMs))
+    if (
+      this.silentMs >= SILENCE_MS ||
+      (this.awaitedMs >= LEAST_PATIENCE_MS && this.awaitedMs >= this.patienceMs)
+    )
       this.call.abandon(new WeirError("unavailable", `silent for ${Math.round(this.silentMs)} ms`));
   }
 

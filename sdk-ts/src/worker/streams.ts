@@ -48,7 +48,10 @@ export class Streams {
     this.hello = create(pb.WorkerHelloSchema, {
       workerId: settings.id,
       queue: settings.queue,
-      handlers: [...settings.handlers.values()].map(({ name, costUnits = 0 }) => ({ name, costUnits: BigInt(costUnits) })),
+      handlers: [...settings.handlers.values()].map(({ name, costUnits = 0 }) => ({
+        name,
+        costUnits: BigInt(costUnits),
+      })),
       stateCacheBytes: BigInt(Math.floor(STATE_CACHE_BYTES / length)),
     });
     for (const line of this.lines) this.connectAfter(line, 0);
@@ -65,7 +68,10 @@ export class Streams {
     const streams = this.open.toSorted((a, b) => a.slots - a.held.size - (b.slots - b.held.size));
     const shares = new Map<Stream, number>();
     let left = window;
-    let spare = Math.max(0, streams.reduce((rest, { held }) => rest - held.size, window));
+    let spare = Math.max(
+      0,
+      streams.reduce((rest, { held }) => rest - held.size, window),
+    );
     for (const [index, stream] of streams.entries()) {
       const part = Math.ceil(spare / (streams.length - index));
       const share = Math.min(left, stream.held.size + part);
@@ -117,7 +123,9 @@ export class Streams {
       },
     };
     try {
-      this.all.add(new Stream(this.connection, line.addressIndex, { hello: this.hello, load: listener.load() }, own));
+      this.all.add(
+        new Stream(this.connection, line.addressIndex, { hello: this.hello, load: listener.load() }, own),
+      );
     } catch (error) {
       this.failed(line, error as Error, -Infinity);
     }

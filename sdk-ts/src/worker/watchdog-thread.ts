@@ -46,7 +46,11 @@ export function watchOver(): void {
       for (let from = 0; from < fields.length; from += TOKENS_PER_CALL) {
         const frame = Buffer.concat([Buffer.alloc(5), ...fields.slice(from, from + TOKENS_PER_CALL)]);
         frame.writeUInt32BE(frame.length - 5, 1);
-        session.request(headers).on("error", () => undefined).resume().end(frame);
+        session
+          .request(headers)
+          .on("error", () => undefined)
+          .resume()
+          .end(frame);
       }
       setTimeout(() => session.destroy(), 5000);
     }

@@ -53,7 +53,11 @@ export class Watchdog {
     const { typeName, method } = WorkerService;
     const own = { ":method": "POST", ":path": `/${typeName}/${method.heartbeat.name}`, te: "trailers" };
     try {
-      thread?.postMessage({ ...this.connection.metadata().getMap(), ...own, "content-type": "application/grpc" });
+      thread?.postMessage({
+        ...this.connection.metadata().getMap(),
+        ...own,
+        "content-type": "application/grpc",
+      });
     } catch {
       // The next stream asks for a token too, and reports the failure.
     }
@@ -72,7 +76,12 @@ export class Watchdog {
       origins: addresses.map((address) => `${tls ? "https" : "http"}://${address.replace(/^dns:\/*/, "")}`),
       tls: { ...(tls === true ? {} : tls), servername: channelOptions["grpc.ssl_target_name_override"] },
     };
-    const thread = new Thread(`(${watchOver.toString()})()`, { eval: true, workerData, execArgv: [], env: {} });
+    const thread = new Thread(`(${watchOver.toString()})()`, {
+      eval: true,
+      workerData,
+      execArgv: [],
+      env: {},
+    });
     thread.on("error", this.settings.onError).unref();
     this.renewHeaders(thread);
     return thread;

@@ -14,7 +14,8 @@ export class Window {
 
   /** Call it when every task has begun. */
   grow(held: number, nowMs: number): void {
-    if (2 * held >= this.size && nowMs - this.lateAtMs > LATE_MS) this.size = Math.min(2 * this.size, this.concurrency);
+    if (2 * held >= this.size && nowMs - this.lateAtMs > LATE_MS)
+      this.size = Math.min(2 * this.size, this.concurrency);
   }
 
   shrink(running: number, nowMs: number): void {

@@ -82,7 +82,9 @@ export class Worker {
    */
   stop(options: StopOptions = {}): Promise<void> {
     checkKeys("stop", options, ["graceMs"]);
-    return (this.stopping ??= this.drain(checkInteger("graceMs", options.graceMs ?? 20_000, 0, MAX_TIMER_MS)));
+    return (this.stopping ??= this.drain(
+      checkInteger("graceMs", options.graceMs ?? 20_000, 0, MAX_TIMER_MS),
+    ));
   }
 
   private async drain(graceMs: number): Promise<void> {

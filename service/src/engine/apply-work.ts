@@ -81,7 +81,17 @@ function abandonLease(
   const { stepIndex, visit } = run;
   const { price } = loadOf(run, load);
   const timedOut = revoked?.timedOut;
-  setPast(run, sequence, { stepIndex, visit, item, attempt, price, charged, timedOut, unconfirmed, lease: kept });
+  setPast(run, sequence, {
+    stepIndex,
+    visit,
+    item,
+    attempt,
+    price,
+    charged,
+    timedOut,
+    unconfirmed,
+    lease: kept,
+  });
   if (!revoked) changeLoad(run, load, -1, -(charged ?? 0));
   return lease;
 }
@@ -197,7 +207,8 @@ export const workAppliers = {
   },
 
   taskFailed(run, event, timeMs): void {
-    const { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted, doubtful, suspicion } = event;
+    const { item, attempt, message, cost, retryAtMs, lost, timedOut, interrupted, doubtful, suspicion } =
+      event;
     const work = edit(run);
     const losses = (work.leases.get(item)?.losses ?? 0) + (suspicion ? 1 : 0) || undefined;
     if (!lost) settleLease(run, work, item, cost, false);

@@ -12,7 +12,8 @@ function begin(s: Scenario, peers = 20) {
   return leased!;
 }
 
-const confirm = (s: Scenario, { item, sequence }: LeasedTask) => s.send({ kind: "confirmStart", item, sequence });
+const confirm = (s: Scenario, { item, sequence }: LeasedTask) =>
+  s.send({ kind: "confirmStart", item, sequence });
 const crash = (s: Scenario) => s.pass(30_000);
 
 test.each([
@@ -20,15 +21,18 @@ test.each([
   [3, [undefined, false, true]],
   [4, [undefined, false, false, true]],
   [7, [undefined, false, false, false, false, true, true]],
-])("with %i attempts, a task that kills its workers fails only once it has run alone", (attempts, expected) => {
-  const s = scenario([work({ max_attempts: attempts })]);
-  const alone = [];
-  while (s.status === "RUNNING") {
-    alone.push(begin(s).suspicion?.alone);
-    crash(s);
-  }
-  expect([alone, s.failure]).toEqual([expected, expect.stringContaining("kills its workers")]);
-});
+])(
+  "with %i attempts, a task that kills its workers fails only once it has run alone",
+  (attempts, expected) => {
+    const s = scenario([work({ max_attempts: attempts })]);
+    const alone = [];
+    while (s.status === "RUNNING") {
+      alone.push(begin(s).suspicion?.alone);
+      crash(s);
+    }
+    expect([alone, s.failure]).toEqual([expected, expect.stringContaining("kills its workers")]);
+  },
+);
 
 test("losses leave a task its attempts for errors, and an error clears it of suspicion", () => {
   const s = scenario([work()]);
@@ -39,7 +43,11 @@ test("losses leave a task its attempts for errors, and an error clears it of sus
     suspected.push([leased.attempt, !!leased.suspicion]);
     s.stumble(leased);
   }
-  expect(suspected).toEqual([[3, true], [4, false], [5, false]]);
+  expect(suspected).toEqual([
+    [3, true],
+    [4, false],
+    [5, false],
+  ]);
 });
 
 test("a crowd that was lost together comes back several at a time, and singly after a second loss", () => {
@@ -50,7 +58,9 @@ test("a crowd that was lost together comes back several at a time, and singly af
 });
 
 test("a suspect is offered apart from the other items of its step", () => {
-  const s = scenario([forEach({ task: { handler: "work", retry: { initial_backoff: "0s" } } })], { items: range(3) });
+  const s = scenario([forEach({ task: { handler: "work", retry: { initial_backoff: "0s" } } })], {
+    items: range(3),
+  });
   s.lease({ peers: 1, maxTasks: 1 });
   expect(crash(s).owed.offers.map(({ suspect }) => suspect)).toEqual([true, false]);
   expect(s.lease({ peers: 1 }).map(({ item }) => item)).toEqual([1, 2]);

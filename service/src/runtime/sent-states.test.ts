@@ -35,7 +35,9 @@ test("a worker that applies every update has each task's state, within its bound
         }
         if (!endsResponse) continue;
         for (const forgotten of sent.takeForgotten()) kept.delete(forgotten);
-        expect([...kept.values()].map((members) => objectOf([...members])).join("").length).toBeLessThanOrEqual(12_000);
+        expect(
+          [...kept.values()].map((members) => objectOf([...members])).join("").length,
+        ).toBeLessThanOrEqual(12_000);
       }
     }),
     { seed: 1, numRuns: 300 },

@@ -60,7 +60,8 @@ export class StreamLink implements Link {
 
   /** A worker that holds a suspect may be refused another. */
   private noteRoom(): void {
-    const hasRoom = this.held.size < this.worker.slots && ![...this.held.values()].some(({ suspicion }) => suspicion);
+    const hasRoom =
+      this.held.size < this.worker.slots && ![...this.held.values()].some(({ suspicion }) => suspicion);
     this.idleSinceMs = this.requests && hasRoom ? (this.idleSinceMs ?? this.worker.world.nowMs) : undefined;
   }
 

@@ -80,7 +80,8 @@ export class Worker implements Linked {
     if (random.chance(0.15)) this.spend(deed, random.chance(0.8));
     const result = this.resultOf(task);
     const mayHaveActed = result.outcome?.case === "error" && !result.outcome.value.permanent && !task.undo;
-    if (result.outcome?.case === "outputJson" || (mayHaveActed && random.chance(0.5))) reality.takeEffect(deed);
+    if (result.outcome?.case === "outputJson" || (mayHaveActed && random.chance(0.5)))
+      reality.takeEffect(deed);
     if (random.chance(0.03)) await link.report({ token, outcome: RELEASE, stillRunning: true }, false);
     await machine.sleep(halfMs);
     if (random.chance(0.1)) this.spend(deed, false);

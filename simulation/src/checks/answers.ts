@@ -288,7 +288,10 @@ export class Answers implements Auditor {
     return run;
   }
 
-  private handedOut(tasks: readonly pb.LeasedTask[], poll: Pick<pb.PollTasksRequest, "workerId" | "maxTasks"> | undefined): void {
+  private handedOut(
+    tasks: readonly pb.LeasedTask[],
+    poll: Pick<pb.PollTasksRequest, "workerId" | "maxTasks"> | undefined,
+  ): void {
     assert(tasks.length <= (poll?.maxTasks ?? 0), "a worker got more tasks than it asked for");
     for (const { token, attempt } of tasks) {
       const { runId, sequence } = tokenOf(token);

@@ -78,7 +78,10 @@ export class Reality {
     const account = this.ledger.account(deed.task.runId);
     const { outcome, hadLateResult } = leaseOf(account, deed);
     const isDurable = outcome === "lost" ? hadLateResult : outcome;
-    assert(isDurable ?? account.deleted, `the result for ${deed.task.token} was acknowledged, but is not durable`);
+    assert(
+      isDurable ?? account.deleted,
+      `the result for ${deed.task.token} was acknowledged, but is not durable`,
+    );
   }
 
   checkAtRest(): void {
