@@ -94,7 +94,11 @@ export const REAL_WORK: readonly Workload[] = [
     weight: 2,
     workflow: define<Batch>("saga")
       .step(charge, { ...LEASED, compensation: { handler: refund, ...LEASED } })
-      .forEach("items", charge, { ...LEASED, compensation: { handler: refund, ...LEASED } })
+      .forEach("items", charge, {
+        name: "charge_each",
+        ...LEASED,
+        compensation: { handler: refund, ...LEASED },
+      })
       .waitForSignal("never"),
     drive: isCancelled,
   },

@@ -1,4 +1,4 @@
-import { match } from "node:assert/strict";
+import { deepStrictEqual as same } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { handler, type Task, workflow } from "@weir/sdk";
 import { logHanded } from "./worker-log.js";
@@ -43,7 +43,10 @@ export const ROUGH_WORK: readonly Workload[] = [
     async drive(client): Promise<void> {
       const run = await client.dispatch({ items: [0, 1, 2, 3, 4, 5] });
       await client.ends("runFailed");
-      match((await run.status()).failure?.message ?? "", new RegExp(`item ${CULPRIT}\\b.*kills its workers`));
+      const failed: number[] = [];
+      for await (const { kind } of run.history())
+        if (kind.case === "taskFailed" && !kind.value.retryTime) failed.push(kind.value.itemIndex);
+      same(failed, [CULPRIT]);
     },
   },
 ];
