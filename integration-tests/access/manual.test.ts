@@ -1,10 +1,11 @@
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { beforeAll, expect, test } from "@jest/globals";
 import { runProgram } from "../examples/run-program.js";
+import { certify } from "../support/certificates.js";
 import { afterFile, freshDatabase, mongodbUri, ROOT, temporaryFolder } from "../support/index.js";
 
 const folder = temporaryFolder();
@@ -42,11 +43,9 @@ beforeAll(async () => {
   writeFileSync(join(folder, "weir"), `#!/bin/sh\nexec "${process.execPath}" "${main}" "$@"\n`, {
     mode: 0o755,
   });
-  const certify =
-    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=weir " +
-    "-addext subjectAltName=IP:127.0.0.1 -keyout weir.key -out weir.pem";
-  execFileSync("openssl", certify.split(" "), { cwd: folder, stdio: "pipe" });
-  copyFileSync(join(folder, "weir.pem"), join(folder, "ca.pem"));
+  const { cert, key } = await certify("weir");
+  for (const [name, pem] of Object.entries({ "weir.pem": cert, "ca.pem": cert, "weir.key": key }))
+    writeFileSync(join(folder, name), pem);
 
   const shell = spawn("bash", bashArguments([serving!]), {
     cwd: folder,

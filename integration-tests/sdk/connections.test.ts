@@ -136,6 +136,13 @@ describe("with JWTs", () => {
     for await (const update of runs) if (update.runs.some(({ id }) => id === run.id)) break;
   });
 
+  test("a function's token may end in a newline, and may not be a promise", async () => {
+    const token = await issuer.sign(600);
+    await list(connect(secured.grpcAddress, { token: () => `${token}\n` }));
+    const later = (async () => token) as never;
+    await expect(list(connect(secured.grpcAddress, { token: later }))).rejects.toThrow("cannot be async");
+  });
+
   test("a function whose tokens are never valid is asked twice", async () => {
     const tokens = await Promise.all([1, 2, 3].map(() => issuer.sign(600, { aud: "other" })));
     const weir = connect(secured.grpcAddress, { token: () => tokens.pop()! });

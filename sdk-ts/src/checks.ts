@@ -51,6 +51,13 @@ export function checkCost(what: string, costUnits: number): bigint {
   return BigInt(checkInteger(what, costUnits, 0, 1e12));
 }
 
+/** Names a place within a value, such as `input["lines"][0]`. */
+export function placeOf(root: string, path: readonly PropertyKey[]): string {
+  return (
+    root + path.map((key) => `[${typeof key === "string" ? JSON.stringify(key) : String(key)}]`).join("")
+  );
+}
+
 /** Converts a value that was set, and leaves one that was not. */
 export function ifSet<T, U>(value: T | undefined, convert: (value: T) => U): U | undefined {
   return value === undefined ? undefined : convert(value);

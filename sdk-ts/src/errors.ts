@@ -1,4 +1,5 @@
 import type { status } from "@grpc/grpc-js";
+import { brand } from "./brand.js";
 
 /** A gRPC status code in lower case, such as "not_found". */
 export type ErrorCode = Lowercase<Exclude<keyof typeof status, "OK">>;
@@ -13,6 +14,10 @@ export interface BudgetBreach {
 
 /** A call failed, or the SDK refused its arguments. */
 export class WeirError extends Error {
+  static {
+    brand(this, "WeirError");
+  }
+
   override name = "WeirError";
 
   constructor(
@@ -26,6 +31,10 @@ export class WeirError extends Error {
 
 /** A dispatch or a signal was refused, because it would break a limit. */
 export class BudgetExceededError extends WeirError {
+  static {
+    brand(this, "BudgetExceededError");
+  }
+
   override name = "BudgetExceededError";
 
   constructor(
@@ -34,6 +43,15 @@ export class BudgetExceededError extends WeirError {
   ) {
     super("failed_precondition", message);
   }
+}
+
+/** Thrown by a handler to fail its task without another attempt. */
+export class PermanentError extends Error {
+  static {
+    brand(this, "PermanentError");
+  }
+
+  override name = "PermanentError";
 }
 
 export function invalid(message: string): WeirError {

@@ -1,7 +1,10 @@
 import type { Duration } from "@bufbuild/protobuf/wkt";
+import { brand } from "./brand.js";
 import { checkInteger, checkKeys, checkName } from "./checks.js";
 import { toDuration } from "./duration.js";
 import { invalid } from "./errors.js";
+import { withOutputSchema, withStateSchema } from "./handler-schemas.js";
+import { type Checked, checkSchema, type Eventually, type Schema, type Unchecked } from "./schema.js";
 import type { Undo } from "./undo.js";
 
 /** One attempt at a task, as its handler sees it. */
@@ -44,37 +47,74 @@ export interface Handler<State = never, Out extends Output = Output, Item = neve
   readonly run: (state: State, task: Task<Item>) => Out | PromiseLike<Out>;
 }
 
+interface Declaration<Name, StateSchema = undefined, OutputSchema = undefined> {
+  name: Name;
+  costUnits?: number;
+  /** Checked before the function is called, which gets what the schema makes of the state. */
+  state?: StateSchema;
+  /** Checked once the function has returned. What the schema makes of the output is merged into the state. */
+  output?: OutputSchema;
+}
+
+/** A function that returns what its output's schema takes, or any `Out` if there is none. */
+type RunFor<State, T, OutputSchema, Out> = OutputSchema extends Schema
+  ? (state: State, task: T) => Eventually<Unchecked<OutputSchema> & { _next_step?: string }>
+  : (state: State, task: T) => Eventually<Out>;
+
+type ItemOfTask<T> = T extends { undo: Undo<infer Result> }
+  ? Result
+  : T extends Task<infer Item>
+    ? Item
+    : never;
+
+// This form stands first because TypeScript settles a function's return type at the first one that it tries.
+/** Declares a handler whose state, output or both are typed by a schema, and checked against it at run time. */
+export function handler<
+  Name extends string,
+  StateSchema extends Schema | undefined = undefined,
+  OutputSchema extends Schema | undefined = undefined,
+  State = object,
+  Out extends Output = void,
+  T extends Task | UndoTask = Task,
+>(
+  declaration: Declaration<Name, StateSchema, OutputSchema> & ({ state: Schema } | { output: Schema }),
+  run: RunFor<Checked<StateSchema, State>, T, OutputSchema, Out>,
+): Handler<Unchecked<StateSchema, State>, Extract<Checked<OutputSchema, Out>, Output>, ItemOfTask<T>, Name>;
 /** Declares a handler. Annotate `state` with the keys that it needs; its output's type is inferred. */
 export function handler<Name extends string, State = object, Out extends Output = void, Item = unknown>(
-  declaration: Name | { name: Name; costUnits?: number },
+  declaration: Name | Declaration<Name>,
   run: (state: State, task: Task<Item>) => Out | PromiseLike<Out>,
 ): Handler<State, Out, Item, Name>;
 /** Declares a handler for compensations. */
 export function handler<Name extends string, State = object, Out extends Output = void, Result = unknown>(
-  declaration: Name | { name: Name; costUnits?: number },
+  declaration: Name | Declaration<Name>,
   run: (state: State, task: UndoTask<Result>) => Out | PromiseLike<Out>,
 ): Handler<State, Out, Result, Name>;
 export function handler(
-  declaration: string | { name: string; costUnits?: number },
-  run: (state: never, task: never) => Output | PromiseLike<Output>,
+  declaration: string | Declaration<string, Schema | undefined, Schema | undefined>,
+  run: (state: never, task: never) => unknown,
 ): Handler {
   const options = typeof declaration === "string" ? { name: declaration } : declaration;
-  checkKeys("a handler", options, ["name", "costUnits"]);
+  checkKeys("a handler", options, ["name", "costUnits", "state", "output"]);
   const { name, costUnits } = options;
   checkName("a handler's name", name);
   if (costUnits === 0) throw invalid(`handler "${name}" cannot cost 0; set costUnits: 0 on its step`);
   if (costUnits !== undefined) checkInteger("a handler's costUnits", costUnits, 1, 1e12);
   if (typeof run !== "function") throw invalid(`handler "${name}" needs a function`);
-  return Object.freeze({ name, costUnits, run: run as Handler["run"] });
-}
-
-/** Thrown by a handler to fail its task without another attempt. */
-export class PermanentError extends Error {
-  override name = "PermanentError";
+  const state = checkSchema(`the state of handler "${name}"`, options.state);
+  const output = checkSchema(`the output of handler "${name}"`, options.output);
+  let checked = run as (state: unknown, task: unknown) => unknown;
+  if (output) checked = withOutputSchema(checked, output, name);
+  if (state) checked = withStateSchema(checked, state, name);
+  return Object.freeze({ name, costUnits, run: checked as Handler["run"] });
 }
 
 /** Thrown by a handler to hand its task back for later, without using up an attempt. */
 export class ReleaseTask extends Error {
+  static {
+    brand(this, "ReleaseTask");
+  }
+
   override name = "ReleaseTask";
   readonly after: Duration;
 

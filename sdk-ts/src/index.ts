@@ -1,3 +1,5 @@
+import { takeRequireBack } from "./lend-require.js";
+
 export { LosslessNumber } from "lossless-json";
 export type { Budget } from "./budget.js";
 export type {
@@ -56,11 +58,19 @@ export {
   type WatchRunsOptions,
   Weir,
 } from "./client/weir.js";
-export { type BudgetBreach, BudgetExceededError, type ErrorCode, WeirError } from "./errors.js";
-export { type Handler, handler, PermanentError, ReleaseTask, type Task, type UndoTask } from "./handler.js";
+export {
+  type BudgetBreach,
+  BudgetExceededError,
+  type ErrorCode,
+  PermanentError,
+  WeirError,
+} from "./errors.js";
+export { type Handler, handler, ReleaseTask, type Task, type UndoTask } from "./handler.js";
 export { parseJson, stringifyJson } from "./json.js";
 export type { RunEvent } from "./proto.js";
 export type { ConnectionOptions } from "./transport/options.js";
 export type { Undo } from "./undo.js";
 export type { WorkerOptions } from "./worker/options.js";
 export type { StopOptions, Worker } from "./worker/worker.js";
+
+takeRequireBack();

@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { expect, test } from "@jest/globals";
 import fc from "fast-check";
 import { LosslessNumber } from "lossless-json";
@@ -53,6 +54,19 @@ test.each(["1", "9007199254740993", "0.1234567890123456789"])("no key is special
 const cycle: Record<string, unknown> = {};
 cycle.self = cycle;
 
+class Money {
+  readonly #cents = 5;
+  get cents() {
+    return this.#cents;
+  }
+}
+
+class Bag {
+  *[Symbol.iterator]() {
+    yield 1;
+  }
+}
+
 test.each([
   [NaN, 'input["a"][0] is NaN'],
   [-Infinity, "is -Infinity"],
@@ -60,6 +74,15 @@ test.each([
   [new Set(), "an instance of Set"],
   [Promise.resolve(), "an instance of Promise"],
   [new Uint8Array(1), "an instance of Uint8Array"],
+  [
+    Buffer.from("ab"),
+    'input["a"][0] is an instance of Buffer, which JSON cannot hold; encode the bytes as text',
+  ],
+  [{ toJSON: () => Buffer.from("ab") }, "an instance of Buffer"],
+  [new ArrayBuffer(1), "encode the bytes as text"],
+  [Readable.from(["ab"]), "an instance of Readable"],
+  [new Money(), "an instance of Money"],
+  [new Bag(), "an instance of Bag"],
   [new Date(NaN), "an invalid Date"],
   [() => 1, "a function"],
   [undefined, "is undefined"],
@@ -73,4 +96,21 @@ test("takes dates, repeated references and undefined properties", () => {
   expect(stringifyJson({ at: new Date(0), a: shared, b: shared, gone: undefined })).toBe(
     '{"at":"1970-01-01T00:00:00.000Z","a":{"x":1},"b":{"x":1}}',
   );
+});
+
+test("takes empty objects and classes with public fields, and follows toJSON to its end", () => {
+  class Point {
+    x = 1;
+    get double() {
+      return 2 * this.x;
+    }
+  }
+  const values = [
+    {},
+    Object.create(null),
+    Object.create({ method() {} }),
+    new Point(),
+    { toJSON: () => new Date(0) },
+  ];
+  expect(stringifyJson(values)).toBe('[{},{},{},{"x":1},"1970-01-01T00:00:00.000Z"]');
 });

@@ -1,4 +1,5 @@
 import { compareNumber, isInteger, isLosslessNumber, LosslessNumber, parse, stringify } from "lossless-json";
+import { placeOf } from "./checks.js";
 import { invalid } from "./errors.js";
 
 /** Without an exponent, 15 digits always survive a double. A match inside a string only costs time. */
@@ -34,11 +35,11 @@ function parseNumber(digits: string): number | bigint | LosslessNumber {
 export function stringifyJson(value: unknown, what = "the value"): string {
   const inspection = new Inspection(what);
   inspection.visit(value);
-  return inspection.hasExactNumbers ? (stringify(value) as string) : JSON.stringify(value);
+  return inspection.needsLosslessWriter ? (stringify(value) as string) : JSON.stringify(value);
 }
 
 class Inspection {
-  hasExactNumbers = false;
+  needsLosslessWriter = false;
   private readonly ancestors: object[] = [];
   private readonly path: (string | number)[] = [];
 
@@ -49,7 +50,7 @@ class Inspection {
     if (typeof value === "number") {
       if (!Number.isFinite(value)) this.refuse(String(value));
     } else if (typeof value === "bigint" || isLosslessNumber(value)) {
-      this.hasExactNumbers = true;
+      this.needsLosslessWriter = true;
     } else if (typeof value === "object") {
       if (this.ancestors.includes(value)) this.refuse("a circular reference");
       if (this.ancestors.push(value) > MAX_DEPTH) throw invalid(`${this.what} is nested too deeply`);
@@ -67,12 +68,22 @@ class Inspection {
     }
     // The tag, unlike the prototype, is the same for objects from another realm.
     const tag = Object.prototype.toString.call(value);
+    // Before `toJSON`, with which a Buffer turns itself into a list of numbers that never becomes one again.
+    if (ArrayBuffer.isView(value) || tag.endsWith("ArrayBuffer]")) {
+      this.refuse(`an instance of ${value.constructor.name}`, "; encode the bytes as text, such as base64");
+    }
     if (typeof value.toJSON === "function") {
       const replacement: unknown = value.toJSON();
       if (replacement === null && tag === "[object Date]") this.refuse("an invalid Date");
+      // `JSON.stringify` asks only once, and would write a Date that it is given here as {}.
+      if (typeof (replacement as typeof value | undefined)?.toJSON === "function") {
+        this.needsLosslessWriter = true;
+      }
       this.visit(replacement);
     } else if (tag === "[object Object]") {
-      for (const key of Object.keys(value)) {
+      const keys = Object.keys(value);
+      if (hidesContents(value, keys.length)) this.refuse(`an instance of ${value.constructor?.name}`);
+      for (const key of keys) {
         if (value[key] !== undefined) this.visitAt(key, value[key]);
       }
     } else {
@@ -86,8 +97,22 @@ class Inspection {
     this.path.pop();
   }
 
-  private refuse(found: string): never {
-    const place = this.path.map((key) => `[${JSON.stringify(key)}]`).join("");
-    throw invalid(`${this.what}${place} is ${found}, which JSON cannot hold`);
+  private refuse(found: string, advice = ""): never {
+    throw invalid(`${placeOf(this.what, this.path)} is ${found}, which JSON cannot hold${advice}`);
   }
+}
+
+/** Whether `Object.keys` misses what the object holds, as with a stream, or a class whose fields are all private. */
+function hidesContents(value: object, keyCount: number): boolean {
+  if (keyCount > 0) return Symbol.asyncIterator in value && "pipe" in value;
+  if (Symbol.iterator in value || Symbol.asyncIterator in value) return true;
+  for (let each = parentOf(value); each && parentOf(each); each = parentOf(each)) {
+    if (Object.values(Object.getOwnPropertyDescriptors(each)).some((property) => "get" in property))
+      return true;
+  }
+  return false;
+}
+
+function parentOf(value: object): object | null {
+  return Object.getPrototypeOf(value) as object | null;
 }

@@ -4,6 +4,7 @@ import { toDuration } from "../duration.js";
 import { invalid } from "../errors.js";
 import type { Handler } from "../handler.js";
 import * as pb from "../proto.js";
+import type { Schema } from "../schema.js";
 
 /** A handler, and the queue of its step. Empty means the workflow's. */
 export interface HandlerUse {
@@ -17,6 +18,8 @@ export interface Definition<Input = never, State = unknown> {
   readonly definition: pb.Workflow;
   /** Its handlers and its children's, each with the name of its queue. */
   readonly handlers: readonly HandlerUse[];
+  /** Checks the input of a dispatch. */
+  readonly inputSchema?: Schema;
   /** Carries the types, and is never set. */
   readonly types?: (input: Input) => State;
 }

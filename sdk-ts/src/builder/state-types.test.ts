@@ -1,8 +1,11 @@
 import { expect, test } from "@jest/globals";
 import ts from "typescript";
+import * as v from "valibot";
+import { z } from "zod";
 import {
   type Definition,
   type ForEachResult,
+  type Handler,
   handler,
   type Task,
   type UndoTask,
@@ -138,4 +141,60 @@ export async function compiledButNeverRun(weir: Weir) {
 
   workflow<Record<string, unknown>>("loose").forEach("any", "remote").waitForWorkflow({ stateKey: "any" });
   await weir.dispatch("registered", { anything: 1 });
+}
+
+export async function schemasCompiledButNeverRun(weir: Weir) {
+  const input = z.object({ sku: z.string(), count: z.number().default(1) });
+  const order = workflow("order", { input });
+  stateOf(order).is<{ sku: string; count: number }>();
+  await weir.dispatch(order, { sku: "a" });
+  // @ts-expect-error -- the schema needs a sku
+  await weir.dispatch(order, { count: 2 });
+
+  const state = v.object({ count: v.pipe(v.number(), v.transform(String)) });
+  const output = z.object({ size: z.enum(["small", "large"]), paid: z.boolean().default(false) });
+  const both = handler({ name: "both", state, output }, async ({ count }) => ({
+    size: count.length > 1 ? "large" : "small",
+    _next_step: "x",
+  }));
+  type Sized = { sku: string; count: number; size: "small" | "large"; paid: boolean };
+  stateOf(order.step(both)).is<Sized>();
+  stateOf(order.parallel([both])).is<Sized>();
+  stateOf(order.step(handler({ name: "output", output }, () => ({ size: "small" })))).is<Sized>();
+  const onlyState = handler({ name: "state", state }, ({ count }) => ({ text: count }));
+  stateOf(order.step(onlyState)).is<{ sku: string; count: number; text: string }>();
+  stateOf(order.step(handler({ name: "void", state }, () => {}))).is<{ sku: string; count: number }>();
+  // @ts-expect-error -- no step provides the count
+  workflow<{ sku: string }>("w").step(both);
+  // @ts-expect-error -- the output has no such size
+  handler({ name: "wrong", output }, () => ({ size: "huge" }));
+  // @ts-expect-error -- the schema has turned the count into text
+  handler({ name: "wrong", state }, (given: { count: number }) => given);
+  const annotated = handler({ name: "annotated", output }, (_: { other: string }) => ({ size: "small" }));
+  // @ts-expect-error -- no step provides that key
+  order.step(annotated);
+
+  const plain: Handler<object, { size: "small" }, unknown> = handler({ name: "plain" }, () => ({
+    size: "small",
+  }));
+  order.step(plain).step(handler({ name: "inline" }, ({ count }) => ({ next: count + 1 })));
+
+  const each = handler({ name: "each", state }, (_, task: Task<string>) => ({ length: task.item.length }));
+  workflow<{ count: number; words: string[] }>("w").forEach("words", each);
+  // @ts-expect-error -- the items are not text
+  workflow<{ count: number; words: number[] }>("w").forEach("words", each);
+  const undo = handler(
+    { name: "undo", state },
+    (_, task: UndoTask<{ paid: boolean }>) => void task.undo.result,
+  );
+  order.step(both, { compensation: undo });
+  // @ts-expect-error -- this step's result is another
+  order.step(onlyState, { compensation: undo });
+
+  workflow<{ sku: string; count: number }>("parent").runWorkflow(order);
+  workflow<{ orders: { sku: string; count: number }[] }>("parent").startWorkflows("orders", order);
+  // @ts-expect-error -- a child gets no defaults
+  workflow<{ sku: string }>("parent").runWorkflow(order);
+  // @ts-expect-error -- a child gets no defaults
+  workflow<{ orders: { sku: string }[] }>("parent").startWorkflows("orders", order);
 }

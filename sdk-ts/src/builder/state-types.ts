@@ -58,3 +58,9 @@ export type ItemOf<State, Key> = Key extends keyof State
     ? Item
     : unknown
   : never;
+
+/** The input of a workflow with a schema: a dispatch takes `Given`, and its run begins with `Checked`. No value has the key. */
+export type SchemaInput<Given, Checked> = Given & { readonly "~checked"?: Checked };
+
+/** The input of a child. The service starts it, and knows no schema, so it must need no defaults or conversions. */
+export type AsItIs<Input> = SchemaInput<Input, Input>;

@@ -1,9 +1,10 @@
 import { create, type Message, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Budget, decodeBudget, encodeBudget } from "../budget.js";
-import { checkInteger, checkName } from "../checks.js";
+import { checkInteger, checkKeys, checkName } from "../checks.js";
 import { toDuration } from "../duration.js";
 import type { Handler, Output } from "../handler.js";
 import * as pb from "../proto.js";
+import { type Checked, checkSchema, type Schema, type Unchecked } from "../schema.js";
 import {
   type Definition,
   encodeRetry,
@@ -17,12 +18,14 @@ import {
 import { type Guards, guarded, type WaitGuards } from "./guards.js";
 import type {
   After,
+  AsItIs,
   ItemOf,
   KeyOf,
   ListKey,
   Merge,
   Outputs,
   Returned,
+  SchemaInput,
   Skip,
   Stored,
   StoredEach,
@@ -57,8 +60,16 @@ interface Header extends Partial<Omit<pb.Workflow, keyof Message | "steps" | "re
 }
 
 /** Begins a workflow whose runs are dispatched with an `Input`. */
-export function workflow<Input extends object = object>(name: string): Workflow<Input, Input, object> {
-  return new Workflow({ name: checkName("a workflow's name", name) }, []);
+export function workflow<Input extends object = object>(name: string): Workflow<Input, Input, object>;
+/** Begins a workflow whose input is typed by a schema, and checked against it at each dispatch. */
+export function workflow<S extends Schema>(
+  name: string,
+  options: { input: S },
+): Workflow<SchemaInput<Unchecked<S>, Checked<S>>, Checked<S>, object>;
+export function workflow(name: string, options: { input?: Schema } = {}): Workflow<never, object, object> {
+  checkName("a workflow's name", name);
+  checkKeys("a workflow", options, ["input"]);
+  return new Workflow({ name }, [], checkSchema(`the input of workflow "${name}"`, options.input));
 }
 
 /**
@@ -71,7 +82,11 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
   readonly #header: Header;
   readonly #steps: readonly StepDraft[];
 
-  constructor(header: Header, steps: readonly StepDraft[]) {
+  constructor(
+    header: Header,
+    steps: readonly StepDraft[],
+    readonly inputSchema?: Schema,
+  ) {
     this.#header = header;
     this.#steps = steps;
   }
@@ -173,7 +188,7 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     S extends Skip = Skip,
   >(
     itemsKey: Items,
-    child: Definition<NoInfer<ChildInput<State, Items, Key, Payload, Inherit>>, Child> | WorkflowRef,
+    child: Definition<NoInfer<AsItIs<ChildInput<State, Items, Key, Payload, Inherit>>>, Child> | WorkflowRef,
     options: StartOptions<Group, Key, Payload, Inherit> & Guards<State, Record<Key, string[]>, S> = {},
   ): Workflow<
     Input,
@@ -190,7 +205,7 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
     From extends KeyOf<State, object> = never,
     S extends Skip = Skip,
   >(
-    child: Definition<NoInfer<NestedInput<State, From>>, Child> | WorkflowRef,
+    child: Definition<NoInfer<AsItIs<NestedInput<State, From>>>, Child> | WorkflowRef,
     options: NestedOptions<Key, From> & WaitGuards<State, Stored<Key, Child>, S> = {},
   ): Workflow<Input, After<State, Stored<Key, Child>, S>, Groups> {
     return this.#add(runWorkflowStep(child, options), options);
@@ -303,13 +318,13 @@ export class Workflow<Input, State, Groups = object> implements Definition<Input
   }
 
   #set(fields: Header): Workflow<Input, State, Groups> {
-    return new Workflow({ ...this.#header, ...fields }, this.#steps);
+    return new Workflow({ ...this.#header, ...fields }, this.#steps, this.inputSchema);
   }
 
   #add<NextState, NextGroups>(
     step: StepDraft,
     options: Parameters<typeof guarded>[1],
   ): Workflow<Input, NextState, NextGroups> {
-    return new Workflow(this.#header, [...this.#steps, guarded(step, options)]);
+    return new Workflow(this.#header, [...this.#steps, guarded(step, options)], this.inputSchema);
   }
 }

@@ -7,6 +7,7 @@ import { checkKeys, ifSet } from "../checks.js";
 import { hasCode, invalid } from "../errors.js";
 import { stringifyJson } from "../json.js";
 import type * as pb from "../proto.js";
+import { applySchema, type Eventually, isPromise } from "../schema.js";
 import type { Batcher } from "./batcher.js";
 import { runOf } from "./result.js";
 import { type CallOptions, payloadOf } from "./run-handle.js";
@@ -43,6 +44,13 @@ function encodeSignal(first: FirstSignal): MessageInitShape<typeof pb.FirstSigna
   return { name: first.name, payload: payloadOf(first.data), signalId: first.signalId || randomUUID() };
 }
 
+function checkInput(workflow: Definition | WorkflowRef, input: unknown): Eventually<unknown> {
+  if (!isDefinition(workflow) || !workflow.inputSchema) return input;
+  return applySchema(workflow.inputSchema, input, "input", (issues) =>
+    invalid(`the input does not fit the schema of workflow "${workflow.definition.name}": ${issues}`),
+  );
+}
+
 /** Dispatches, naming by its hash each definition that the service is known to have. */
 export class Dispatcher {
   private readonly hashes = new WeakMap<Definition, string>();
@@ -63,7 +71,10 @@ export class Dispatcher {
     // On the wire an empty key means none, which would make a retry start a second run.
     if (givenKey !== undefined && !givenKey) throw invalid("idempotencyKey must not be blank");
     const idempotencyKey = givenKey ?? randomUUID();
-    const initialState = { case: "inputJson", value: stringifyJson(input, "input") } as const;
+    const checked = checkInput(workflow, input);
+    // Awaiting needlessly would let the caller change the input before it has been read.
+    const value = stringifyJson(isPromise(checked) ? await checked : checked, "input");
+    const initialState = { case: "inputJson", value } as const;
     const budget = ifSet(options.budget, encodeBudget);
     const traceparent = (options.traceparent ?? this.currentTrace?.()) || undefined;
     if (traceparent !== undefined && !TRACEPARENT.test(traceparent)) {

@@ -1,3 +1,4 @@
+import { brand } from "../brand.js";
 import { toDuration } from "../duration.js";
 import { WeirError } from "../errors.js";
 import { parseJson } from "../json.js";
@@ -14,6 +15,10 @@ const MIN_HOLD_MS = 50;
 
 /** The run failed. `retry()` can resume it. */
 export class RunFailedError extends WeirError {
+  static {
+    brand(this, "RunFailedError");
+  }
+
   override name = "RunFailedError";
   readonly failure: Failure;
 
@@ -25,6 +30,10 @@ export class RunFailedError extends WeirError {
 
 /** The run was cancelled. */
 export class RunCancelledError extends WeirError {
+  static {
+    brand(this, "RunCancelledError");
+  }
+
   override name = "RunCancelledError";
 
   constructor(readonly run: RunInfo) {

@@ -3,6 +3,7 @@ import { checkInteger, checkKeys, ifSet, MAX_TIMER_MS } from "../checks.js";
 import { invalid } from "../errors.js";
 import * as pb from "../proto.js";
 import type { Backoff } from "../transport/backoff.js";
+import { checkRequest } from "../transport/check-request.js";
 import type { Connection, Method } from "../transport/connection.js";
 import { encode } from "../transport/messages.js";
 
@@ -42,6 +43,7 @@ export async function callRpc<Input extends DescMessage, Output extends DescMess
   options: RpcOptions,
 ): Promise<MessageShape<Output>> {
   const { retry, ...each } = resolve(method, "unary", options);
+  checkRequest(method.input, init);
   const request = encode<Input>(method.input, init);
   const attempt = (): Promise<MessageShape<Output>> => connection.unary<Output>(method, request, each);
   return retry ? connection.retrying(attempt, each.signal) : attempt();
@@ -54,6 +56,7 @@ export async function* streamRpc<Input extends DescMessage, Output extends DescM
   options: RpcOptions,
 ): AsyncGenerator<MessageShape<Output>, void> {
   const { retry, signal, timeoutMs = Infinity } = resolve(method, "server_streaming", options);
+  checkRequest(method.input, init);
   const request = encode<Input>(method.input, init);
   const each = { signal, timeoutMs, silenceMs: connection.settings.watchSilenceMs };
   let repeatable = retry;

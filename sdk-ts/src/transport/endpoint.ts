@@ -31,17 +31,15 @@ export class Endpoint {
   }
 
   /**
-   * Call it when an attempt has failed for a passing reason. If nothing was heard, the connection may be dead, and a
-   * channel that is trying to connect may be stuck with an address that its name no longer has. grpc-js would wait
+   * Call it when an attempt has failed for a passing reason. If nothing was heard, the connection may be dead, or
+   * the channel may be stuck in connecting to an address that its name no longer has. grpc-js would wait
    * minutes for either, so the channel is replaced. Calls that are under way on the old one run to their end.
    */
   noteFailure(silent: boolean): void {
     const nowMs = performance.now();
     this.avoidUntilMs = nowMs + AVOID_MS;
     // Each channel gets its time to connect, however many calls fail meanwhile.
-    if (nowMs - this.openedAtMs < this.settings.attemptTimeoutMs / 2) return;
-    const state = this.client.getChannel().getConnectivityState(false);
-    if (!silent && state !== connectivityState.TRANSIENT_FAILURE) return;
+    if (!silent || nowMs - this.openedAtMs < this.settings.attemptTimeoutMs / 2) return;
     this.client.close();
     this.client = this.open();
     this.unproven = true;
@@ -49,6 +47,7 @@ export class Endpoint {
 
   private open(): Client {
     this.openedAtMs = performance.now();
-    return new Client(this.address, this.settings.credentials, this.settings.channelOptions);
+    const { credentials, channelOptions } = this.settings.secure(this.address, this.settings.channelOptions);
+    return new Client(this.address, credentials, channelOptions);
   }
 }

@@ -1,14 +1,15 @@
-import { type ChannelCredentials, type ChannelOptions, credentials, Metadata } from "@grpc/grpc-js";
+import { type ChannelOptions, Metadata } from "@grpc/grpc-js";
 import { checkInteger, checkKeys, MAX_TIMER_MS } from "../checks.js";
 import { invalid } from "../errors.js";
+import { resolveTls, type TlsOptions } from "./tls.js";
 
 export interface ConnectionOptions {
   /** "host:port", or several, which take turns. Defaults to WEIR_ADDRESS, else "127.0.0.1:7400". */
   address?: string | readonly string[];
   /** Defaults to WEIR_NAMESPACE, else "default". */
   namespace?: string;
-  /** True trusts the system's authorities. Certificates and the key are PEM. */
-  tls?: boolean | { ca?: string | Buffer; cert?: string | Buffer; key?: string | Buffer };
+  /** Without `ca`, it trusts the system's authorities. Certificates and the key are PEM. */
+  tls?: TlsOptions;
   /** Sent as a bearer token. A function is asked before every attempt. Defaults to WEIR_TOKEN. */
   token?: string | (() => string);
   /** Asked at each dispatch for the W3C trace context that the run's tasks will carry. */
@@ -27,8 +28,8 @@ export interface ConnectionOptions {
 
 export interface Settings {
   addresses: string[];
-  credentials: ChannelCredentials;
   tls: ConnectionOptions["tls"];
+  secure: ReturnType<typeof resolveTls>;
   channelOptions: ChannelOptions;
   metadata: () => Metadata;
   /** The token comes from a function, which may have a new one by the next attempt. */
@@ -81,8 +82,8 @@ export function resolveOptions(options: ConnectionOptions): Settings {
   }
   return {
     addresses: parseAddresses(options.address ?? (process.env.WEIR_ADDRESS || "127.0.0.1:7400")),
-    credentials: createCredentials(options.tls),
     tls: options.tls,
+    secure: resolveTls(options.tls),
     channelOptions: { ...CHANNEL_OPTIONS, ...options.channelOptions },
     metadata: createMetadata(options),
     renewsToken: typeof options.token === "function",
@@ -105,14 +106,6 @@ function parseAddresses(given: string | readonly string[]): string[] {
   return addresses;
 }
 
-function createCredentials(tls: ConnectionOptions["tls"]): ChannelCredentials {
-  if (!tls) return credentials.createInsecure();
-  if (tls === true) return credentials.createSsl();
-  checkKeys("tls", tls, ["ca", "cert", "key"]);
-  const [ca, key, cert] = [tls.ca, tls.key, tls.cert].map((pem) => (pem ? Buffer.from(pem) : null));
-  return credentials.createSsl(ca, key, cert);
-}
-
 function setHeader(metadata: Metadata, name: string, value: string): Metadata {
   try {
     metadata.set(name, value);
@@ -132,7 +125,15 @@ function createMetadata({ metadata: headers = {}, namespace, token }: Connection
   for (const [name, value] of Object.entries(headers)) setHeader(metadata, name, value);
   if (namespace !== undefined) setHeader(metadata, "weir-namespace", namespace);
   if (typeof token === "function")
-    return () => setHeader(metadata.clone(), "authorization", `Bearer ${token()}`);
+    return () => setHeader(metadata.clone(), "authorization", `Bearer ${tokenFrom(token)}`);
   if (token !== undefined) setHeader(metadata, "authorization", `Bearer ${token}`);
   return () => metadata;
+}
+
+function tokenFrom(ask: () => unknown): string {
+  const token = ask();
+  if (typeof token !== "string")
+    throw invalid("the token function must return a string, and cannot be async");
+  // A token that is read from a file tends to end in a newline.
+  return token.trim();
 }

@@ -1,6 +1,8 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { messageOf, stackOf } from "../describe-error.js";
-import { PermanentError, ReleaseTask } from "../handler.js";
+import { PermanentError } from "../errors.js";
+import { ReleaseTask } from "../handler.js";
+import { OutputError } from "../handler-schemas.js";
 import { stringifyJson } from "../json.js";
 import type * as pb from "../proto.js";
 import { MAX_REQUEST_BYTES } from "../transport/messages.js";
@@ -58,6 +60,7 @@ export function returned(output: unknown): Outcome {
 export function threw(error: unknown, aborted: boolean): Outcome {
   if (error instanceof ReleaseTask)
     return { ...RELEASED, outcome: { case: "releaseAfter", value: error.after }, interrupted: aborted };
+  if (error instanceof OutputError) return unsendable(error.message);
   const permanent = error instanceof PermanentError;
   return { ...failed(messageOf(error), permanent, stackOf(error)), interrupted: aborted && !permanent };
 }
