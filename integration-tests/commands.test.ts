@@ -13,6 +13,7 @@ import {
   Service,
   startService,
   temporaryFolder,
+  testWithMongod,
   WeirProcess,
 } from "./support/index.js";
 import { createServer, type AddressInfo } from "node:net";
@@ -50,7 +51,7 @@ describe("weir serve", () => {
     expect(await weir.stop("SIGINT")).toBe(0);
   });
 
-  test("says how to convert a standalone server", async () => {
+  testWithMongod("says how to convert a standalone server", async () => {
     const standalone = await startMongod(mongodBinary, temporaryFolder());
     afterFile(() => standalone.stop());
     expect(await failureOf(["serve"], { WEIR_MONGODB_URI: `mongodb://${standalone.host}` })).toMatch(
@@ -107,7 +108,7 @@ describe("weir dev", () => {
     }
   }
 
-  test("keeps its data across a stop and a kill -9, and stops mongod on exit", async () => {
+  testWithMongod("keeps its data across a stop and a kill -9, and stops mongod on exit", async () => {
     const service = await dev().start();
     const weir = () => new Driver(service, "gRPC", "default");
     const run = await weir().dispatch(workflow([task("a"), task("b"), task("c")]));
@@ -127,7 +128,7 @@ describe("weir dev", () => {
     expect(await weir().result(run)).toEqual({ a: 1, b: 2, c: 3 });
   });
 
-  test("refuses a data folder that is in use, and exits if its mongod dies", async () => {
+  testWithMongod("refuses a data folder that is in use, and exits if its mongod dies", async () => {
     const folder = temporaryFolder();
     const owner = await dev(folder).start();
     await expect(dev(folder).start()).rejects.toThrow(`${folder} is in use by another Weir process`);

@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "@jest/globals";
-import { afterFile, mongodBinary, ROOT, temporaryFolder } from "./support/index.js";
+import { openDatabase } from "./robustness/helpers.js";
+import { afterFile, mongodBinary, mongodbUri, ROOT, temporaryFolder } from "./support/index.js";
 
 function folderOf(files: Record<string, string | Buffer>) {
   const folder = temporaryFolder();
@@ -12,10 +13,16 @@ function folderOf(files: Record<string, string | Buffer>) {
   return folder;
 }
 
-async function demo(args: string[], interruptAt?: string) {
+async function demo(given: string[], interruptAt?: string, mongod = mongodBinary) {
   const scratch = temporaryFolder();
+  const args = mongod ? given : ["--mongodb-uri", mongodbUri, ...given];
   const child = spawn(process.execPath, [join(ROOT, "examples/dist/demo/main.js"), ...args], {
-    env: { ...process.env, TMPDIR: scratch, WEIR_MONGOD: mongodBinary, WEIR_MONGODB_URI: "must be ignored" },
+    env: {
+      ...process.env,
+      TMPDIR: scratch,
+      WEIR_MONGOD: mongod || join(scratch, "none"),
+      WEIR_MONGODB_URI: "must be ignored",
+    },
     // A process group of its own, which can be signalled as a terminal does on Ctrl-C.
     detached: true,
   });
@@ -53,11 +60,21 @@ test("reports on the files that it is given, repeats a dispatch, and stops a run
   expect({ code, leftBehind }).toEqual({ code: 0, leftBehind: [] });
 });
 
-test("reads the project's docs by default", async () => {
-  expect(await demo([])).toMatchObject({
+test("reads the project's docs by default, and given a URI needs no mongod and leaves no database", async () => {
+  const demoDatabases = async () =>
+    (
+      await openDatabase("admin").command({
+        listDatabases: 1,
+        nameOnly: true,
+        filter: { name: /^weir_demo_/ },
+      })
+    ).databases;
+  const before = await demoDatabases();
+  expect(await demo([], undefined, "")).toMatchObject({
     code: 0,
     output: expect.stringMatching(/words {2}sdk-typescript\.md/),
   });
+  expect(await demoDatabases()).toEqual(before);
 });
 
 test.each(["Starting Weir", "1. A planner"])("cleans up after Ctrl-C at %s", async (moment) => {

@@ -1,11 +1,11 @@
 import * as os from "node:os";
 import { Code } from "@connectrpc/connect";
-import { expect, test } from "@jest/globals";
+import { expect } from "@jest/globals";
 import { GateKind } from "@weir/sdk/proto";
 import { MongoClient, type Timestamp } from "mongodb";
 import { startMongod } from "../service/src/mongod/index.js";
 import { eventually, refusal } from "./support/driver.js";
-import { afterFile, mongodBinary, Service, stubs, temporaryFolder } from "./support/index.js";
+import { afterFile, mongodBinary, Service, stubs, temporaryFolder, testWithMongod } from "./support/index.js";
 
 /** A replica set of its own, whose oplog holds one megabyte. */
 async function startForgetfulMongodb() {
@@ -39,36 +39,39 @@ async function startForgetfulMongodb() {
   return { uri, forget };
 }
 
-test("a cursor from before the oplog's start is out of range, and a watch without it works", async () => {
-  const { uri, forget } = await startForgetfulMongodb();
-  const service = await new Service("serve", { WEIR_MONGODB_URI: uri }).start();
-  const { monitor, workflows } = stubs(service, "gRPC", "default");
-  const definition = {
-    name: "a",
-    steps: [{ kind: { case: "gate", value: { kind: GateKind.APPROVAL } } } as const],
-  };
-  const dispatch = () => workflows.dispatch({ target: { case: "definition", value: definition } });
+testWithMongod(
+  "a cursor from before the oplog's start is out of range, and a watch without it works",
+  async () => {
+    const { uri, forget } = await startForgetfulMongodb();
+    const service = await new Service("serve", { WEIR_MONGODB_URI: uri }).start();
+    const { monitor, workflows } = stubs(service, "gRPC", "default");
+    const definition = {
+      name: "a",
+      steps: [{ kind: { case: "gate", value: { kind: GateKind.APPROVAL } } } as const],
+    };
+    const dispatch = () => workflows.dispatch({ target: { case: "definition", value: definition } });
 
-  /** Watches, starts a run meanwhile, and returns the cursor that came with it. */
-  async function watchOneRun(cursor?: string) {
-    const watching = new AbortController();
-    let id: string | undefined;
-    try {
-      for await (const update of monitor.watchRuns({ cursor }, { signal: watching.signal })) {
-        id ??= (await dispatch()).run!.id;
-        if (update.runs.some((run) => run.id === id)) return update.cursor;
+    /** Watches, starts a run meanwhile, and returns the cursor that came with it. */
+    async function watchOneRun(cursor?: string) {
+      const watching = new AbortController();
+      let id: string | undefined;
+      try {
+        for await (const update of monitor.watchRuns({ cursor }, { signal: watching.signal })) {
+          id ??= (await dispatch()).run!.id;
+          if (update.runs.some((run) => run.id === id)) return update.cursor;
+        }
+      } finally {
+        watching.abort();
       }
-    } finally {
-      watching.abort();
+      throw new Error("the stream ended");
     }
-    throw new Error("the stream ended");
-  }
 
-  const cursor = await watchOneRun();
-  await watchOneRun(cursor);
-  await forget();
-  expect((await refusal(watchOneRun(cursor), Code.OutOfRange)).message).toContain(
-    "cursor: is older than the changes that the database keeps; list the runs, then watch without it",
-  );
-  expect(await watchOneRun()).not.toBe(cursor);
-});
+    const cursor = await watchOneRun();
+    await watchOneRun(cursor);
+    await forget();
+    expect((await refusal(watchOneRun(cursor), Code.OutOfRange)).message).toContain(
+      "cursor: is older than the changes that the database keeps; list the runs, then watch without it",
+    );
+    expect(await watchOneRun()).not.toBe(cursor);
+  },
+);

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { beforeAll, expect, test } from "@jest/globals";
+import { beforeAll, expect } from "@jest/globals";
 import { Code } from "@connectrpc/connect";
 import type { Db } from "mongodb";
 import { delay, range, task, workflow } from "../support/definitions.js";
 import { Driver, eventually, PATIENCE, refusal } from "../support/driver.js";
-import { Service } from "../support/index.js";
+import { Service, testWithMongod as test } from "../support/index.js";
 import { type OwnMongodb, PASSWORD, startOwnMongodb } from "../support/own-mongodb.js";
 
 let mongodb: OwnMongodb;

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { GenericContainer, getContainerRuntimeClient, Wait } from "testcontainers";
 // Jest maps no module names in a global set-up, so this takes the built files.
-import { findMongod, startLocalMongodb } from "../../service/dist/mongod/index.js";
+import { findMongod, mongodAtHand, startLocalMongodb } from "../../service/dist/mongod/index.js";
 
 declare global {
   var stopTestMongodb: (() => Promise<unknown>) | undefined;
@@ -11,16 +11,24 @@ declare global {
 
 /** Gives all the test files one MongoDB, in WEIR_TEST_MONGODB_URI. */
 export default async function globalSetup() {
-  // Fetched here, where no test's time limit applies. The tests of `weir dev` need it even with Docker.
-  const binary = await findMongod(process.env.WEIR_MONGOD);
-  process.env.WEIR_TEST_MONGOD = binary;
-  if (process.env.WEIR_TEST_MONGODB_URI) return;
+  const named = process.env.WEIR_MONGOD;
+  if (process.env.WEIR_TEST_MONGODB_URI) return offer(await mongodAtHand(named));
 
   const hasDocker = await getContainerRuntimeClient().then(
     () => true,
     () => false,
   );
-  const { uri, stop } = await (hasDocker ? inContainer() : inProcess(binary));
+  // Fetched here, where no test's time limit applies. With Docker, only the tests that start a mongod need it.
+  const binary = await findMongod(named).catch((error: Error) => {
+    if (named || !hasDocker)
+      throw new Error(`${error.message}\nThe tests take that URI from WEIR_TEST_MONGODB_URI.`, {
+        cause: error,
+      });
+    console.warn(error.message);
+    return undefined;
+  });
+  offer(binary);
+  const { uri, stop } = await (hasDocker ? inContainer() : inProcess(binary!));
   process.env.WEIR_TEST_MONGODB_URI = uri;
   globalThis.stopTestMongodb = async () => {
     // In watch mode the next round starts another.
@@ -28,6 +36,11 @@ export default async function globalSetup() {
     globalThis.stopTestMongodb = undefined;
     await stop();
   };
+}
+
+function offer(binary: string | undefined) {
+  process.env.WEIR_TEST_MONGOD = binary ?? "";
+  if (!binary) console.warn("There is no mongod here, so the tests that start their own are skipped.");
 }
 
 async function inContainer() {

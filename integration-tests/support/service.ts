@@ -5,6 +5,7 @@ import { afterFile } from "./clean-up.js";
 import { WeirProcess, type Env } from "./weir-process.js";
 
 export const mongodbUri = process.env.WEIR_TEST_MONGODB_URI as string;
+/** Empty if this machine has none. */
 export const mongodBinary = process.env.WEIR_TEST_MONGOD as string;
 /** Set by `npm run test:sharded`. */
 export const sharded = Boolean(process.env.WEIR_TEST_SHARDED);

@@ -69,6 +69,27 @@ test("calls, runs, tasks, breaches, queues and lag are counted", async () => {
   });
 });
 
+test("a series is there at 0 before its first event, which Prometheus would otherwise not see as a rise", async () => {
+  const fresh = await other.replica();
+  const ofNamespace = (namespace: string) => ({
+    [`weir_tasks_ended_total{namespace="${namespace}",outcome="lost"}`]: 0,
+    [`weir_runs_ended_total{namespace="${namespace}",status="failed"}`]: 0,
+    [`weir_budget_breaches_total{namespace="${namespace}",limit="max_cost_units"}`]: 0,
+    [`weir_budget_breaches_total{namespace="${namespace}",limit="max_tree_runs"}`]: 0,
+  });
+  expect(await samples(fresh)).toMatchObject({
+    'weir_calls_total{method="Dispatch",code="internal"}': 0,
+    'weir_calls_total{method="WatchRun",code="data_loss"}': 0,
+    'weir_calls_total{method="PollTasks",code="resource_exhausted"}': 0,
+    'weir_calls_total{method="GetRun",code="unauthenticated"}': 0,
+    'weir_open_streams{method="WatchRun"}': 0,
+    ...ofNamespace("default"),
+    ...ofNamespace("(other)"),
+  });
+  await bearing(fresh, weir.rootSecret, "green").dispatch(inline(workflow([task("idle")])));
+  expect(await samples(fresh)).toMatchObject(ofNamespace("green"));
+});
+
 test("the manual lists exactly the metrics that there are", async () => {
   const names = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, name]) => name).sort();
   expect(

@@ -78,6 +78,31 @@ test("two replicas send one tree of runs and attempts, and workers continue it",
   expect(bodies.join()).not.toMatch(/confidential|it broke/);
 });
 
+test.each([
+  [{}, { "service.name": "weir" }],
+  [
+    { OTEL_RESOURCE_ATTRIBUTES: "service.name=flows,deployment.environment.name=eu%20west" },
+    { "service.name": "flows", "deployment.environment.name": "eu west" },
+  ],
+  [
+    { OTEL_SERVICE_NAME: "named", OTEL_RESOURCE_ATTRIBUTES: "service.name=flows" },
+    { "service.name": "named" },
+  ],
+])("with %j, spans come from %j", async (env, resource) => {
+  let body = "";
+  const collector = await mockServer((request, response) => {
+    void text(request).then((received) => response.end(((body = received), "{}")));
+  });
+  const unset = { OTEL_SERVICE_NAME: undefined, OTEL_RESOURCE_ATTRIBUTES: undefined };
+  const service = await startService({ WEIR_OTLP_ENDPOINT: collector, ...unset, ...env });
+  await clients(service, { traceparent }).dispatch(inline(workflow([task("plan")])));
+  await new Driver(service, "gRPC", "default").work("plan");
+  await service.stop();
+  expect(JSON.parse(body).resourceSpans[0].resource.attributes).toEqual(
+    Object.entries(resource).map(([key, stringValue]) => ({ key, value: { stringValue } })),
+  );
+});
+
 test("a collector that fails costs nothing but the spans", async () => {
   const collector = await mockServer((_, response) => response.writeHead(500).end());
   const service = await startService({ WEIR_OTLP_ENDPOINT: collector });

@@ -1,13 +1,14 @@
 import { once } from "node:events";
 import { constants } from "node:os";
 import { join, resolve } from "node:path";
+import { parseArgs } from "node:util";
 import { Weir } from "@weir/sdk";
 import { startLocalService } from "./local-service.js";
 import { play } from "./scenes.js";
 import { count, printable, say } from "./terminal.js";
 import { findTextFiles } from "./text-files.js";
 
-const USAGE = "usage: npm run demo [-- FOLDER]";
+const USAGE = "usage: npm run demo [-- [--mongodb-uri URI] [FOLDER]]";
 const MAX_SKIPPED_SHOWN = 10;
 
 /** Resolves with the exit code once the user, or a closed pipe, has ended the demo. */
@@ -20,8 +21,12 @@ function interruption(): Promise<number> {
   });
 }
 
-async function main([given, ...extra]: string[]): Promise<number> {
-  if (given === "--help" || given === "-h") {
+async function main(): Promise<number> {
+  const options = { help: { type: "boolean", short: "h" }, "mongodb-uri": { type: "string" } } as const;
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const [given, ...extra] = positionals;
+  const mongodbUri = values["mongodb-uri"];
+  if (values.help) {
     say(USAGE);
     return 0;
   }
@@ -35,8 +40,8 @@ async function main([given, ...extra]: string[]): Promise<number> {
   for (const { file, reason } of skipped.slice(0, MAX_SKIPPED_SHOWN)) say(`Skipping ${file}: ${reason}`);
   if (skipped.length > MAX_SKIPPED_SHOWN) say(`Skipping ${skipped.length - MAX_SKIPPED_SHOWN} more`);
 
-  say("Starting Weir and a temporary MongoDB");
-  const service = startLocalService();
+  say(`Starting Weir and a temporary ${mongodbUri ? "database" : "MongoDB"}`);
+  const service = startLocalService(mongodbUri);
   const stopping = new AbortController();
   const played = service.listening.then(async ({ address, dashboardUrl }) => {
     say(`Dashboard: ${dashboardUrl}`);
@@ -58,7 +63,7 @@ async function main([given, ...extra]: string[]): Promise<number> {
 }
 
 // After an interruption the client would go on calling the service that has just been stopped.
-main(process.argv.slice(2)).then(
+main().then(
   (code) => process.exit(code),
   (error: Error) => {
     console.error(`error: ${printable(error.message)}`);

@@ -14,6 +14,7 @@ import { byKey, Driver, eventually } from "../../support/driver.js";
 import {
   afterFile,
   freshDatabase,
+  mongodBinary,
   mongodbUri,
   Service,
   shard,
@@ -290,10 +291,11 @@ test("a backup of format 1 that was restored over an upgraded database is refuse
 });
 
 test("replicas and commands that start at once all open it, with no more than the role readWrite", async () => {
-  const { db, uri } = sharded
+  const ownMongodb = Boolean(mongodBinary) && !sharded;
+  const { db, uri } = !ownMongodb
     ? await oldDatabase().then((db) => ({ db, uri: mongodbUri }))
     : await (await startOwnMongodb()).newDatabase();
-  if (!sharded) await loadFixture(db, "format-1.ejson");
+  if (ownMongodb) await loadFixture(db, "format-1.ejson");
   const env = { ...envOf(db), WEIR_MONGODB_URI: uri };
   const token = new WeirProcess(["token", "create", "me", "--namespaces=*", "--roles=admin"], env);
   const [services] = await Promise.all([

@@ -12,6 +12,8 @@ const LIMITS = {
   maxTreeRuns: { name: "max_tree_runs", ceiling: 2 ** 31 - 1 },
 } as const;
 
+export const LIMIT_NAMES: readonly string[] = Object.values(LIMITS).map(({ name }) => name);
+
 export type Limit = keyof typeof LIMITS;
 export type Limits = Readonly<Partial<Record<Limit, number>>>;
 

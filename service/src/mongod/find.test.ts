@@ -2,7 +2,10 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSyn
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, jest, test } from "@jest/globals";
-import { findMongod } from "./find.js";
+
+// Otherwise these tests would fail on Alpine, for which nothing is fetched.
+jest.mock("./system.js", () => ({ downloadSettings: async () => ({}) }));
+const { findMongod } = jest.requireActual<typeof import("./find.js")>("./find.js");
 
 let home: string;
 let env: NodeJS.ProcessEnv;

@@ -1,12 +1,21 @@
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { promisify } from "node:util";
 import which from "which";
-import { cachedMongod } from "./install.js";
+import { cachePaths, installMongod } from "./install.js";
 
 const OLDEST_MAJOR = 7;
 
 /** Returns the path of a usable mongod: the one named, else the one on the PATH, else Weir's own. */
 export async function findMongod(named?: string, env: NodeJS.ProcessEnv = process.env): Promise<string> {
+  return (await mongodAtHand(named, env)) ?? checked(await installMongod(env));
+}
+
+/** The same, but it fetches nothing. */
+export async function mongodAtHand(
+  named?: string,
+  env: NodeJS.ProcessEnv = process.env,
+): Promise<string | undefined> {
   if (named) return checked(named);
   const installed = await which("mongod", { path: env.PATH, nothrow: true });
   if (installed) {
@@ -16,7 +25,8 @@ export async function findMongod(named?: string, env: NodeJS.ProcessEnv = proces
       process.stderr.write(`${(error as Error).message} Weir will use a mongod of its own.\n`);
     }
   }
-  return checked(await cachedMongod(env));
+  const { binary } = cachePaths(env);
+  return existsSync(binary) ? checked(binary) : undefined;
 }
 
 async function checked(binary: string): Promise<string> {

@@ -6,6 +6,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import which from "which";
 import { lockFolder } from "./folder-lock.js";
+import { downloadSettings } from "./system.js";
 
 // 8.x does not start on some recent Linux kernels, and conda-forge has it only as debug builds.
 const SERIES = "7.0";
@@ -16,13 +17,17 @@ const PARTIAL = "partial-";
 /** Where mongod is within an installation. */
 export const MONGOD_PATH = join("bin", process.platform === "win32" ? "mongod.exe" : "mongod");
 
-/** Returns the mongod in the user's cache, fetching it if this is the first time. */
-export async function cachedMongod(env: NodeJS.ProcessEnv): Promise<string> {
+/** Where Weir keeps a mongod of its own, whether or not it has fetched one. */
+export function cachePaths(env: NodeJS.ProcessEnv): Record<"cache" | "installation" | "binary", string> {
   const cache = join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "weir");
   const installation = join(cache, `mongodb-${SERIES}`);
-  const binary = join(installation, MONGOD_PATH);
-  if (existsSync(binary)) return binary;
+  return { cache, installation, binary: join(installation, MONGOD_PATH) };
+}
 
+/** Fetches a mongod into the user's cache, and returns its path. */
+export async function installMongod(env: NodeJS.ProcessEnv): Promise<string> {
+  const { cache, installation, binary } = cachePaths(env);
+  const settings = await downloadSettings();
   process.stderr.write(`Getting MongoDB ${SERIES}, once, into ${installation}\n`);
   const unlock = await lockFolder(cache, OTHER_INSTALL_WAIT_MS);
   try {
@@ -33,7 +38,7 @@ export async function cachedMongod(env: NodeJS.ProcessEnv): Promise<string> {
     }
     // Each attempt has its own folder, since the installer of an interrupted one may still be writing.
     const attempt = await mkdtemp(join(cache, PARTIAL));
-    await fetchInto(join(attempt, "mongodb"), env);
+    await fetchInto(join(attempt, "mongodb"), { ...settings, ...env });
     await rename(join(attempt, "mongodb"), installation);
     await rm(attempt, { recursive: true });
     return binary;

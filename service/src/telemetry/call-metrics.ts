@@ -6,6 +6,16 @@ import type { Call, Route } from "../api/route.js";
 
 export const SECONDS_BUCKETS = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60];
 
+/** Prometheus sees no rise in a series that is born at 1, so those that are worth an alert begin at 0. */
+const ALARMING_CODES = [
+  Code.Internal,
+  Code.DataLoss,
+  Code.Unavailable,
+  Code.ResourceExhausted,
+  Code.Unauthenticated,
+  Code.PermissionDenied,
+].map(codeToString);
+
 /** A call that asks to be held takes as long as its caller likes, which says nothing of the service. */
 function isHeld(request: Message): boolean {
   return (request as { wait?: unknown }).wait !== undefined;
@@ -45,6 +55,8 @@ export function callMetrics(registry: Registry): CallMetrics {
 
   const measure = (route: Route): Route => {
     const method = route.method.name;
+    for (const code of ["ok", ...ALARMING_CODES]) calls.inc({ method, code }, 0);
+    if (route.kind !== "unary") streams.set({ method }, 0);
     if (route.kind === "unary") {
       const handle = async (request: Message, call: Call): Promise<Message> => {
         const startMs = performance.now();

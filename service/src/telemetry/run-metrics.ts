@@ -1,9 +1,11 @@
 import { FailureReason } from "@weir/sdk/proto";
 import { Counter, Histogram, type Registry } from "prom-client";
+import { DEFAULT_NAMESPACE } from "../api/validate.js";
 import type { Event } from "../engine/events.js";
+import { LIMIT_NAMES } from "../engine/limits.js";
 import type { Run } from "../engine/run.js";
 import type { Observer } from "../runtime/observer.js";
-import { boundedLabel } from "./bounded-label.js";
+import { boundedLabel, OTHER } from "./bounded-label.js";
 import { SECONDS_BUCKETS } from "./call-metrics.js";
 
 const MAX_NAMESPACES = 200;
@@ -65,13 +67,13 @@ export class RunMetrics implements Observer {
       buckets: SECONDS_BUCKETS,
       registers,
     });
+    for (const namespace of [this.namespaceLabel(DEFAULT_NAMESPACE), OTHER]) this.begin(namespace);
   }
 
   committed(_before: Run | undefined, run: Run, events: readonly Event[]): void {
     if (run.ledger) return;
     const namespace = this.namespaceLabel(run.origin.namespace);
-    let tally = this.tallies.get(namespace);
-    if (!tally) this.tallies.set(namespace, (tally = {}));
+    const tally = this.tallies.get(namespace) ?? this.begin(namespace);
     for (const event of events) {
       const counted = event.type === "taskFailed" && event.lost ? "leaseLost" : event.type;
       tally[counted] = (tally[counted] ?? 0) + 1;
@@ -82,5 +84,13 @@ export class RunMetrics implements Observer {
 
   changeLag(lagMs: number): void {
     this.lag.observe(Math.max(lagMs, 0) / 1000);
+  }
+
+  /** Makes all of a namespace's series, at 0. Prometheus sees no rise in one that is born at 1. */
+  private begin(namespace: string): Tally {
+    const tally = {};
+    this.tallies.set(namespace, tally);
+    for (const limit of LIMIT_NAMES) this.breaches.inc({ namespace, limit }, 0);
+    return tally;
   }
 }

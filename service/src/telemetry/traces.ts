@@ -1,7 +1,7 @@
 import type { Message } from "@bufbuild/protobuf";
 import { diag, DiagLogLevel, ROOT_CONTEXT, SpanStatusCode, trace, type Tracer } from "@opentelemetry/api";
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
-import { resourceFromAttributes } from "@opentelemetry/resources";
+import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { AlwaysOnSampler, BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { type LeasedTask, WorkerService } from "@weir/sdk/proto";
 import type { Logger } from "pino";
@@ -37,7 +37,10 @@ export class Traces {
     const url = `${endpoint.replace(/\/$/, "")}/v1/traces`;
     const exporter = new OTLPTraceExporter({ url, timeoutMillis: EXPORT_WITHIN_MS });
     this.provider = new BasicTracerProvider({
-      resource: resourceFromAttributes({ "service.name": "weir" }),
+      // The detector reads OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES, and what it finds wins.
+      resource: resourceFromAttributes({ "service.name": "weir" }).merge(
+        detectResources({ detectors: [envDetector] }),
+      ),
       sampler: new AlwaysOnSampler(),
       idGenerator: { generateTraceId: () => this.next.traceId, generateSpanId: () => this.next.spanId },
       spanProcessors: [
