@@ -2,13 +2,13 @@ import { promises as dns } from "node:dns";
 import { once } from "node:events";
 import { Agent, get, type IncomingMessage } from "node:http";
 import { afterEach, beforeAll, describe, expect, jest, test } from "@jest/globals";
-import { type Weir, workflow } from "@weir/sdk";
+import { handler, type Weir, workflow } from "@weir/sdk";
 import { WorkflowService } from "@weir/sdk/proto";
 import { startIssuer } from "../access/issuer.js";
 import { Balancer } from "../support/balancer.js";
 import { eventually } from "../support/driver.js";
 import { afterFile, type Service, startService } from "../support/index.js";
-import { collect, connect } from "./helpers.js";
+import { collect, connect, QUIET } from "./helpers.js";
 
 const gate = workflow("gate").waitForSignal("go");
 const list = (weir: Weir, retry = true) => weir.call(WorkflowService.method.listRuns, {}, { retry });
@@ -59,6 +59,16 @@ test.each<[string, (weir: Weir, id: string) => Promise<unknown>]>([
   balancer.links[0]!.freeze();
   await use(weir, id);
   expect(balancer.links.at(-1)!.calls).toBeGreaterThan(0);
+});
+
+test("so does a worker", async () => {
+  const balancer = await Balancer.over(service.grpcPort);
+  const options = { namespace: "silent-worker", attemptTimeoutMs: 1000 };
+  const flow = workflow("flow")
+    .step(handler("vanish", () => void balancer.links[0]!.freeze()))
+    .step(handler("finish", () => ({ finished: true })));
+  connect(balancer.address, options).worker({ workflows: [flow], ...QUIET });
+  expect(await connect(service.grpcAddress, options).execute(flow, {})).toEqual({ finished: true });
 });
 
 // Only Linux answers on more than one loopback address.

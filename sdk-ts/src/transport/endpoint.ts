@@ -1,5 +1,6 @@
 import { Client, connectivityState } from "@grpc/grpc-js";
 import type { Settings } from "./options.js";
+import { securityFor } from "./tls.js";
 
 /** How long an address that has failed a call is passed over, while others are fine. */
 const AVOID_MS = 5000;
@@ -47,7 +48,7 @@ export class Endpoint {
 
   private open(): Client {
     this.openedAtMs = performance.now();
-    const { credentials, channelOptions } = this.settings.secure(this.address, this.settings.channelOptions);
-    return new Client(this.address, credentials, channelOptions);
+    const { tls, channelOptions } = this.settings;
+    return new Client(this.address, ...securityFor(this.address, tls, channelOptions));
   }
 }

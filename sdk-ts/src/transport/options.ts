@@ -1,7 +1,7 @@
 import { type ChannelOptions, Metadata } from "@grpc/grpc-js";
 import { checkInteger, checkKeys, MAX_TIMER_MS } from "../checks.js";
 import { invalid } from "../errors.js";
-import { resolveTls, type TlsOptions } from "./tls.js";
+import { resolveTls, type Tls, type TlsOptions } from "./tls.js";
 
 export interface ConnectionOptions {
   /** "host:port", or several, which take turns. Defaults to WEIR_ADDRESS, else "127.0.0.1:7400". */
@@ -28,8 +28,7 @@ export interface ConnectionOptions {
 
 export interface Settings {
   addresses: string[];
-  tls: ConnectionOptions["tls"];
-  secure: ReturnType<typeof resolveTls>;
+  tls: Tls | undefined;
   channelOptions: ChannelOptions;
   metadata: () => Metadata;
   /** The token comes from a function, which may have a new one by the next attempt. */
@@ -82,8 +81,7 @@ export function resolveOptions(options: ConnectionOptions): Settings {
   }
   return {
     addresses: parseAddresses(options.address ?? (process.env.WEIR_ADDRESS || "127.0.0.1:7400")),
-    tls: options.tls,
-    secure: resolveTls(options.tls),
+    tls: resolveTls(options.tls),
     channelOptions: { ...CHANNEL_OPTIONS, ...options.channelOptions },
     metadata: createMetadata(options),
     renewsToken: typeof options.token === "function",

@@ -4,13 +4,10 @@ import * as nodeTls from "node:tls";
 import { type ChannelCredentials, type ChannelOptions, credentials } from "@grpc/grpc-js";
 import { checkKeys } from "../checks.js";
 
-export type TlsOptions = boolean | { ca?: string | Buffer; cert?: string | Buffer; key?: string | Buffer };
+/** All PEM. */
+export type Tls = Partial<Record<"ca" | "cert" | "key", string | Buffer>>;
 
-/** How to connect to one address. */
-export interface Security {
-  credentials: ChannelCredentials;
-  channelOptions: ChannelOptions;
-}
+export type TlsOptions = boolean | Tls;
 
 /** Where Debian, Red Hat, SUSE, and Alpine or macOS keep the authorities that the system trusts. */
 const SYSTEM_FILES = [
@@ -23,27 +20,30 @@ const SYSTEM_FILES = [
 /** grpc-js always sends a server's name, which TLS forbids to be an IP address. No server can have this one. */
 const NO_NAME = "ip-address.invalid";
 
-/** Checks the options, and returns what applies them to an address. */
-export function resolveTls(
-  tls: TlsOptions | undefined,
-): (address: string, overrides: ChannelOptions) => Security {
-  if (!tls) return (_, channelOptions) => ({ credentials: credentials.createInsecure(), channelOptions });
+/** Checks the options, and fills in the authorities. Undefined means no TLS. */
+export function resolveTls(tls: TlsOptions | undefined): Tls | undefined {
+  if (!tls) return undefined;
   const given = tls === true ? {} : tls;
   checkKeys("tls", given, ["ca", "cert", "key"]);
-  const pems = [given.ca || trustedAuthorities(), given.key, given.cert];
-  const [ca, key, cert] = pems.map((pem) => (pem ? Buffer.from(pem) : null));
-  const byName = credentials.createSsl(ca, key, cert);
-  return (address, channelOptions) => {
-    const ip = ipOf(address);
-    if (!ip || channelOptions["grpc.ssl_target_name_override"])
-      return { credentials: byName, channelOptions };
-    return {
-      credentials: credentials.createSsl(ca, key, cert, {
-        checkServerIdentity: (_, certificate) => nodeTls.checkServerIdentity(ip, certificate),
-      }),
-      channelOptions: { ...channelOptions, "grpc.ssl_target_name_override": NO_NAME },
-    };
-  };
+  return { ...given, ca: given.ca || trustedAuthorities() };
+}
+
+/** What grpc-js needs to connect to this address. */
+export function securityFor(
+  address: string,
+  tls: Tls | undefined,
+  options: ChannelOptions,
+): [ChannelCredentials, ChannelOptions] {
+  if (!tls) return [credentials.createInsecure(), options];
+  const [ca, key, cert] = [tls.ca, tls.key, tls.cert].map((pem) => (pem ? Buffer.from(pem) : null));
+  const ip = ipOf(address);
+  if (!ip || options["grpc.ssl_target_name_override"]) return [credentials.createSsl(ca, key, cert), options];
+  return [
+    credentials.createSsl(ca, key, cert, {
+      checkServerIdentity: (_, certificate) => nodeTls.checkServerIdentity(ip, certificate),
+    }),
+    { ...options, "grpc.ssl_target_name_override": NO_NAME },
+  ];
 }
 
 /** The host of "10.0.0.1:7400", "[::1]:7400" or "dns:///10.0.0.1", if it is an IP address. */
@@ -54,10 +54,10 @@ function ipOf(address: string): string | undefined {
 }
 
 /** The system's authorities and Node's own. Left to itself, Node trusts only the latter. */
-function trustedAuthorities(): string | undefined {
+function trustedAuthorities(): string {
   const { GRPC_DEFAULT_SSL_ROOTS_FILE_PATH, NODE_EXTRA_CA_CERTS, SSL_CERT_FILE } = process.env;
-  // Whoever sets this means to trust that file alone, and grpc-js reads it.
-  if (GRPC_DEFAULT_SSL_ROOTS_FILE_PATH) return undefined;
+  // Whoever sets this means to trust that file alone, as in every gRPC client.
+  if (GRPC_DEFAULT_SSL_ROOTS_FILE_PATH) return readFileSync(GRPC_DEFAULT_SSL_ROOTS_FILE_PATH, "utf8");
   const files = [SSL_CERT_FILE || SYSTEM_FILES.find(existsSync), NODE_EXTRA_CA_CERTS];
   // From 22.15 on, Node can also read the keychain of macOS and the store of Windows.
   const { getCACertificates } = nodeTls as { getCACertificates?: (store: "system") => string[] };

@@ -74,7 +74,7 @@ export class Watchdog {
       table: this.table,
       rowBytes: ROW_BYTES,
       origins: addresses.map((address) => `${tls ? "https" : "http"}://${address.replace(/^dns:\/*/, "")}`),
-      tls: { ...(tls === true ? {} : tls), servername: channelOptions["grpc.ssl_target_name_override"] },
+      tls: { ...tls, servername: channelOptions["grpc.ssl_target_name_override"] },
     };
     const thread = new Thread(`(${watchOver.toString()})()`, {
       eval: true,
