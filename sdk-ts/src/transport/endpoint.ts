@@ -32,9 +32,9 @@ export class Endpoint {
   }
 
   /**
-   * Call it when an attempt has failed for a passing reason. If nothing was heard, the connection may be dead, or
-   * the channel may be stuck in connecting to an address that its name no longer has. grpc-js would wait
-   * minutes for either, so the channel is replaced. Calls that are under way on the old one run to their end.
+   * Call it when an attempt has failed for a passing reason. If nothing was heard, the connection may be dead, or the
+   * channel may be stuck in connecting to an address that its name no longer has. grpc-js would wait minutes for
+   * either, so the channel is replaced. Calls that are under way on the old one run to their end.
    */
   noteFailure(silent: boolean): void {
     const nowMs = performance.now();
