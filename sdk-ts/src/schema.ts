@@ -3,7 +3,7 @@ import { placeOf } from "./checks.js";
 import { invalid } from "./errors.js";
 
 /** A Standard Schema of an object, as Zod, Valibot and ArkType make them. */
-export type Schema = StandardSchemaV1<unknown, object>;
+export type Schema<Given = unknown, Made = object> = StandardSchemaV1<Given, Made>;
 
 /** What a schema takes. Without a schema, `Otherwise`. */
 export type Unchecked<S, Otherwise = never> = S extends Schema ? StandardSchemaV1.InferInput<S> : Otherwise;

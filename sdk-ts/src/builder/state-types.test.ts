@@ -151,6 +151,9 @@ export async function schemasCompiledButNeverRun(weir: Weir) {
   // @ts-expect-error -- the schema needs a sku
   await weir.dispatch(order, { count: 2 });
 
+  const begun: ReturnType<typeof workflow<{ n: number }>> = workflow("begun");
+  await weir.dispatch(begun, { n: 1 });
+
   const state = v.object({ count: v.pipe(v.number(), v.transform(String)) });
   const output = z.object({ size: z.enum(["small", "large"]), paid: z.boolean().default(false) });
   const both = handler({ name: "both", state, output }, async ({ count }) => ({

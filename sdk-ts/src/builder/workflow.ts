@@ -4,7 +4,7 @@ import { checkInteger, checkKeys, checkName } from "../checks.js";
 import { toDuration } from "../duration.js";
 import type { Handler, Output } from "../handler.js";
 import * as pb from "../proto.js";
-import { type Checked, checkSchema, type Schema, type Unchecked } from "../schema.js";
+import { checkSchema, type Schema } from "../schema.js";
 import {
   type Definition,
   encodeRetry,
@@ -59,14 +59,11 @@ interface Header extends Partial<Omit<pb.Workflow, keyof Message | "steps" | "re
   retry?: MessageInitShape<typeof pb.RetryPolicySchema>;
 }
 
-/** Begins a workflow whose runs are dispatched with an `Input`. */
-export function workflow<Input extends object = object>(name: string): Workflow<Input, Input, object>;
-/** Begins a workflow whose input is typed by a schema, and checked against it at each dispatch. */
-export function workflow<S extends Schema>(
+/** Begins a workflow whose runs are dispatched with an `Input`. A schema gives that type, and checks each dispatch. */
+export function workflow<Input extends object = object, Given = never>(
   name: string,
-  options: { input: S },
-): Workflow<SchemaInput<Unchecked<S>, Checked<S>>, Checked<S>, object>;
-export function workflow(name: string, options: { input?: Schema } = {}): Workflow<never, object, object> {
+  options: { input?: Schema<Given, Input> } = {},
+): Workflow<[Given] extends [never] ? Input : SchemaInput<NoInfer<Given>, Input>, Input, object> {
   checkName("a workflow's name", name);
   checkKeys("a workflow", options, ["input"]);
   return new Workflow({ name }, [], checkSchema(`the input of workflow "${name}"`, options.input));
