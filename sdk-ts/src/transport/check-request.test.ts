@@ -49,7 +49,7 @@ test("so does a stream", async () => {
 
 test("whole messages pass, and so do unset fields and any key of users' JSON", () => {
   const definition = fromJson(pb.WorkflowSchema, everything as never);
-  const initialState = { case: "input", value: { any: { key: [1] } } } as const;
+  const initialState = { case: "input" as const, value: { any: { key: [1] } } };
   for (const request of [
     create(dispatch.input, { target: { case: "definition", value: definition }, initialState }),
     { budget: undefined, target: { case: undefined }, labels: { case: "a" } },
