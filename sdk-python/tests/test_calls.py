@@ -7,13 +7,13 @@ from typing import Any
 from unittest.mock import patch
 
 import pytest
-from google.protobuf.duration_pb2 import Duration
 from grpc import StatusCode
 from script import Script, scripted
 
-from weir import AsyncWeir, ReleaseTask, Run, State, Task, WeirError, Workflow, handler
-from weir.v1 import worker_service_pb2 as work
+from weir import AsyncWeir, Run, WeirError, Workflow
+from weir.v1 import admin_service_pb2 as admin
 from weir.v1 import workflow_service_pb2 as pb
+from weir.v1.monitor_service_pb2 import WatchRunsRequest, WatchRunsResponse
 from weir.v1.run_pb2 import Wait
 
 
@@ -61,35 +61,51 @@ async def test_a_timeout_spares_the_batch_and_closing_ends_it(weir: AsyncWeir, s
 
 
 @scripted
-async def test_results_share_a_report_that_asks_for_more(weir: AsyncWeir, script: Script) -> None:
-    @handler
-    async def act(state: State, task: Task) -> State:
-        task.report_cost(2)
-        if task.step == "release":
-            raise ReleaseTask(timedelta(seconds=3))
-        if task.step == "exit":
-            raise SystemExit("\ud800")
-        return {"value": 1 if task.step == "return" else {1}}
+async def test_a_dispatch_carries_its_trace(_: AsyncWeir, script: Script) -> None:
+    current, given = (f"00-{digit * 32}-{digit * 16}-01" for digit in "12")
+    async with AsyncWeir(script.address, traceparent=lambda: current) as weir:
+        for option, sent in ((None, current), (given, given)):
+            await asyncio.gather(
+                weir.dispatch("a", traceparent=option), script.expect("Dispatch", dispatched("a"))
+            )
+            assert script.headers["traceparent"] == sent
 
-    tasks = [
-        work.LeasedTask(token=step, step=step, handler="act", state_json="{}", lease=Duration(seconds=10**6))
-        for step in ("return", "release", "exit", "garble")
-    ]
-    worker = weir.worker(act, concurrency=4)
-    assert (await script.expect("PollTasks", work.PollTasksResponse(tasks=tasks))).max_tasks == 4
-    report = await script.expect("ReportTasks", StatusCode.UNAVAILABLE)
-    assert report.next.max_tasks == 4
-    returned, released, exited, garbled = report.results
-    assert (returned.output_json, returned.cost_units) == ('{"value":1}', 2)
-    assert released.release_after.seconds == 3
-    assert (exited.error.message, exited.error.permanent) == ("SystemExit: ?", False)
-    assert garbled.error.permanent
-    assert [result.interrupted for result in report.results] == [False, False, False, True]
 
-    stopped = asyncio.create_task(worker.stop())
-    again = await script.expect("ReportTasks", work.ReportTasksResponse())
-    assert again.results == report.results
-    await stopped
+@scripted
+async def test_a_watch_of_runs_resumes_from_its_cursor(weir: AsyncWeir, script: Script) -> None:
+    updates = weir.watch_runs(workflow_name="flow")
+    await asyncio.gather(anext(updates), script.expect("WatchRuns", WatchRunsResponse(cursor="one")))
+    update, request = await asyncio.gather(
+        anext(updates), script.expect("WatchRuns", WatchRunsResponse(runs=[Run(id="a")]))
+    )
+    assert (request.workflow_name, request.cursor, update.runs[0].id) == ("flow", "one", "a")
+    await updates.aclose()
+
+
+@scripted
+async def test_any_call_is_retried_only_where_that_is_safe(weir: AsyncWeir, script: Script) -> None:
+    limits = asyncio.create_task(weir.call(admin.ListLimitsRequest()))
+    for answer in (StatusCode.UNAVAILABLE, admin.ListLimitsResponse()):
+        await script.expect("ListLimits", answer)
+    assert await limits == admin.ListLimitsResponse()
+    with pytest.raises(WeirError, match="scripted"):
+        await asyncio.gather(
+            weir.call(admin.CreateTokenRequest()), script.expect("CreateToken", StatusCode.UNAVAILABLE)
+        )
+
+    messages = weir.stream(WatchRunsRequest())
+    first = asyncio.ensure_future(anext(messages))
+    await script.expect("WatchRuns", StatusCode.UNAVAILABLE)
+    await script.expect("WatchRuns", [WatchRunsResponse(cursor="one"), StatusCode.UNAVAILABLE])
+    assert (await first).cursor == "one"
+    with pytest.raises(WeirError, match="scripted"):
+        await anext(messages)
+
+
+@scripted
+async def test_an_execution_may_time_out(weir: AsyncWeir, script: Script) -> None:
+    with pytest.raises(TimeoutError):
+        await weir.execute("flow", timeout=timedelta(seconds=0.1))
 
 
 @scripted

@@ -1,11 +1,15 @@
 """What the two drivers share."""
 
 import json
+import logging
+import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import weir
@@ -14,7 +18,6 @@ from weir.v1.run_pb2 import BudgetExceeded
 
 Fields = dict[str, Any]
 
-POLL_WAIT = timedelta(milliseconds=250)
 _writing = threading.Lock()
 last_tasks: dict[str, weir.Task] = {}
 
@@ -23,6 +26,14 @@ def send(**message: object) -> None:
     with _writing:
         sys.stdout.write(json.dumps(message) + "\n")
         sys.stdout.flush()
+
+
+class Trouble(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        send(notice="trouble", message=record.getMessage())
+
+
+logging.getLogger("weir").addHandler(Trouble(logging.ERROR))
 
 
 @contextmanager
@@ -58,7 +69,7 @@ def _breach(budget: BudgetExceeded) -> Fields:
 def client_options(request: Fields) -> weir.ClientOptions:
     return {
         "namespace": request.get("namespace"),
-        "token": request.get("token"),
+        "token": Path(request["tokenFile"]).read_text if "tokenFile" in request else request.get("token"),
         "tls": weir.Tls(ca=request["caPem"].encode()) if "caPem" in request else False,
         "retry_for": timedelta(milliseconds=request.get("retryForMs", 120_000)),
     }
@@ -111,3 +122,30 @@ def echo(state: weir.State, task: weir.Task) -> weir.State:
 @weir.handler
 def fail(state: weir.State, task: weir.Task) -> None:
     raise (weir.PermanentError if state["permanent"] else RuntimeError)(state["message"])
+
+
+@weir.handler
+def wrap(state: weir.State, task: weir.Task) -> None:
+    raise RuntimeError("outer") from ValueError("inner")
+
+
+@weir.handler
+def spoil(state: weir.State, task: weir.Task) -> weir.State:
+    output = {"n": state["n"] + 1, "seen": len(state["doc"])}
+    state["doc"].clear()
+    return output
+
+
+def keep_busy(state: weir.State) -> None:
+    end_s = time.thread_time() + state["ms"] / 1000
+    # Reading this clock is a system call, so most of the time must go elsewhere to be Python's own.
+    while time.thread_time() < end_s:
+        sum(range(1000))
+
+
+def crash_if_asked(state: weir.State) -> None:
+    if state.get("crash"):
+        os._exit(1)
+
+
+SHARED_HANDLERS = (echo, fail, spoil, undo, wrap)

@@ -8,19 +8,18 @@ from datetime import timedelta
 
 from built import BUILT
 from protocol import (
-    POLL_WAIT,
+    SHARED_HANDLERS,
     Fields,
     answering,
     client_options,
+    crash_if_asked,
     dispatch_options,
-    echo,
-    fail,
+    keep_busy,
     last_tasks,
     send,
     send_events,
     send_started,
     target_and_input,
-    undo,
 )
 from weir import AsyncWeir, AsyncWorker, State, Task, dump_json, handler, parse_json
 
@@ -50,6 +49,18 @@ async def persist(state: State, task: Task) -> State:
     return {"held": True}
 
 
+@handler
+async def block(state: State, task: Task) -> None:
+    keep_busy(state)
+
+
+@handler
+async def risk(state: State, task: Task) -> None:
+    send_started(task)
+    await asyncio.sleep(state["ms"] / 1000)
+    crash_if_asked(state)
+
+
 async def serve(request: Fields) -> None:
     with answering(request) as result:
         if request["op"] == "connect":
@@ -75,14 +86,13 @@ async def serve(request: Fields) -> None:
                     send_events(update)
             case "startWorker":
                 workers[request["worker"]] = client.worker(
-                    echo,
-                    fail,
+                    *SHARED_HANDLERS,
+                    block,
                     hold,
                     persist,
-                    undo,
+                    risk,
                     queue=request["queue"],
                     concurrency=request["concurrency"],
-                    poll_wait=POLL_WAIT,
                 )
             case "stopWorker":
                 await workers[request["worker"]].stop(timedelta(milliseconds=request["graceMs"]))
@@ -93,7 +103,7 @@ async def serve(request: Fields) -> None:
 
 
 async def main() -> None:
-    requests = asyncio.StreamReader()
+    requests = asyncio.StreamReader(limit=2**24)
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(requests), sys.stdin
     )

@@ -8,19 +8,18 @@ from threading import Thread
 
 from built import BUILT
 from protocol import (
-    POLL_WAIT,
+    SHARED_HANDLERS,
     Fields,
     answering,
     client_options,
+    crash_if_asked,
     dispatch_options,
-    echo,
-    fail,
+    keep_busy,
     last_tasks,
     send,
     send_events,
     send_started,
     target_and_input,
-    undo,
 )
 from weir import State, Task, Weir, Worker, dump_json, handler, parse_json
 
@@ -50,6 +49,18 @@ def persist(state: State, task: Task) -> State:
     return {"held": True}
 
 
+@handler
+def block(state: State, task: Task) -> None:
+    keep_busy(state)
+
+
+@handler
+def risk(state: State, task: Task) -> None:
+    send_started(task)
+    time.sleep(state["ms"] / 1000)
+    crash_if_asked(state)
+
+
 def serve(request: Fields) -> None:
     with answering(request) as result:
         if request["op"] == "connect":
@@ -75,14 +86,13 @@ def serve(request: Fields) -> None:
                     send_events(update)
             case "startWorker":
                 workers[request["worker"]] = client.worker(
-                    echo,
-                    fail,
+                    *SHARED_HANDLERS,
+                    block,
                     hold,
                     persist,
-                    undo,
+                    risk,
                     queue=request["queue"],
                     concurrency=request["concurrency"],
-                    poll_wait=POLL_WAIT,
                 )
             case "stopWorker":
                 workers[request["worker"]].stop(timedelta(milliseconds=request["graceMs"]))

@@ -1,53 +1,40 @@
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import aclosing
 from datetime import timedelta
-from typing import Self, TypedDict, Unpack
-from weakref import WeakKeyDictionary
+from typing import Any, Self, Unpack
 
-from google.protobuf.duration_pb2 import Duration
-from grpc import StatusCode
+from google.protobuf.message import Message
 
 from weir._batcher import Batcher
-from weir._connection import Connection
+from weir._dispatcher import Dispatcher, DispatchOptions
 from weir._errors import WeirError
 from weir._handler import Handler
-from weir._json import Data, State
-from weir._messages import given_or_random
-from weir._options import ClientOptions, check_keys
-from weir._run import HOLD, AsyncDispatchedRun, AsyncRunHandle, data_json, has_ended, result_of
-from weir._worker import AsyncWorker
-from weir._workflow import Target, Workflow, target_field
+from weir._json import Data
+from weir._messages import seconds
+from weir._run import HOLD, AsyncDispatchedRun, AsyncRunHandle, Result, has_ended, result_of
+from weir._transport.connection import Connection
+from weir._transport.options import ClientOptions, Settings
+from weir._transport.retries import Retries
+from weir._worker.handle import AsyncWorker, Workers
+from weir._worker.options import WorkerOptions
+from weir._workflow import Target, Workflow
 from weir.v1 import workflow_pb2
 from weir.v1 import workflow_service_pb2 as pb
+from weir.v1.admin_service_pb2 import CreateTokenRequest
+from weir.v1.monitor_service_pb2 import WatchRunsRequest, WatchRunsResponse
 from weir.v1.run_pb2 import Run, RunStatus
-
-
-@dataclass(frozen=True)
-class FirstSignal:
-    """Goes to the run that holds the key, new or not, in the same commit that would start it."""
-
-    name: str
-    data: Data | None = None
-    signal_id: str | None = None
-
-
-class DispatchOptions(TypedDict, total=False):
-    idempotency_key: str | None
-    reject_mismatch: bool
-    labels: Mapping[str, str]
-    budget: workflow_pb2.Budget | None
-    signal: FirstSignal
 
 
 class AsyncWeir:
     """A client for asyncio. It connects on first use; share one per event loop and namespace."""
 
     def __init__(self, address: str | Sequence[str] | None = None, **options: Unpack[ClientOptions]) -> None:
-        self._connection = Connection(address, options)
+        settings = Settings(address, options)
+        self._connection = Connection(settings)
         self._batcher = Batcher(self._connection)
-        self._hashes: WeakKeyDictionary[Workflow, str] = WeakKeyDictionary()
-        self._workers: set[AsyncWorker] = set()
+        self._dispatcher = Dispatcher(self._batcher)
+        self._workers = Workers(settings)
 
     async def __aenter__(self) -> Self:
         return self
@@ -58,25 +45,36 @@ class AsyncWeir:
     async def register(self, workflow: Workflow, *, make_default: bool | None = None) -> str:
         """Stores a definition, so that others can dispatch it by name. Returns its hash."""
         request = pb.RegisterWorkflowRequest(definition=workflow.definition, make_default=make_default)
-        response = await self._connection.call("RegisterWorkflow", request, pb.RegisterWorkflowResponse)
+        response = await self._connection.call(request, pb.RegisterWorkflowResponse)
         return response.definition_hash
 
     async def get_definition(self, definition_hash: str) -> workflow_pb2.Workflow:
         request = pb.GetDefinitionRequest(definition_hash=definition_hash)
-        return (await self._connection.call("GetDefinition", request, pb.GetDefinitionResponse)).definition
+        return (await self._connection.call(request, pb.GetDefinitionResponse)).definition
 
     async def dispatch(
         self, workflow: Target, input: Data | None = None, **options: Unpack[DispatchOptions]
     ) -> AsyncDispatchedRun:
         """Starts a run, or finds the one that holds the idempotency key."""
-        return AsyncDispatchedRun(self._batcher, await self._dispatch(workflow, input, options, None))
+        return AsyncDispatchedRun(self._batcher, await self._dispatcher.dispatch(workflow, input, options))
 
     async def execute(
-        self, workflow: Target, input: Data | None = None, **options: Unpack[DispatchOptions]
-    ) -> State:
+        self,
+        workflow: Target,
+        input: Data | None = None,
+        *,
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+        **options: Unpack[DispatchOptions],
+    ) -> Result:
         """Dispatches, and waits for the final state. A short run takes a single call."""
-        run = (await self._dispatch(workflow, input, options, HOLD)).run
-        return result_of(run) if has_ended(run) else await self.run(run.id).result()
+        if timeout is not None:
+            async with asyncio.timeout(seconds(timeout)):
+                return await self.execute(workflow, input, result_type=result_type, **options)
+        run = (await self._dispatcher.dispatch(workflow, input, options, HOLD)).run
+        if has_ended(run):
+            return result_of(run, result_type)
+        return await self.run(run.id).result(result_type=result_type)
 
     def run(self, run_id: str) -> AsyncRunHandle:
         return AsyncRunHandle(self._batcher, run_id=run_id)
@@ -104,12 +102,57 @@ class AsyncWeir:
             page_size=page_size,
         )
         while True:
-            page = await self._connection.call("ListRuns", request, pb.ListRunsResponse)
+            page = await self._connection.call(request, pb.ListRunsResponse)
             for run in page.runs:
                 yield run
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+
+    async def watch_runs(
+        self,
+        *,
+        workflow_name: str = "",
+        statuses: Iterable[RunStatus.ValueType] = (),
+        labels: Mapping[str, str] | None = None,
+        cursor: str = "",
+    ) -> AsyncGenerator[WatchRunsResponse, None]:
+        """Yields the runs that start or change status, each at least once, until you leave the loop."""
+        request = WatchRunsRequest(
+            workflow_name=workflow_name, statuses=statuses, labels=labels, cursor=cursor
+        )
+        async with aclosing(self._connection.follow(request, WatchRunsResponse)) as responses:
+            async for response in responses:
+                request.cursor = response.cursor = response.cursor or request.cursor
+                yield response
+
+    async def call(
+        self, request: Message, *, retry: bool | None = None, timeout: timedelta | None = None
+    ) -> Any:
+        """Sends any request of `weir.v1` to its method. `timeout` is that of one attempt."""
+        timeout_s = None if timeout is None else seconds(timeout)
+        # A repeated CreateToken would leave a live token whose secret nobody has seen.
+        if retry is False or (retry is None and isinstance(request, CreateTokenRequest)):
+            return await self._connection.unary(request, Message, timeout_s)
+        return await self._connection.retrying(lambda: self._connection.unary(request, Message, timeout_s))
+
+    async def stream(
+        self, request: Message, *, retry: bool = True, timeout: timedelta | None = None
+    ) -> AsyncGenerator[Any, None]:
+        """The same for a method that streams. It is retried only until its first message."""
+        timeout_s = None if timeout is None else seconds(timeout)
+        retries = Retries(self._connection.settings)
+        while True:
+            try:
+                async with aclosing(self._connection.stream(request, Message, timeout_s)) as messages:
+                    async for message in messages:
+                        retry = False
+                        yield message
+                return
+            except WeirError as error:
+                if not retry:
+                    raise
+                await retries.after(error)
 
     def worker(
         self,
@@ -117,57 +160,16 @@ class AsyncWeir:
         queue: str | None = None,
         concurrency: int = 256,
         worker_id: str | None = None,
-        poll_wait: timedelta = timedelta(seconds=2),
+        poll_wait: timedelta | None = None,
     ) -> AsyncWorker:
-        """Starts a worker for these handlers, and for those that these workflows use on its queue."""
+        """Starts a worker for these handlers, and for those that these workflows use on its queue.
+
+        `poll_wait` has no effect, since a worker does not poll.
+        """
         self._connection.check_open()
-        worker = AsyncWorker(
-            self._connection, served, queue, concurrency, worker_id, poll_wait, self._workers.discard
-        )
-        self._workers.add(worker)
-        return worker
+        return self._workers.start(WorkerOptions(served, queue, concurrency, worker_id))
 
     async def close(self) -> None:
         """Drains this client's workers, then fails the calls that are still open with CANCELLED."""
-        await asyncio.gather(*(worker.stop() for worker in self._workers))
+        await self._workers.close()
         await self._connection.close()
-
-    async def _dispatch(
-        self, workflow: Target, input: Data | None, options: DispatchOptions, wait: Duration | None
-    ) -> pb.DispatchResponse:
-        check_keys(options, DispatchOptions.__annotations__)
-        key, signal = options.get("idempotency_key"), options.get("signal")
-        request = pb.DispatchRequest(
-            input_json=data_json(input, "input"),
-            idempotency_key=given_or_random("idempotency_key", key),
-            reject_mismatch=options.get("reject_mismatch", False),
-            labels=options.get("labels"),
-            budget=options.get("budget"),
-            wait=wait,
-        )
-        if signal:
-            request.signal.name = signal.name
-            request.signal.data_json = data_json(signal.data)
-            request.signal.signal_id = given_or_random("signal_id", signal.signal_id)
-        response = await self._send(workflow, request)
-        # Only an earlier attempt of this very call can have used a generated key or id.
-        response.created |= key is None
-        response.duplicate_signal &= signal is not None and signal.signal_id is not None
-        return response
-
-    async def _send(self, workflow: Target, request: pb.DispatchRequest) -> pb.DispatchResponse:
-        """Names by its hash each definition that the service is known to have."""
-        if isinstance(workflow, Workflow) and workflow in self._hashes:
-            request.definition_hash = self._hashes[workflow]
-            try:
-                return await self._batcher.call(request, pb.DispatchResponse)
-            except WeirError as error:
-                if error.code is not StatusCode.NOT_FOUND:
-                    raise
-                self._hashes.pop(workflow, None)
-        request.MergeFrom(pb.DispatchRequest(**target_field(workflow)))
-        response = await self._batcher.call(request, pb.DispatchResponse)
-        # A run that already held the key may have any other definition.
-        if isinstance(workflow, Workflow) and response.created:
-            self._hashes[workflow] = response.run.definition_hash
-        return response

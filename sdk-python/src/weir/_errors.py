@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+
 from grpc import StatusCode
 
 from weir.v1.run_pb2 import BudgetExceeded, Run
@@ -9,6 +11,10 @@ class WeirError(Exception):
     def __init__(self, code: StatusCode, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Celery and multiprocessing pickle errors, and by default would call `__init__` with `args`."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class BudgetExceededError(WeirError):
@@ -40,6 +46,13 @@ class RunCancelledError(WeirError):
 
 def invalid(message: str) -> WeirError:
     return WeirError(StatusCode.INVALID_ARGUMENT, message)
+
+
+def check_keys(options: Mapping[str, object], known: Mapping[str, object]) -> None:
+    """`**options` would otherwise swallow a misspelt name."""
+    for name in options:
+        if name not in known:
+            raise TypeError(f"unknown option {name!r}; the options are {', '.join(known)}")
 
 
 def is_transient(error: WeirError) -> bool:

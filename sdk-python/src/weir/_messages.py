@@ -14,11 +14,16 @@ MAX_BATCH_BYTES = 4 * 1024 * 1024
 MAX_BATCH_SIZE = 1000
 
 
+def seconds(value: timedelta) -> float:
+    if not isinstance(value, timedelta):
+        raise invalid(f"a duration must be a timedelta, not {value!r}")
+    return value.total_seconds()
+
+
 def duration(value: timedelta | None) -> Duration | None:
     if value is None:
         return None
-    if not isinstance(value, timedelta):
-        raise invalid(f"a duration must be a timedelta, not {value!r}")
+    seconds(value)
     message = Duration()
     message.FromTimedelta(value)
     return message

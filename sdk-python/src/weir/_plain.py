@@ -1,39 +1,30 @@
 """The blocking API: the asyncio one, run on a background thread."""
 
 import asyncio
-import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Sequence
+from datetime import timedelta
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from weir._client import AsyncWeir
-from weir._options import ClientOptions
-from weir._run import AsyncDispatchedRun, AsyncRunHandle
-from weir._worker import AsyncWorker
+from weir._dispatcher import DispatchOptions
+from weir._json import Data
+from weir._run import AsyncDispatchedRun, AsyncRunHandle, Result
+from weir._threads import CLIENT_LOOP, HANDLER_LOOP
+from weir._transport.options import ClientOptions
+from weir._worker.handle import AsyncWorker
+from weir._workflow import Target
 
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_loop: asyncio.AbstractEventLoop | None = None
-_starting = threading.Lock()
-
-
-def _background_loop() -> asyncio.AbstractEventLoop:
-    """One for all clients, since gRPC's event loops share one completion queue."""
-    global _loop
-    with _starting:
-        if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="weir", daemon=True).start()
-        return _loop
-
 
 def _wait(work: Coroutine[Any, Any, T]) -> T:
-    if threading.current_thread().name == "weir":
+    if HANDLER_LOOP.is_current or CLIENT_LOOP.is_current:
         work.close()
         raise RuntimeError("Weir would block its own event loop: use AsyncWeir in an async handler")
-    future = asyncio.run_coroutine_threadsafe(work, _background_loop())
+    future = asyncio.run_coroutine_threadsafe(work, CLIENT_LOOP.get())
     try:
         return future.result()
     finally:
@@ -89,7 +80,11 @@ def _iterating(
 class RunHandle(_Facade[AsyncRunHandle]):
     """Names a run. Of its status, it keeps only the visit of a gate that the program has last seen."""
 
-    result = _blocking(AsyncRunHandle.result)
+    # Written out, as `Weir.execute` is, since a type checker loses the default of `Result` in `_blocking`.
+    def result(self, timeout: timedelta | None = None, *, result_type: type[Result] | None = None) -> Result:
+        """Waits for the final state. Raises `RunFailedError`, `RunCancelledError` or `TimeoutError`."""
+        return _wait(self._inner.result(timeout, result_type=result_type))
+
     status = _blocking(AsyncRunHandle.status)
     signal = _blocking(AsyncRunHandle.signal)
     answer_gate = _blocking(AsyncRunHandle.answer_gate)
@@ -139,10 +134,26 @@ class Weir(_Facade[AsyncWeir]):
     register = _blocking(AsyncWeir.register)
     get_definition = _blocking(AsyncWeir.get_definition)
     dispatch = _wrapped(AsyncWeir.dispatch, DispatchedRun)
-    execute = _blocking(AsyncWeir.execute)
     list_runs = _iterating(AsyncWeir.list_runs)
+    watch_runs = _iterating(AsyncWeir.watch_runs)
+    call = _blocking(AsyncWeir.call)
+    stream = _iterating(AsyncWeir.stream)
     worker = _wrapped(AsyncWeir.worker, Worker)
     close = _blocking(AsyncWeir.close)
+
+    def execute(
+        self,
+        workflow: Target,
+        input: Data | None = None,
+        *,
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+        **options: Unpack[DispatchOptions],
+    ) -> Result:
+        """Dispatches, and waits for the final state. A short run takes a single call."""
+        return _wait(
+            self._inner.execute(workflow, input, timeout=timeout, result_type=result_type, **options)
+        )
 
     def run(self, run_id: str) -> RunHandle:
         return RunHandle(self._inner.run(run_id))

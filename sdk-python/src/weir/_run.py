@@ -7,17 +7,18 @@ from time import monotonic
 from typing import Any, Literal
 
 from google.protobuf.duration_pb2 import Duration
-from grpc import StatusCode
+from typing_extensions import TypeVar
 
 from weir._batcher import Batcher
-from weir._connection import Backoff
-from weir._errors import RunCancelledError, RunFailedError, WeirError
+from weir._errors import RunCancelledError, RunFailedError
 from weir._json import Data, State, dump_json, parse_json
-from weir._messages import given_or_random
+from weir._messages import given_or_random, seconds
 from weir.v1 import workflow_service_pb2 as pb
 from weir.v1.event_pb2 import RunEvent
 from weir.v1.run_pb2 import RUN_STATUS_CANCELLED, RUN_STATUS_COMPLETED, RUN_STATUS_FAILED, Run
 from weir.v1.workflow_pb2 import Budget, GateAnswer
+
+Result = TypeVar("Result", default=State)
 
 # Shorter than the idle timeouts of common proxies.
 HOLD = Duration(seconds=25)
@@ -37,11 +38,10 @@ def has_ended(run: Run) -> bool:
     return run.status in (RUN_STATUS_COMPLETED, RUN_STATUS_FAILED, RUN_STATUS_CANCELLED)
 
 
-def result_of(run: Run) -> State:
+def result_of(run: Run, result_type: type[Result] | None) -> Result:
     if run.status != RUN_STATUS_COMPLETED:
         raise RunFailedError(run) if run.status == RUN_STATUS_FAILED else RunCancelledError(run)
-    state: State = parse_json(run.state_json)
-    return state
+    return parse_json(run.state_json, result_type, "result")
 
 
 class AsyncRunHandle:
@@ -53,15 +53,17 @@ class AsyncRunHandle:
         self._run = selector
         self._seen_gate = ("", "")
 
-    async def result(self, timeout: timedelta | None = None) -> State:
+    async def result(
+        self, timeout: timedelta | None = None, *, result_type: type[Result] | None = None
+    ) -> Result:
         """Waits for the final state. Raises `RunFailedError`, `RunCancelledError` or `TimeoutError`."""
         request = pb.GetRunRequest(wait=HOLD, **self._run)
-        async with asyncio.timeout(None if timeout is None else timeout.total_seconds()):
+        async with asyncio.timeout(None if timeout is None else seconds(timeout)):
             while True:
                 earliest_s = monotonic() + MIN_HOLD_S
                 run = (await self._batcher.call(request, pb.GetRunResponse)).run
                 if has_ended(run):
-                    return result_of(run)
+                    return result_of(run, result_type)
                 await asyncio.sleep(earliest_s - monotonic())
 
     async def status(self) -> Run:
@@ -97,37 +99,39 @@ class AsyncRunHandle:
             answer_id=given_or_random("answer_id", answer_id),
             **self._run,
         )
-        response = await self._connection.call("AnswerGate", request, pb.AnswerGateResponse)
+        response = await self._connection.call(request, pb.AnswerGateResponse)
         response.duplicate &= answer_id is not None
         return response
 
     async def cancel(self, reason: str = "", *, cascade: bool = False) -> Run:
         request = pb.CancelRunRequest(reason=reason, cascade=cascade, **self._run)
-        return (await self._connection.call("CancelRun", request, pb.CancelRunResponse)).run
+        return (await self._connection.call(request, pb.CancelRunResponse)).run
 
     async def retry(self, *, retry_id: str | None = None) -> Run:
         """Resumes a failed run from the step that failed."""
         request = pb.RetryRunRequest(retry_id=given_or_random("retry_id", retry_id), **self._run)
-        return (await self._connection.call("RetryRun", request, pb.RetryRunResponse)).run
+        return (await self._connection.call(request, pb.RetryRunResponse)).run
 
     async def set_budget(self, budget: Budget) -> Run:
         """Replaces these limits, and keeps the others."""
         request = pb.SetBudgetRequest(budget=budget, **self._run)
-        return (await self._connection.call("SetBudget", request, pb.SetBudgetResponse)).run
+        return (await self._connection.call(request, pb.SetBudgetResponse)).run
 
     async def pause(self) -> Run:
         request = pb.PauseRunRequest(**self._run)
-        return (await self._connection.call("PauseRun", request, pb.PauseRunResponse)).run
+        return (await self._connection.call(request, pb.PauseRunResponse)).run
 
     async def resume(self) -> Run:
         request = pb.ResumeRunRequest(**self._run)
-        return (await self._connection.call("ResumeRun", request, pb.ResumeRunResponse)).run
+        return (await self._connection.call(request, pb.ResumeRunResponse)).run
 
-    async def history(self, *, after_sequence: int = 0) -> AsyncGenerator[RunEvent, None]:
+    async def history(
+        self, *, after_sequence: int = 0, page_size: int = 1000
+    ) -> AsyncGenerator[RunEvent, None]:
         """Yields the events so far, without waiting for more."""
-        request = pb.ListEventsRequest(after_sequence=after_sequence, page_size=1000, **self._run)
+        request = pb.ListEventsRequest(after_sequence=after_sequence, page_size=page_size, **self._run)
         while True:
-            page = await self._connection.call("ListEvents", request, pb.ListEventsResponse)
+            page = await self._connection.call(request, pb.ListEventsResponse)
             for event in page.events:
                 request.after_sequence = event.sequence
                 yield event
@@ -137,10 +141,9 @@ class AsyncRunHandle:
     async def export(self) -> str:
         """One JSON document with the run's definition, status, state and events."""
         request = pb.ExportRunRequest(**self._run)
-        silence_s = self._connection.watch_silence_s
 
         async def attempt() -> str:
-            pieces = self._connection.stream("ExportRun", request, pb.ExportRunResponse, silence_s=silence_s)
+            pieces = self._connection.stream(request, pb.ExportRunResponse)
             return "".join([piece.json_piece async for piece in pieces])
 
         return await self._connection.retrying(attempt)
@@ -176,25 +179,13 @@ class AsyncRunHandle:
 
     async def _follow(self, after_sequence: int) -> AsyncGenerator[pb.WatchRunResponse, None]:
         """Opens as many streams as it takes the run to end."""
-        connection, backoff = self._connection, None
-        while True:
-            request = pb.WatchRunRequest(after_sequence=after_sequence, **self._run)
-            stream = connection.stream(
-                "WatchRun", request, pb.WatchRunResponse, silence_s=connection.watch_silence_s
-            )
-            try:
-                async with aclosing(stream):
-                    async for response in stream:
-                        backoff = None
-                        if response.events:
-                            after_sequence = response.events[-1].sequence
-                        yield response
-                        if has_ended(response.run):
-                            return
-                raise WeirError(StatusCode.UNAVAILABLE, "the stream closed before the run had ended")
-            except WeirError as error:
-                backoff = backoff or Backoff(connection.retry_for_s)
-                await backoff.after(error)
+        request = pb.WatchRunRequest(after_sequence=after_sequence, **self._run)
+        responses = self._connection.follow(request, pb.WatchRunResponse, lambda each: has_ended(each.run))
+        async with aclosing(responses):
+            async for response in responses:
+                if response.events:
+                    request.after_sequence = response.events[-1].sequence
+                yield response
 
 
 class AsyncDispatchedRun(AsyncRunHandle):
@@ -208,5 +199,5 @@ class AsyncDispatchedRun(AsyncRunHandle):
         self.duplicate_signal = response.duplicate_signal
 
 
-def data_json(data: Data | None, what: str = "data") -> str:
-    return "{}" if data is None else dump_json(data, what)
+def data_json(data: Data | None, what: str = "data", as_type: type[Any] | None = None) -> str:
+    return dump_json({} if data is None else data, what, as_type)

@@ -5,11 +5,10 @@ from copy import copy, deepcopy
 from datetime import timedelta
 from typing import Any, Literal, Unpack
 
-from weir._errors import invalid
+from weir._errors import check_keys, invalid
 from weir._handler import Handler
 from weir._json import Data
 from weir._messages import duration
-from weir._options import check_keys
 from weir._steps import (
     Mode,
     Retry,
@@ -39,7 +38,10 @@ class Workflow:
         retry: Retry | None = None,
         timeout: timedelta | None = None,
         compensate_on_failure: bool = False,
+        input_type: type[Any] | None = None,
     ) -> None:
+        self.input_type = input_type
+        """What this client checks an input against. It is no part of the definition."""
         self._draft = pb.Workflow(
             name=name,
             version=version,

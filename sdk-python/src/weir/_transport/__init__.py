@@ -1,0 +1,1 @@
+"""Gets calls to the service, whatever they are for."""

@@ -1,0 +1,10 @@
+"""The worker. docs/worker-stream.md has the rules that it follows.
+
+Nearly all of it runs on one event loop of its own, where no handler can block it, and so needs no locks.
+Only `handle`, `runner` and `outcome` run on the program's threads, and reach the rest through the `inbox`.
+
+    handle ─ worker ─┬─ line ── runner ── outcome      which tasks begin, and where they run
+                     ├─ window, load                   how many to lease, and how the worker is doing
+                     ├─ heartbeats, costs              when to send each
+                     └─ streams ── stream, unary       the carriers that send them
+"""
