@@ -2,8 +2,6 @@ package weir
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -35,7 +33,7 @@ func (w *Worker) accept(tasks []*pb.LeasedTask) {
 		w.held[a] = struct{}{}
 		w.heartbeatIn(a, a.lease()/3)
 		if w.taking.Err() != nil {
-			w.settle(a, failed(Release(0), ""))
+			w.settle(a, failed(Release(0)))
 			continue
 		}
 		var ctx context.Context
@@ -52,16 +50,7 @@ func (w *Worker) run(ctx context.Context, a *attempt) {
 		ctx, cancel = context.WithTimeout(ctx, a.task.Timeout.AsDuration())
 		defer cancel()
 	}
-	var result *pb.TaskResult
-	defer func() {
-		// Also without a panic, for runtime.Goexit.
-		if cause := recover(); result == nil {
-			result = failed(fmt.Errorf("the handler panicked: %v", cause), string(debug.Stack()))
-		}
-		// With a permanent error, even a handler that was told to stop vouches that its work failed.
-		if ctx.Err() != nil && !result.GetError().GetPermanent() {
-			result = interrupted(result)
-		}
+	w.handlers[a.task.Handler].perform(ctx, a.task, func(result *pb.TaskResult) {
 		a.cancel(nil)
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -69,12 +58,7 @@ func (w *Worker) run(ctx context.Context, a *attempt) {
 			w.settle(a, result)
 		}
 		w.dropHold(a)
-	}()
-	if output, err := w.handlers[a.task.Handler].run(ctx, a.task); err != nil {
-		result = failed(err, "")
-	} else {
-		result = returned(output)
-	}
+	})
 }
 
 // abort tells the handler to stop. The attempt goes on until the handler has ended, as it may yet succeed.
@@ -88,7 +72,9 @@ func (a *attempt) abort(cause error) {
 func (w *Worker) abandon(a *attempt) {
 	if !a.settled {
 		a.abort(ErrStopping)
-		w.settle(a, interrupted(failed(Release(0), "")))
+		result := failed(Release(0))
+		result.Interrupted = true
+		w.settle(a, result)
 	}
 }
 

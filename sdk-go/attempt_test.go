@@ -105,7 +105,7 @@ func TestAnUnwantedAttemptSendsHeartbeatsUntilItsHandlerEnds(t *testing.T) {
 }
 
 func TestWorkThatMayHaveTakenEffectIsMarkedAsInterrupted(t *testing.T) {
-	equal(t, returned(make(chan int)).Interrupted, true)
+	equal(t, returned(make(chan int), &Task{}).Interrupted, true)
 	s := begin(t, &pb.LeasedTask{Lease: hold})
 	s.end <- func() (any, error) { return nil, errors.New("declined") }
 	result, _ := s.result()

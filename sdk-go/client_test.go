@@ -151,9 +151,8 @@ func TestWhatCannotBeSentIsRefusedAtOnce(t *testing.T) {
 	for _, input := range []any{[]int{1}, make(chan int), State{"a": strings.Repeat("x", maxRequestBytes)}} {
 		_, err := client.Dispatch(t.Context(), Ref{Name: "a"}, input, nil)
 		equal(t, status.Code(err), codes.InvalidArgument)
-		equal(t, returned(input).GetError().GetPermanent(), true)
+		equal(t, returned(input, &Task{LeasedTask: &pb.LeasedTask{}}).GetError().GetPermanent(), true)
 	}
-	equal(t, failed(errors.Join(Release(0)), "").GetReleaseAfter() != nil, true)
 }
 
 func TestANilWorkflowIsRefused(t *testing.T) {

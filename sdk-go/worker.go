@@ -90,7 +90,7 @@ func (c *Client) StartWorker(options WorkerOptions, handlers ...Handler) (*Worke
 		slotFreed:   make(chan struct{}, 1),
 	}
 	for _, handler := range handlers {
-		if _, taken := w.handlers[handler.Name]; taken || handler.Name == "" || handler.run == nil {
+		if _, taken := w.handlers[handler.Name]; taken || handler.Name == "" || handler.body == nil {
 			return nil, invalid("the handler %q must come from Handle, with a name of its own", handler.Name)
 		}
 		w.handlers[handler.Name] = handler
