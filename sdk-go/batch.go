@@ -31,25 +31,25 @@ type batchReply struct {
 
 func (b *batchedCall) bytes() int { return len(b.encoded) }
 
-// batched is call for a request that can share a Batch, in which it is `wrapped`.
+// batched is Call for a request that can share a Batch, in which it is `wrapped`.
 func batched[Req proto.Message, Res any](
 	ctx context.Context, c *Client, send method[Req, *Res], request Req,
 	wrapped *pb.BatchCall, unwrap func(*pb.BatchAnswer) *Res,
 ) (*Res, error) {
 	// Headers, such as a trace context, would apply to the whole batch.
 	if _, has := metadata.FromOutgoingContext(ctx); has {
-		return call(ctx, c, send, request)
+		return Call(ctx, c, send, request)
 	}
 	// Encoded here, so that a call that cannot be encoded fails alone.
 	encoded, err := encode(wrapped)
 	if err != nil {
 		return nil, err
 	}
-	return retrying(ctx, c, func() (*Res, error) {
+	return retrying(ctx, c, holdOf(request) > 0, func() (*Res, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		queued := &batchedCall{ctx, encoded, c.timeoutOf(request), make(chan batchReply, 1)}
+		queued := &batchedCall{ctx, encoded, c.options.AttemptTimeout + holdOf(request), make(chan batchReply, 1)}
 		c.calls.add(queued)
 		select {
 		case <-ctx.Done():

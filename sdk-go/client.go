@@ -1,4 +1,4 @@
-// Package weir defines workflows, starts and follows their runs, and serves their tasks.
+// Package weir starts and follows the runs of workflows, and serves their tasks. Its package flow defines workflows.
 // All workflow logic is in the service.
 package weir
 
@@ -6,35 +6,40 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/keepalive"
 
 	pb "weir/sdk-go/gen/weir/v1"
+	"weir/sdk-go/internal/transport"
 )
 
 // Options configure a Client. Every field is optional.
 type Options struct {
-	// Address is a gRPC target. Defaults to WEIR_ADDRESS, else 127.0.0.1:7400.
+	// Address is a gRPC target, or several with commas. Defaults to WEIR_ADDRESS, else 127.0.0.1:7400.
 	Address string
 	// Namespace defaults to WEIR_NAMESPACE, else "default".
 	Namespace string
 	// Token is a bearer token. Defaults to WEIR_TOKEN.
 	Token string
+	// TokenFunc takes the place of Token for one that rotates. It is asked before every call, from any goroutine.
+	TokenFunc func(context.Context) (string, error)
 	// TLS turns TLS on. An empty config trusts the system's authorities.
 	TLS *tls.Config
+	// Metadata has further headers for every call.
+	Metadata map[string]string
+	// Traceparent is asked at each dispatch for the W3C trace context that the run's tasks will carry.
+	Traceparent func(context.Context) string
 	// RetryFor is how long a call is retried after its first failure.
 	// Defaults to 2 minutes; a negative value turns retries off.
 	RetryFor time.Duration
 	// AttemptTimeout bounds one attempt, beyond the time for which the service holds it. Defaults to 15 s.
 	AttemptTimeout time.Duration
-	// WatchSilence is how long a stream may hear nothing before it reconnects. Defaults to 35 s.
+	// WatchSilence is how long a watch may hear nothing before it reconnects. Defaults to 35 s.
 	WatchSilence time.Duration
 	// DialOptions are applied after the SDK's own.
 	DialOptions []grpc.DialOption
@@ -43,11 +48,15 @@ type Options struct {
 // Client is safe for concurrent use.
 type Client struct {
 	options   Options
-	conn      *grpc.ClientConn
+	addresses []string
+	dialer    transport.Dialer
+	conn      *transport.Pool
 	workflows pb.WorkflowServiceClient
 	calls     gatherer[*batchedCall]
-	open      context.Context
-	close     context.CancelFunc
+	// workers has a key for each *Worker that has not been stopped.
+	workers sync.Map
+	open    context.Context
+	close   context.CancelFunc
 }
 
 // NewClient makes no call: the first use connects.
@@ -59,60 +68,61 @@ func NewClient(options Options) (*Client, error) {
 	options.AttemptTimeout = cmp.Or(options.AttemptTimeout, 15*time.Second)
 	options.WatchSilence = cmp.Or(options.WatchSilence, 35*time.Second)
 
-	common := headers{"weir-namespace": cmp.Or(options.Namespace, os.Getenv("WEIR_NAMESPACE"), "default")}
-	if token := cmp.Or(options.Token, os.Getenv("WEIR_TOKEN")); token != "" {
-		common["authorization"] = "Bearer " + token
-	}
-	for name, value := range common {
-		for _, char := range value {
-			if char < ' ' || char > '~' {
-				return nil, invalid("the header %s may hold only printable ASCII", name)
-			}
-		}
-	}
-	transport := insecure.NewCredentials()
-	if options.TLS != nil {
-		transport = credentials.NewTLS(options.TLS)
-	}
-	reconnect := backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: maxPause}
-	address := cmp.Or(options.Address, os.Getenv("WEIR_ADDRESS"), "127.0.0.1:7400")
-	// gRPC would take the whole URL for a host's name, and fail to resolve it for as long as calls are retried.
-	if lower := strings.ToLower(address); strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "https://") {
-		return nil, invalid("the address %q is a URL: give host:port of the gRPC port, and Options.TLS for TLS", address)
-	}
-	conn, err := grpc.NewClient(address, append([]grpc.DialOption{
-		grpc.WithTransportCredentials(transport),
-		grpc.WithPerRPCCredentials(common),
-		grpc.WithNoProxy(),
-		grpc.WithDisableServiceConfig(),
-		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig":[{"round_robin":{}}]}`),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: options.AttemptTimeout}),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponseBytes)),
-	}, options.DialOptions...)...)
+	headers, err := headersOf(options)
 	if err != nil {
-		return nil, invalid("cannot use the address %q: %v", address, err)
+		return nil, invalid("%v", err)
 	}
-	c := &Client{options: options, conn: conn, workflows: pb.NewWorkflowServiceClient(conn)}
+	c := &Client{options: options}
+	c.dialer = transport.Dialer{TLS: options.TLS, Headers: headers, ConnectTimeout: options.AttemptTimeout, Options: options.DialOptions}
+	if c.addresses, err = transport.SplitAddresses(cmp.Or(options.Address, os.Getenv("WEIR_ADDRESS"), "127.0.0.1:7400")); err != nil {
+		return nil, invalid("%v", err)
+	}
+	if c.conn, err = transport.NewPool(c.addresses, c.dialer); err != nil {
+		return nil, invalid("%v", err)
+	}
+	c.workflows = pb.NewWorkflowServiceClient(c.conn)
 	c.open, c.close = context.WithCancel(context.Background())
 	c.calls.send = c.sendBatch
 	return c, nil
 }
 
-// Conn serves the generated stubs, with this client's namespace, token and TLS, but without its retries.
+// headersOf lets Metadata replace what the environment says, and the other options replace both.
+func headersOf(options Options) (*transport.Headers, error) {
+	if options.Token != "" && options.TokenFunc != nil {
+		return nil, errors.New("set Token or TokenFunc, and not both")
+	}
+	headers := &transport.Headers{Token: options.TokenFunc}
+	err := headers.Set("weir-namespace", cmp.Or(options.Namespace, os.Getenv("WEIR_NAMESPACE"), "default"))
+	if token := cmp.Or(options.Token, os.Getenv("WEIR_TOKEN")); token != "" {
+		err = errors.Join(err, headers.SetToken(token))
+	}
+	for name, value := range options.Metadata {
+		replaced := strings.EqualFold(name, "weir-namespace") && options.Namespace != "" || strings.EqualFold(name, "authorization") && options.Token != ""
+		if !replaced {
+			err = errors.Join(err, headers.Set(name, value))
+		}
+	}
+	return headers, err
+}
+
+// Conn serves the generated stubs, with this client's addresses, namespace, token and TLS. Call and Stream add its retries.
 func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }
 
-// Close fails the open calls and ends the workers at once. Stop the workers first to drain them.
+// Close fails the open calls and ends the workers at once.
 func (c *Client) Close() error {
 	c.close()
 	return c.conn.Close()
 }
 
-type headers map[string]string
-
-func (h headers) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return h, nil
+// Shutdown stops all of the client's workers together, as Worker.Stop does, and then closes the client.
+func (c *Client) Shutdown(ctx context.Context) (err error) {
+	stopped, count := make(chan error), 0
+	for worker := range c.workers.Range {
+		count++
+		go func() { stopped <- worker.(*Worker).Stop(ctx) }()
+	}
+	for range count {
+		err = errors.Join(err, <-stopped)
+	}
+	return errors.Join(err, c.Close())
 }
-
-// TLS may end at a sidecar.
-func (headers) RequireTransportSecurity() bool { return false }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -38,7 +39,9 @@ type scripted struct {
 
 type received struct{ grpc.ServerStream }
 
-func script(t *testing.T) (*Client, scripted) {
+func script(t *testing.T) (*Client, scripted) { return scriptWith(t, Options{}) }
+
+func scriptWith(t *testing.T, options Options) (*Client, scripted) {
 	s := scripted{t, make(chan *received)}
 	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		ctx, end := context.WithCancelCause(stream.Context())
@@ -55,7 +58,8 @@ func script(t *testing.T) (*Client, scripted) {
 	}))
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go server.Serve(listener)
-	client := must(NewClient(Options{Address: listener.Addr().String()}))
+	options.Address = listener.Addr().String()
+	client := must(NewClient(options))
 	t.Cleanup(func() { client.Close(); server.Stop() })
 	return client, s
 }
@@ -67,7 +71,12 @@ type ending struct {
 
 func (s scripted) expect(rpc string, request any) *received {
 	s.t.Helper()
-	next := <-s.calls
+	var next *received
+	select {
+	case next = <-s.calls:
+	case <-time.After(20 * time.Second):
+		s.t.Fatalf("no call of %s came", rpc)
+	}
 	equal(s.t, next.rpc(), rpc)
 	equal(s.t, next.RecvMsg(request), nil)
 	return next

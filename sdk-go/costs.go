@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "weir/sdk-go/gen/weir/v1"
+	"weir/sdk-go/internal/transport"
 )
 
 // Most handlers report a cost and then return. This wait lets their results carry it, and saves a call.
@@ -25,7 +26,7 @@ func (w *Worker) costReported(a *attempt) {
 
 // sendCosts makes one call at a time, so that all that is reported during a call shares the next.
 func (w *Worker) sendCosts() {
-	pauses := newPauses()
+	pauses := transport.NewPauses()
 	for pause := waitForResult; ; {
 		time.Sleep(pause)
 		batch, request := w.nextCosts()

@@ -3,9 +3,11 @@ package weir
 import (
 	"context"
 	"crypto/rand"
+	"regexp"
 	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -19,11 +21,15 @@ type DispatchOptions struct {
 	// RejectMismatch fails with AlreadyExists where Mismatch would have been true.
 	RejectMismatch bool
 	Labels         map[string]string
-	// Budget has the limits that replace the definition's, for this run.
+	// Budget has the limits that replace the definition's, for this run. The function Budget makes one.
 	Budget *pb.Budget
 	// Signal goes to the run that holds the key, new or not, in the commit that would start it.
 	Signal *Signal
+	// Traceparent is the W3C trace context that the run's tasks will carry. Defaults to what the client's function gives.
+	Traceparent string
 }
+
+var traceContext = regexp.MustCompile(`^[\da-f]{2}-[\da-f]{32}-[\da-f]{16}-[\da-f]{2}(-[!-~]+)?$`)
 
 // Dispatched is a run's handle, with what the dispatch found.
 type Dispatched struct {
@@ -36,18 +42,27 @@ type Dispatched struct {
 	DuplicateSignal bool
 }
 
-// Register stores a definition under its name and version, and returns its hash.
+// Register stores a definition under its name and version, and returns its hash. A new version becomes the default.
 func (c *Client) Register(ctx context.Context, workflow *Workflow) (string, error) {
+	return c.register(ctx, workflow, nil)
+}
+
+// RegisterVersion is Register with the choice of whether this version, new or known, becomes the default.
+func (c *Client) RegisterVersion(ctx context.Context, workflow *Workflow, makeDefault bool) (string, error) {
+	return c.register(ctx, workflow, &makeDefault)
+}
+
+func (c *Client) register(ctx context.Context, workflow *Workflow, makeDefault *bool) (string, error) {
 	if workflow == nil {
 		return "", invalid("the workflow is nil")
 	}
-	response, err := call(ctx, c, c.workflows.RegisterWorkflow, &pb.RegisterWorkflowRequest{Definition: workflow.definition})
+	response, err := Call(ctx, c, c.workflows.RegisterWorkflow, &pb.RegisterWorkflowRequest{Definition: workflow.definition, MakeDefault: makeDefault})
 	return response.GetDefinitionHash(), err
 }
 
 // Definition returns a definition that was registered or dispatched in this namespace.
 func (c *Client) Definition(ctx context.Context, hash string) (*pb.Workflow, error) {
-	response, err := call(ctx, c, c.workflows.GetDefinition, &pb.GetDefinitionRequest{DefinitionHash: hash})
+	response, err := Call(ctx, c, c.workflows.GetDefinition, &pb.GetDefinitionRequest{DefinitionHash: hash})
 	return response.GetDefinition(), err
 }
 
@@ -101,6 +116,9 @@ func (c *Client) dispatch(ctx context.Context, target Target, input any, options
 		}
 		request.Signal = &pb.FirstSignal{Name: first.Name, SignalId: orRandom(first.ID), Payload: &pb.FirstSignal_DataJson{DataJson: data}}
 	}
+	if ctx, err = c.traced(ctx, options.Traceparent); err != nil {
+		return nil, err
+	}
 	response, err := c.sendDispatch(ctx, target, request)
 	if err != nil {
 		return nil, err
@@ -109,6 +127,22 @@ func (c *Client) dispatch(ctx context.Context, target Target, input any, options
 	response.Created = response.Created || options.IdempotencyKey == ""
 	response.DuplicateSignal = response.DuplicateSignal && options.Signal != nil && options.Signal.ID != ""
 	return response, nil
+}
+
+func (c *Client) traced(ctx context.Context, traceparent string) (context.Context, error) {
+	if traceparent == "" && c.options.Traceparent != nil {
+		traceparent = c.options.Traceparent(ctx)
+	}
+	if traceparent == "" {
+		return ctx, nil
+	}
+	if !traceContext.MatchString(traceparent) {
+		return nil, invalid("the traceparent %q is not a W3C trace context", traceparent)
+	}
+	headers, _ := metadata.FromOutgoingContext(ctx)
+	headers = metadata.Join(headers)
+	headers.Set("traceparent", traceparent)
+	return metadata.NewOutgoingContext(ctx, headers), nil
 }
 
 func (c *Client) sendDispatch(ctx context.Context, target Target, request *pb.DispatchRequest) (*pb.DispatchResponse, error) {

@@ -3,6 +3,7 @@ package weir
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -55,8 +56,29 @@ func callError(code codes.Code, message string, budget *pb.BudgetExceeded) error
 	return &Error{code, message}
 }
 
-// transient tells whether the same call may succeed later. It may also have taken effect already.
-func transient(err error) bool {
-	failure, ok := errors.AsType[*Error](err)
-	return ok && (failure.Code == codes.Unavailable || failure.Code == codes.ResourceExhausted || failure.Code == codes.DeadlineExceeded)
+// typed turns an error of gRPC into the SDK's own.
+func (c *Client) typed(err error) error {
+	if _, done := errors.AsType[*Error](err); done || err == nil {
+		return err
+	}
+	if c.open.Err() != nil {
+		return &Error{codes.Canceled, "the client is closed"}
+	}
+	failure := status.Convert(err)
+	message := failure.Message()
+	// This is how a stream appears that a dying replica or a proxy has reset.
+	if failure.Code() == codes.Canceled || failure.Code() == codes.Internal && strings.Contains(message, "RST_STREAM") {
+		return &Error{codes.Unavailable, message}
+	}
+	// This is how a server appears that answers in HTTP/1.1, without TLS and with it.
+	if failure.Code() == codes.Unavailable && (strings.Contains(message, "HTTP/1.1 header") || strings.Contains(message, "no application protocol")) {
+		message = "this port does not speak gRPC; is it Weir's HTTP port, in place of its gRPC port? " + message
+	}
+	var budget *pb.BudgetExceeded
+	for _, detail := range failure.Details() {
+		if exceeded, ok := detail.(*pb.BudgetExceeded); ok {
+			budget = exceeded
+		}
+	}
+	return callError(failure.Code(), message, budget)
 }

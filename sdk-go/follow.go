@@ -1,11 +1,11 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"iter"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -18,45 +18,76 @@ import (
 // ended. It resumes a broken stream. An update's Run is nil if only its events are new. An error comes last.
 func (r *Run) Watch(ctx context.Context, afterSequence int64) iter.Seq2[*pb.WatchRunResponse, error] {
 	return func(yield func(*pb.WatchRunResponse, error) bool) {
-		eventSequence, statusSequence := afterSequence, int64(-1)
-		var o outage
-		for {
-			request := about(r, &pb.WatchRunRequest{AfterSequence: eventSequence})
-			err := receive(ctx, r.client, r.client.workflows.WatchRun, request, func(update *pb.WatchRunResponse) bool {
-				o = outage{}
-				if count := len(update.Events); count > 0 {
-					eventSequence = update.Events[count-1].Sequence
-				}
-				ended := Ended(update.Run)
-				// Every new stream opens with the status, changed or not.
-				if update.Run != nil && (update.Run.Sequence > statusSequence || ended) {
-					statusSequence = update.Run.Sequence
-				} else if update.Run = nil; len(update.Events) == 0 {
-					return true
-				}
-				r.show(update.Run)
-				return yield(update, nil) && !ended
-			})
-			if err == nil {
-				return
+		request, statusSequence := about(r, &pb.WatchRunRequest{AfterSequence: afterSequence}), int64(-1)
+		isLast := func(update *pb.WatchRunResponse) bool { return Ended(update.Run) }
+		err := resuming(ctx, r.client, r.client.workflows.WatchRun, request, isLast, func(update *pb.WatchRunResponse) bool {
+			if count := len(update.Events); count > 0 {
+				request.AfterSequence = update.Events[count-1].Sequence
 			}
-			if err == io.EOF {
-				err = &Error{codes.Unavailable, "the stream closed before the run had ended"}
+			// Every new stream opens with the status, changed or not.
+			if update.Run != nil && (update.Run.Sequence > statusSequence || isLast(update)) {
+				statusSequence = update.Run.Sequence
+			} else if update.Run = nil; len(update.Events) == 0 {
+				return true
 			}
-			if err = r.client.endure(ctx, &o, err); err != nil {
-				yield(nil, err)
-				return
-			}
+			r.show(update.Run)
+			return yield(update, nil)
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// WatchRuns yields the runs that are dispatched or change status, each at least once and without state, until the
+// loop is left. The first update and heartbeats have no runs. A nil filter matches all. An error comes last.
+func (c *Client) WatchRuns(ctx context.Context, filter *pb.WatchRunsRequest) iter.Seq2[*pb.WatchRunsResponse, error] {
+	return func(yield func(*pb.WatchRunsResponse, error) bool) {
+		request := &pb.WatchRunsRequest{}
+		proto.Merge(request, filter)
+		err := resuming(ctx, c, pb.NewMonitorServiceClient(c.conn).WatchRuns, request, nil, func(update *pb.WatchRunsResponse) bool {
+			request.Cursor = cmp.Or(update.Cursor, request.Cursor)
+			return yield(update, nil)
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// resuming is receive over as many streams as it takes. `take` moves the request on to where the next would resume.
+func resuming[Req proto.Message, Res any](
+	ctx context.Context, c *Client, open method[Req, grpc.ServerStreamingClient[Res]], request Req, isLast, take func(*Res) bool,
+) error {
+	var o outage
+	for {
+		err := receive(ctx, c, open, proto.CloneOf(request), isLast, func(message *Res) bool {
+			o = outage{}
+			return take(message)
+		})
+		if err == nil {
+			return nil
+		}
+		if err == io.EOF {
+			err = &Error{codes.Unavailable, "the stream closed early"}
+		}
+		if err = c.endure(ctx, &o, err); err != nil {
+			return err
 		}
 	}
 }
 
 // History yields the events so far, oldest first.
 func (r *Run) History(ctx context.Context) iter.Seq2[*pb.RunEvent, error] {
+	return r.HistoryAfter(ctx, 0)
+}
+
+// HistoryAfter is History without the events up to this sequence.
+func (r *Run) HistoryAfter(ctx context.Context, afterSequence int64) iter.Seq2[*pb.RunEvent, error] {
 	return func(yield func(*pb.RunEvent, error) bool) {
-		request := about(r, &pb.ListEventsRequest{})
+		request := about(r, &pb.ListEventsRequest{AfterSequence: afterSequence})
 		for {
-			page, err := call(ctx, r.client, r.client.workflows.ListEvents, request)
+			page, err := Call(ctx, r.client, r.client.workflows.ListEvents, request)
 			if count := len(page.GetEvents()); count > 0 {
 				request.AfterSequence = page.Events[count-1].Sequence
 			}
@@ -73,7 +104,7 @@ func (c *Client) ListRuns(ctx context.Context, filter *pb.ListRunsRequest) iter.
 		request := &pb.ListRunsRequest{}
 		proto.Merge(request, filter)
 		for {
-			page, err := call(ctx, c, c.workflows.ListRuns, request)
+			page, err := Call(ctx, c, c.workflows.ListRuns, request)
 			if !yieldPage(yield, page.GetRuns(), err) || page.NextPageToken == "" {
 				return
 			}
@@ -84,9 +115,9 @@ func (c *Client) ListRuns(ctx context.Context, filter *pb.ListRunsRequest) iter.
 
 // Export returns one JSON document with the run's definition, status, state and events.
 func (r *Run) Export(ctx context.Context) (string, error) {
-	return retrying(ctx, r.client, func() (string, error) {
+	return retrying(ctx, r.client, false, func() (string, error) {
 		var document strings.Builder
-		err := receive(ctx, r.client, r.client.workflows.ExportRun, about(r, &pb.ExportRunRequest{}), func(piece *pb.ExportRunResponse) bool {
+		err := receive(ctx, r.client, r.client.workflows.ExportRun, about(r, &pb.ExportRunRequest{}), nil, func(piece *pb.ExportRunResponse) bool {
 			document.WriteString(piece.JsonPiece)
 			return true
 		})
@@ -108,28 +139,4 @@ func yieldPage[T any](yield func(*T, error) bool, items []*T, err error) bool {
 		}
 	}
 	return true
-}
-
-// receive reads one stream. It returns nil if `take` wanted no more, and io.EOF at the stream's end.
-func receive[Req, Res any](ctx context.Context, c *Client, open method[Req, grpc.ServerStreamingClient[Res]], request Req, take func(*Res) bool) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	silence := time.AfterFunc(c.options.WatchSilence, cancel)
-	defer silence.Stop()
-	stream, err := open(ctx, request)
-	for err == nil {
-		var message *Res
-		if message, err = stream.Recv(); err == nil {
-			// A slow reader is not a silent service.
-			silence.Stop()
-			if !take(message) {
-				return nil
-			}
-			silence.Reset(c.options.WatchSilence)
-		}
-	}
-	if err == io.EOF {
-		return err
-	}
-	return c.typed(err)
 }

@@ -119,7 +119,7 @@ func (r *Run) AnswerGate(ctx context.Context, answer Answer) (duplicate bool, er
 	if seen := r.seen.Load(); seen != nil && (answer.Step == "" || answer.Step == seen.step) {
 		request.VisitId = cmp.Or(answer.VisitID, seen.id)
 	}
-	response, err := call(ctx, r.client, r.client.workflows.AnswerGate, about(r, request))
+	response, err := Call(ctx, r.client, r.client.workflows.AnswerGate, about(r, request))
 	return response.GetDuplicate() && answer.ID != "", err
 }
 
@@ -134,8 +134,11 @@ func (r *Run) CancelTree(ctx context.Context, reason string) (*pb.Run, error) {
 }
 
 // Retry resumes a failed run from the step that failed.
-func (r *Run) Retry(ctx context.Context) (*pb.Run, error) {
-	return change(ctx, r, r.client.workflows.RetryRun, &pb.RetryRunRequest{RetryId: orRandom("")})
+func (r *Run) Retry(ctx context.Context) (*pb.Run, error) { return r.RetryWithID(ctx, "") }
+
+// RetryWithID is Retry with an id, which the run takes once.
+func (r *Run) RetryWithID(ctx context.Context, id string) (*pb.Run, error) {
+	return change(ctx, r, r.client.workflows.RetryRun, &pb.RetryRunRequest{RetryId: orRandom(id)})
 }
 
 // SetBudget replaces the limits that are set here, and leaves the others.
@@ -154,7 +157,7 @@ func (r *Run) Resume(ctx context.Context) (*pb.Run, error) {
 }
 
 func change[Req proto.Message, Res interface{ GetRun() *pb.Run }](ctx context.Context, r *Run, send method[Req, Res], request Req) (*pb.Run, error) {
-	response, err := call(ctx, r.client, send, about(r, request))
+	response, err := Call(ctx, r.client, send, about(r, request))
 	return response.GetRun(), err
 }
 

@@ -100,6 +100,7 @@ func (c *Client) StartWorker(options WorkerOptions, handlers ...Handler) (*Worke
 	w.taking, w.stopTaking = context.WithCancel(w.alive)
 	w.drained, w.markDrained = context.WithCancel(w.alive)
 	w.reports.send = w.report
+	c.workers.Store(w, nil)
 	go w.poll()
 	return w, nil
 }

@@ -10,11 +10,12 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "weir/sdk-go/gen/weir/v1"
+	"weir/sdk-go/internal/transport"
 )
 
 // Slots are only filled by this loop, or by a report that frees as many, so they cannot be overbooked.
 func (w *Worker) poll() {
-	pauses := newPauses()
+	pauses := transport.NewPauses()
 	for w.taking.Err() == nil {
 		w.mu.Lock()
 		free := w.options.Concurrency - w.usedSlots
@@ -64,7 +65,7 @@ func (w *Worker) report(batch []*attempt) {
 		}
 	}
 	w.mu.Unlock()
-	for pauses := newPauses(); w.alive.Err() == nil; _ = sleep(w.alive, pauses.NextBackOff()) {
+	for pauses := transport.NewPauses(); w.alive.Err() == nil; _ = sleep(w.alive, pauses.NextBackOff()) {
 		if request.Next = nil; freed > 0 && w.taking.Err() == nil {
 			request.Next = w.pollRequest(freed)
 		}
