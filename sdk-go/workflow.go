@@ -2,6 +2,7 @@ package weir
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -10,6 +11,8 @@ import (
 
 	pb "weir/sdk-go/gen/weir/v1"
 )
+
+const defaultQueue = "default"
 
 // Target is what Dispatch can start: a *Workflow or a Ref.
 type Target interface{ aim(*pb.DispatchRequest) }
@@ -21,9 +24,10 @@ func (r Ref) aim(request *pb.DispatchRequest) {
 	request.Target = &pb.DispatchRequest_Workflow{Workflow: &pb.WorkflowRef{Name: r.Name, Version: r.Version}}
 }
 
-// Workflow is an immutable definition. Keep it: once the service has it, dispatches send only its hash.
+// Workflow is an immutable definition, such as flow.New makes. Keep it: once the service has it, dispatches send only its hash.
 type Workflow struct {
 	definition *pb.Workflow
+	uses       []HandlerUse
 	hash       atomic.Pointer[string]
 }
 
@@ -36,12 +40,25 @@ func NewWorkflow(name string, steps ...*pb.Step) *Workflow {
 	return Define(&pb.Workflow{Name: name, Steps: steps})
 }
 
-// Define copies a definition, and names its tasks and for-each steps after their handlers. The service validates it.
-func Define(definition *pb.Workflow) *Workflow {
-	definition = proto.CloneOf(definition)
-	nameSteps(definition.GetSteps())
-	return &Workflow{definition: definition}
+// HandlerUse is a handler that a workflow needs on a queue. An empty queue means "default".
+type HandlerUse struct {
+	Handler Handler
+	Queue   string
 }
+
+// Define makes a workflow of a generated message, and of the handlers that a worker given it should serve.
+// It copies the message, and names its tasks and for-each steps after their handlers. The service validates it.
+func Define(definition *pb.Workflow, uses ...HandlerUse) *Workflow {
+	w := &Workflow{definition: proto.CloneOf(definition)}
+	nameSteps(w.definition.GetSteps())
+	for _, use := range uses {
+		w.uses = append(w.uses, HandlerUse{use.Handler, cmp.Or(use.Queue, defaultQueue)})
+	}
+	return w
+}
+
+// Handlers returns those of the workflow's steps, compensations and inline children, each with its queue's name.
+func (w *Workflow) Handlers() []HandlerUse { return slices.Clone(w.uses) }
 
 // Definition returns a copy, for use as a child of another workflow.
 func (w *Workflow) Definition() *pb.Workflow { return proto.CloneOf(w.definition) }

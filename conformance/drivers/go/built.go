@@ -3,82 +3,74 @@ package main
 import (
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/structpb"
-
 	weir "weir/sdk-go"
-	pb "weir/sdk-go/gen/weir/v1"
+	"weir/sdk-go/flow"
 )
 
+// Most of these handlers are never run, so no worker has them.
+var remote = weir.Remote
+
 var built = map[string]*weir.Workflow{
-	"greeting": weir.NewWorkflow("greeting", weir.Step(&pb.WaitForSignal{Name: "hello"}, named("greeted"))),
-	"held":     weir.NewWorkflow("held", weir.Do("hold")),
-	"names": weir.NewWorkflow("names",
-		weir.Do("once"), weir.Do("twice"), weir.Do("twice"), weir.Do("taken"),
-		weir.Step(&pb.Task{Handler: "other"}, named("taken")),
-		weir.Do("_private"), weir.Do("42"), weir.Do("٤٢"),
-		weir.Step(&pb.ForEach{ItemsKey: "items", Task: &pb.Task{Handler: "each"}}),
-		weir.Step(&pb.Parallel{Tasks: []*pb.Task{{Handler: "alone"}}}),
-		weir.Step(&pb.WaitForSignal{Name: "go"}),
-		weir.Step(&pb.Delay{Duration: ms(0)}),
+	"greeting": flow.Must(flow.New[weir.State]("greeting", flow.WaitForSignal("hello", flow.Name("greeted")))),
+	"held":     flow.Must(flow.New[weir.State]("held", flow.Do(hold))),
+	"names": flow.Must(flow.New[weir.State]("names",
+		flow.Do(remote("once")),
+		flow.Do(remote("twice")),
+		flow.Do(remote("twice")),
+		flow.Do(remote("taken")),
+		flow.Do(remote("other"), flow.Name("taken")),
+		flow.Do(remote("_private")),
+		flow.Do(remote("42")),
+		flow.Do(remote("٤٢")),
+		flow.ForEach("items", remote("each")),
+		flow.Parallel(flow.Task(remote("alone"))),
+		flow.WaitForSignal("go"),
+		flow.Delay(0),
+	)),
+	"everything": everything,
+}
+
+var child = flow.Must(flow.New[weir.State]("child", flow.Do(remote("research"))))
+
+var everything = flow.Must(flow.New[weir.State]("everything ✓",
+	flow.Version("v1"), flow.Queue("main"), flow.Priority(-3), flow.Timeout(time.Hour), flow.CompensateOnFailure(),
+	flow.Budget(
+		weir.MaxTransitions(100), weir.MaxForEachItems(0), weir.MaxStateBytes(65536), weir.MaxCostUnits(1<<53-1),
+		weir.MaxStartedWorkflows(10), weir.MaxTreeCostUnits(5000), weir.MaxTreeRuns(50),
 	),
-	"everything": everything(),
-}
+	flow.MaxAttempts(5), flow.InitialBackoff(250*time.Millisecond), flow.MaxBackoff(30*time.Second),
 
-func named(name string) *pb.Step { return &pb.Step{Name: name} }
-
-func ms(count time.Duration) *durationpb.Duration { return durationpb.New(count * time.Millisecond) }
-
-func everything() *weir.Workflow {
-	child := &pb.Workflow{Name: "child", Steps: []*pb.Step{weir.Do("research")}}
-	match, err := structpb.NewStruct(fields{"ok": true, "amount": 12.5, "tags": []any{"é", nil, 3}})
-	if err != nil {
-		panic(err)
-	}
-	return weir.Define(&pb.Workflow{
-		Name: "everything ✓", Version: "v1", Queue: "main", Priority: -3, Timeout: ms(3_600_000), CompensateOnFailure: true,
-		Budget: &pb.Budget{
-			MaxTransitions: new(int32(100)), MaxForEachItems: new(int32(0)), MaxStateBytes: new(int32(65536)),
-			MaxCostUnits: new(int64(1<<53 - 1)), MaxStartedWorkflows: new(int32(10)),
-			MaxTreeCostUnits: new(int64(5000)), MaxTreeRuns: new(int32(50)),
-		},
-		Retry: &pb.RetryPolicy{MaxAttempts: new(int32(5)), InitialBackoff: ms(250), MaxBackoff: ms(30_000)},
-		Steps: []*pb.Step{
-			weir.Step(&pb.Task{
-				Handler: "plan", CostUnits: new(int64(0)), Queue: "planning", Retry: &pb.RetryPolicy{MaxAttempts: new(int32(1))},
-				Timeout: ms(1500), Lease: ms(10_000), NextSteps: []string{"measure", "_end"}, LimitGroup: "model", LimitGroupKey: "customer",
-			}, &pb.Step{Compensation: &pb.Task{Handler: "unplan", Queue: "cleanup"}}),
-			weir.Step(&pb.ForEach{
-				ItemsKey: "words", Task: &pb.Task{Handler: "measure", CostUnits: new(int64(2))}, ResultKey: "sizes",
-				Mode: pb.WaitMode_WAIT_MODE_QUORUM, Quorum: 2, MaxConcurrency: 4, DiscardOutputs: true,
-			}, &pb.Step{When: "state.size > 0"}),
-			weir.Step(&pb.ForEach{ItemsKey: "words", Task: &pb.Task{Handler: "check"}, MaxFailures: 1}),
-			weir.Step(&pb.StartWorkflows{
-				ItemsKey: "topics", Target: &pb.StartWorkflows_Definition{Definition: child}, ResultKey: "ids", PayloadKey: "topic",
-				GroupKey: "researchers", InheritState: true, ChildKey: &pb.ChildKey{Prefix: "topic:", Field: "id"},
-			}),
-			weir.Step(&pb.StartWorkflows{ItemsKey: "topics", Target: &pb.StartWorkflows_Workflow{Workflow: &pb.WorkflowRef{Name: "greeting"}}}),
-			weir.Step(&pb.WaitForWorkflow{Source: &pb.WaitForWorkflow_StateKey{StateKey: "other"}, ResultKey: "theirs"},
-				&pb.Step{Timeout: ms(60_000), OnTimeout: "_end"}),
-			weir.Step(&pb.WaitForWorkflow{Source: &pb.WaitForWorkflow_RunId{RunId: "nightly"}, ByKey: true}),
-			weir.Step(&pb.WaitForWorkflows{GroupKey: "researchers", Mode: pb.WaitMode_WAIT_MODE_ANY, ResultKey: "findings", CancelRemaining: true}),
-			weir.Step(&pb.WaitForWorkflows{RunIds: []string{"a", "b"}, ByKey: true}),
-			weir.Step(&pb.WaitForWorkflows{StateKey: "ids", Mode: pb.WaitMode_WAIT_MODE_ALL}),
-			weir.Step(&pb.WaitForSignal{Name: "paid", ResultKey: "payment", Filter: &pb.SignalFilter{Match: match, CorrelationKey: "order", OnlyNew: true}}),
-			weir.Step(&pb.WaitForSignals{Names: []string{"x", "y", "z"}, Mode: pb.WaitMode_WAIT_MODE_QUORUM, Quorum: 2, ResultKey: "votes"}),
-			weir.Step(&pb.Delay{Duration: ms(100)}, named("rest")),
-			weir.Step(&pb.Parallel{Tasks: []*pb.Task{{Handler: "left"}, {Handler: "right", CostUnits: new(int64(3))}}}),
-			weir.Step(&pb.Repeat{FromStep: "rest", Condition: &pb.Repeat_Until{Until: "state.done"}, MaxIterations: 3}),
-			weir.Do("poll"),
-			weir.Step(&pb.Repeat{FromStep: "poll", Condition: &pb.Repeat_While{While: "state.busy"}, MaxIterations: 9}),
-			weir.Step(&pb.Branch{
-				Cases:       []*pb.BranchCase{{When: "state.size > 9", NextStep: "review"}, {When: "state.size < 0", NextStep: "_end"}},
-				DefaultStep: "sub",
-			}),
-			weir.Step(&pb.RunWorkflow{Target: &pb.RunWorkflow_Definition{Definition: child}, InputKey: "request", ResultKey: "answer"}, named("sub")),
-			weir.Step(&pb.Gate{Kind: pb.GateKind_GATE_KIND_DECISION, Prompt: "Publish?", ResultKey: "verdict", OnReject: "_end"}, named("review")),
-			weir.Step(&pb.Gate{Kind: pb.GateKind_GATE_KIND_APPROVAL}, named("confirm")),
-			weir.Step(&pb.Gate{Kind: pb.GateKind_GATE_KIND_INPUT}, named("details")),
-		},
-	})
-}
+	flow.Do(remote("plan"),
+		flow.CostUnits(0), flow.Queue("planning"), flow.MaxAttempts(1), flow.Timeout(1500*time.Millisecond), flow.Lease(10*time.Second),
+		flow.NextSteps("measure", flow.End), flow.LimitGroup("model"), flow.LimitGroupKey("customer"),
+		flow.Compensation(remote("unplan"), flow.Queue("cleanup")),
+	),
+	flow.ForEach("words", remote("measure"),
+		flow.When("state.size > 0"), flow.CostUnits(2), flow.ResultKey("sizes"), flow.Quorum(2), flow.MaxConcurrency(4), flow.DiscardOutputs(),
+	),
+	flow.ForEach("words", remote("check"), flow.MaxFailures(1)),
+	flow.StartWorkflows("topics", child,
+		flow.ResultKey("ids"), flow.PayloadKey("topic"), flow.Group("researchers"), flow.InheritState(), flow.ChildKey("topic:", "id"),
+	),
+	flow.StartWorkflows("topics", weir.Ref{Name: "greeting"}),
+	flow.WaitForWorkflow(flow.StateKey("other"), flow.ResultKey("theirs"), flow.Timeout(time.Minute), flow.OnTimeout(flow.End)),
+	flow.WaitForWorkflow(flow.RunIDs("nightly"), flow.ByKey()),
+	flow.WaitForWorkflows(flow.StartedIn("researchers"), flow.Any(), flow.ResultKey("findings"), flow.CancelRemaining()),
+	flow.WaitForWorkflows(flow.RunIDs("a", "b"), flow.ByKey()),
+	flow.WaitForWorkflows(flow.StateKey("ids"), flow.All()),
+	flow.WaitForSignal("paid",
+		flow.ResultKey("payment"), flow.CorrelationKey("order"), flow.OnlyNew(),
+		flow.Match(weir.State{"ok": true, "amount": 12.5, "tags": []any{"é", nil, 3}}),
+	),
+	flow.WaitForSignals([]string{"x", "y", "z"}, flow.Quorum(2), flow.ResultKey("votes")),
+	flow.Delay(100*time.Millisecond, flow.Name("rest")),
+	flow.Parallel(flow.Task(remote("left")), flow.Task(remote("right"), flow.CostUnits(3))),
+	flow.RepeatUntil("rest", "state.done", 3),
+	flow.Do(remote("poll")),
+	flow.RepeatWhile("poll", "state.busy", 9),
+	flow.Branch(flow.Case("state.size > 9", "review"), flow.Case("state.size < 0", flow.End), flow.Default("sub")),
+	flow.RunWorkflow(child, flow.Name("sub"), flow.InputKey("request"), flow.ResultKey("answer")),
+	flow.WaitForDecision("review", flow.Prompt("Publish?"), flow.ResultKey("verdict"), flow.OnReject(flow.End)),
+	flow.WaitForApproval("confirm"),
+	flow.WaitForInput("details"),
+))
