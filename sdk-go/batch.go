@@ -45,7 +45,7 @@ func batched[Req proto.Message, Res any](
 	if err != nil {
 		return nil, err
 	}
-	return retrying(ctx, c, holdOf(request) > 0, func() (*Res, error) {
+	return retrying(ctx, c, func() (*Res, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}

@@ -35,7 +35,7 @@ func Call[Req proto.Message, Res any](ctx context.Context, c *Client, send func(
 		}
 		return response, err
 	}
-	return retrying(ctx, c, holdOf(request) > 0, attempt)
+	return retrying(ctx, c, attempt)
 }
 
 // Stream is Call for a method that streams. It is retried only until its first message. An error comes last.

@@ -55,7 +55,7 @@ func TestWaitsAndWatchesOutliveAnyNumberOfTokens(t *testing.T) {
 			ended := background(func() error { return client.Run("id").Result(t.Context(), nil) })
 			service.expect("GetRun", &pb.GetRunRequest{}).fail(expired)
 			held := service.expect("GetRun", &pb.GetRunRequest{})
-			time.Sleep(renewalGrace + 100*time.Millisecond)
+			time.Sleep(minTokenLife + 100*time.Millisecond)
 			held.fail(expired)
 			last := service.expect("GetRun", &pb.GetRunRequest{})
 			equal(t, last.header("authorization"), "Bearer 3")

@@ -132,29 +132,6 @@ func TestABatchLivesUntilNobodyWaits(t *testing.T) {
 	<-batch.Context().Done()
 }
 
-func TestAReportCarriesAPanicAndAsksForTheNextTask(t *testing.T) {
-	client, service := script(t)
-	must(client.StartWorker(WorkerOptions{Concurrency: 1}, Handle("a", func(_ context.Context, in State, task *Task) (State, error) {
-		if task.Token == "first" {
-			task.ReportCost(7)
-			panic("bad \xff byte")
-		}
-		return in, nil
-	})))
-	lease := func(token string) []*pb.LeasedTask {
-		return []*pb.LeasedTask{{Token: token, Handler: "a", StateJson: `{"n":18446744073709551617}`, Lease: hold}}
-	}
-	service.expect("PollTasks", &pb.PollTasksRequest{}).answer(&pb.PollTasksResponse{Tasks: lease("first")})
-	var report pb.ReportTasksRequest
-	service.expect("ReportTasks", &report).fail(status.Error(codes.Unavailable, "down"))
-	service.expect("ReportTasks", &report).answer(&pb.ReportTasksResponse{Tasks: lease("second")})
-	equal(t, report.Results[0].GetError().GetMessage(), "the handler panicked: bad \uFFFD byte")
-	equal(t, report.Results[0].GetCostUnits(), 7)
-	equal(t, report.GetNext().GetMaxTasks(), 1)
-	service.expect("ReportTasks", &report)
-	equal(t, report.Results[0].GetOutputJson(), `{"n":18446744073709551617}`)
-}
-
 func TestWhatCannotBeSentIsRefusedAtOnce(t *testing.T) {
 	client, _ := script(t)
 	for _, input := range []any{[]int{1}, make(chan int), State{"a": strings.Repeat("x", maxRequestBytes)}} {

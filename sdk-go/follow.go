@@ -115,7 +115,7 @@ func (c *Client) ListRuns(ctx context.Context, filter *pb.ListRunsRequest) iter.
 
 // Export returns one JSON document with the run's definition, status, state and events.
 func (r *Run) Export(ctx context.Context) (string, error) {
-	return retrying(ctx, r.client, false, func() (string, error) {
+	return retrying(ctx, r.client, func() (string, error) {
 		var document strings.Builder
 		err := receive(ctx, r.client, r.client.workflows.ExportRun, about(r, &pb.ExportRunRequest{}), nil, func(piece *pb.ExportRunResponse) bool {
 			document.WriteString(piece.JsonPiece)

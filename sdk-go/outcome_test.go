@@ -102,6 +102,14 @@ func TestAHandlerThatWasToldToStopIsInterruptedUnlessItsErrorIsPermanent(t *test
 	}
 }
 
+func TestACompensationKnowsWhatItUndoes(t *testing.T) {
+	undo := undoOf(&pb.Undo{Failure: &pb.Failure{}, OutcomeKnown: true, ItemIndexes: []int32{0, 2}, TaskIdPrefix: "t."})
+	equal(t, fmt.Sprint(undo.Cause, undo.OutcomeKnown, undo.TaskIDs), "failedtrue [t.0 t.2]")
+	undo = undoOf(&pb.Undo{CancelReason: "why", TaskId: "t"})
+	equal(t, undo.Cause == RunCancelled && undo.Reason == "why" && undo.TaskIDs[0] == "t", true)
+	equal(t, undoOf(nil), nil)
+}
+
 func TestAnItemIsDecodedOrFailsForGood(t *testing.T) {
 	measure := HandleItem("a", func(_ context.Context, _ State, words []string, _ *Task) (State, error) {
 		return State{"size": len(words)}, nil

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "weir/sdk-go/gen/weir/v1"
+	"weir/sdk-go/internal/transport"
 )
 
 // Shorter than the idle timeouts of common proxies.
@@ -90,7 +91,7 @@ func (r *Run) Result(ctx context.Context, into any) error {
 		if Ended(run) {
 			return resultOf(run, into)
 		}
-		if err := sleep(ctx, time.Until(earliest)); err != nil {
+		if err := transport.Sleep(ctx, time.Until(earliest)); err != nil {
 			return err
 		}
 	}

@@ -1,22 +1,16 @@
 package weir
 
 import (
-	"sync/atomic"
-
 	pb "weir/sdk-go/gen/weir/v1"
+	"weir/sdk-go/internal/worker"
 )
-
-// The contract's bound. A larger cost would have the whole report refused, other tasks' results included.
-const maxCostUnits = 1_000_000_000_000
 
 // Task is one attempt at a task. Its TaskId is the same in every attempt: use it as an idempotency key.
 type Task struct {
 	*pb.LeasedTask
 	// Undo is set in a compensation.
-	Undo      *Undo
-	costUnits atomic.Int64
-	hasCost   atomic.Bool
-	onCost    func()
+	Undo    *Undo
+	addCost func(int64)
 }
 
 // Item decodes the item of a for-each, or in a compensation what the work gave to merge, if that is known.
@@ -30,20 +24,11 @@ func (t *Task) Item(into any) error {
 // ReportCost charges at once what the attempt really cost, in place of what was reserved. Calls add up.
 // It panics, which fails the attempt, if units is negative or more than 10^12.
 func (t *Task) ReportCost(units int64) {
-	if units < 0 || units > maxCostUnits {
-		panic(invalid("a cost must be between 0 and %d, not %d", int64(maxCostUnits), units))
+	if units < 0 || units > worker.MaxCostUnits {
+		panic(invalid("a cost must be between 0 and %d, not %d", int64(worker.MaxCostUnits), units))
 	}
-	t.costUnits.Add(units)
-	t.hasCost.Store(true)
-	if t.onCost != nil {
-		t.onCost()
+	// A task that a test has made has no worker.
+	if t.addCost != nil {
+		t.addCost(units)
 	}
-}
-
-// totalCost is nil if no cost was reported.
-func (t *Task) totalCost() *int64 {
-	if !t.hasCost.Load() {
-		return nil
-	}
-	return new(min(t.costUnits.Load(), maxCostUnits))
 }

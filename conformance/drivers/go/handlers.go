@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"sync"
+	"time"
 
 	weir "weir/sdk-go"
 )
@@ -15,6 +17,8 @@ type state struct {
 	Value     any
 	Message   string
 	Permanent bool
+	Ms        int
+	Crash     bool
 }
 
 type latch struct {
@@ -34,9 +38,13 @@ var echo = weir.Handle("echo", func(_ context.Context, in state, task *weir.Task
 	return fields{"n": in.N + 1, task.Step: in.Value}, nil
 })
 
-func untilReleased(ctx context.Context, _ state, task *weir.Task) (fields, error) {
+func started(task *weir.Task) {
 	lastTasks.Store(task.RunId, task)
 	write(fields{"notice": "started", "runId": task.RunId, "attempt": task.Attempt, "taskId": task.TaskId})
+}
+
+func untilReleased(ctx context.Context, _ state, task *weir.Task) (fields, error) {
+	started(task)
 	select {
 	case <-latchOf(task.RunId).opened:
 		return fields{"held": true}, nil
@@ -71,4 +79,46 @@ var fail = weir.Handle("fail", func(_ context.Context, in state, _ *weir.Task) (
 		return nil, weir.Permanent(errors.New(in.Message))
 	}
 	return nil, errors.New(in.Message)
+})
+
+// outer leaves its cause out of its message, so that only the SDK can put it there.
+type outer struct{ cause error }
+
+func (outer) Error() string   { return "outer" }
+func (o outer) Unwrap() error { return o.cause }
+
+var wrap = weir.Handle("wrap", func(context.Context, state, *weir.Task) (fields, error) {
+	return nil, outer{errors.New("inner")}
+})
+
+var block = weir.Handle("block", func(_ context.Context, in state, _ *weir.Task) (fields, error) {
+	for left, last := time.Duration(in.Ms)*time.Millisecond, time.Now(); left > 0; {
+		now := time.Now()
+		// A longer gap is time in which another goroutine had the processor.
+		if gap := now.Sub(last); gap < time.Millisecond {
+			left -= gap
+		}
+		last = now
+	}
+	return nil, nil
+})
+
+var risk = weir.Handle("risk", func(_ context.Context, in state, task *weir.Task) (fields, error) {
+	started(task)
+	if time.Sleep(time.Duration(in.Ms) * time.Millisecond); in.Crash {
+		os.Exit(1)
+	}
+	return nil, nil
+})
+
+type document struct {
+	N   int64
+	Doc []any
+}
+
+var spoil = weir.Handle("spoil", func(_ context.Context, in *document, _ *weir.Task) (fields, error) {
+	output := fields{"n": in.N + 1, "seen": len(in.Doc)}
+	clear(in.Doc)
+	in.Doc = in.Doc[:0]
+	return output, nil
 })

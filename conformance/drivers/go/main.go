@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -29,7 +30,7 @@ type request struct {
 	Op, Client, Address, Namespace, Token  string
 	CaPem, Built, Workflow, InputJSON, Key string
 	RunID, Name, DataJSON, SignalID        string
-	Reason, Worker, Queue                  string
+	Reason, Worker, Queue, TokenFile       string
 	RejectMismatch                         bool
 	MaxStateBytes                          *int32
 	AfterSequence, Units                   int64
@@ -67,8 +68,22 @@ func write(line fields) {
 	}
 }
 
+// troubles sends each line of a log as a notice.
+type troubles struct{}
+
+func (troubles) Write(line []byte) (int, error) {
+	write(fields{"notice": "trouble", "message": string(line)})
+	return len(line), nil
+}
+
 func connect(r request) error {
 	options := weir.Options{Address: r.Address, Namespace: r.Namespace, Token: r.Token, RetryFor: time.Duration(r.RetryForMs) * time.Millisecond}
+	if r.TokenFile != "" {
+		options.TokenFunc = func(context.Context) (string, error) {
+			token, err := os.ReadFile(r.TokenFile)
+			return string(token), err
+		}
+	}
 	if r.CaPem != "" {
 		options.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		options.TLS.RootCAs.AppendCertsFromPEM([]byte(r.CaPem))
@@ -120,7 +135,8 @@ func carryOut(ctx context.Context, r request) (fields, error) {
 		}
 		return fields{}, nil
 	case "startWorker":
-		worker, err := client.StartWorker(weir.WorkerOptions{Queue: r.Queue, Concurrency: r.Concurrency}, echo, hold, persist, undo, fail)
+		options := weir.WorkerOptions{Queue: r.Queue, Concurrency: r.Concurrency, Logger: slog.New(slog.NewTextHandler(troubles{}, nil))}
+		worker, err := client.StartWorker(options, echo, hold, fail, wrap, block, risk, spoil, persist, undo)
 		workers.Store(r.Worker, worker)
 		return fields{}, err
 	case "stopWorker":

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"time"
 
-	pauses "github.com/cenkalti/backoff/v5"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
@@ -13,16 +12,7 @@ import (
 	"google.golang.org/grpc/resolver"
 )
 
-const (
-	firstPause       = 50 * time.Millisecond
-	maxPause         = 2 * time.Second
-	maxResponseBytes = 64 << 20
-)
-
-// NewPauses paces the attempts that follow a failure.
-func NewPauses() *pauses.ExponentialBackOff {
-	return &pauses.ExponentialBackOff{InitialInterval: firstPause, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: maxPause}
-}
+const maxResponseBytes = 64 << 20
 
 // Balancing says which of the replicas behind one name a connection reaches. It is a gRPC service config.
 type Balancing string

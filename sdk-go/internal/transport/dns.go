@@ -66,19 +66,3 @@ func (l *lookups) ReportError(err error) {
 func (l *lookups) ResolveNow(resolver.ResolveNowOptions) { Signal(l.wanted) }
 
 func (l *lookups) Close() { l.cancel() }
-
-// Signal wakes whoever waits on a channel with room for one, and never blocks.
-func Signal(channel chan<- struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
-}
-
-func await(ctx context.Context, signal <-chan struct{}, timeout <-chan time.Time) {
-	select {
-	case <-ctx.Done():
-	case <-signal:
-	case <-timeout:
-	}
-}
