@@ -208,6 +208,8 @@ func describe(request *pb.WorkRequest) (said []string) {
 func (s *scene) last() *fake { return s.fakes[len(s.fakes)-1] }
 
 func (s *scene) pass(duration time.Duration) {
+	// This orders what the test has read before what the worker's timers will write.
+	s.guarded(func() {})
 	time.Sleep(duration)
 	synctest.Wait()
 }
