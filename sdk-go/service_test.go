@@ -2,23 +2,35 @@ package weir
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"strings"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
-// The calls that the conformance protocol lacks. conformance/drivers/go runs this against a new service.
-func TestAgainstTheService(t *testing.T) {
+// conformance/drivers/go runs the tests of this file against a new service.
+func serviceClient(t *testing.T) *Client {
 	address := os.Getenv("WEIR_TEST_ADDRESS")
 	if address == "" {
 		t.Skip("WEIR_TEST_ADDRESS is not set")
 	}
-	ctx, client := t.Context(), must(NewClient(Options{Address: address}))
-	defer client.Close()
-	worker := must(client.StartWorker(WorkerOptions{}, Handle("measure", func(_ context.Context, _ State, task *Task) (State, error) {
+	client := must(NewClient(Options{Address: address, Namespace: strings.ToLower(rand.Text())}))
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// The calls that the conformance protocol lacks, on a definition made of generated messages.
+func TestAgainstTheServiceEveryCallWorks(t *testing.T) {
+	ctx, client := t.Context(), serviceClient(t)
+	worker := must(client.StartWorker(WorkerOptions{PollWait: time.Second}, Handle("measure", func(_ context.Context, _ State, task *Task) (State, error) {
 		var word string
 		err := task.Item(&word)
 		task.ReportCost(int64(len(word)))
@@ -67,4 +79,58 @@ func TestAgainstTheService(t *testing.T) {
 	}
 	equal(t, fmt.Sprint(keys), "[other key]")
 	equal(t, worker.Stop(ctx), nil)
+}
+
+func TestAgainstTheServiceHandlersThatUseUpTheProcessorKeepTheirLeases(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	ctx, client := t.Context(), serviceClient(t)
+	flow := NewWorkflow("busy", Step(&pb.Task{Handler: "spin", Lease: durationpb.New(2 * time.Second)}))
+	var runs []*Dispatched
+	for range 150 {
+		runs = append(runs, must(client.Dispatch(ctx, flow, nil, nil)))
+	}
+	must(client.StartWorker(WorkerOptions{}, Handle("spin", func(_ context.Context, _ State, task *Task) (State, error) {
+		if task.Attempt > 1 {
+			return nil, Permanent(errors.New("a lease was lost"))
+		}
+		// Each spell counts as a millisecond, however long another goroutine has had the processor meanwhile.
+		for range 60 {
+			for began := time.Now(); time.Since(began) < time.Millisecond; {
+			}
+		}
+		return nil, nil
+	})))
+	for _, run := range runs {
+		equal(t, run.Result(ctx, nil), nil)
+	}
+}
+
+func TestAgainstTheServiceVersionsRetriesAndWatchesWork(t *testing.T) {
+	ctx, client := t.Context(), serviceClient(t)
+	version := func(label string) *Workflow {
+		return Define(&pb.Workflow{Name: "versions", Version: label, Steps: []*pb.Step{Do("a")}})
+	}
+	first := must(client.Register(ctx, version("1")))
+	must(client.RegisterVersion(ctx, version("2"), false))
+	var run *Dispatched
+	for update, err := range client.WatchRuns(ctx, &pb.WatchRunsRequest{Statuses: []pb.RunStatus{pb.RunStatus_RUN_STATUS_FAILED}}) {
+		if len(must(update, err).Runs) > 0 {
+			equal(t, update.Runs[0].DefinitionHash, first)
+			break
+		}
+		if run == nil {
+			must(client.StartWorker(WorkerOptions{}, endingWith(func() error { return Permanent(errors.New("no")) })))
+			run = must(client.Dispatch(ctx, Ref{Name: "versions"}, nil, nil))
+		}
+	}
+	must(run.RetryWithID(ctx, "once"))
+	contains(t, fmt.Sprint(run.Result(ctx, nil)), "failed")
+	last := must(run.RetryWithID(ctx, "once"))
+	equal(t, last.Status, pb.RunStatus_RUN_STATUS_FAILED)
+	var sequences []int64
+	for event, err := range run.HistoryAfter(ctx, last.Sequence-1) {
+		sequences = append(sequences, must(event, err).Sequence)
+	}
+	equal(t, fmt.Sprint(sequences), fmt.Sprint([]int64{last.Sequence}))
+	equal(t, client.Shutdown(ctx), nil)
 }

@@ -132,6 +132,17 @@ func TestASuspectThatMustBeAloneHasTheWorkerToItself(t *testing.T) {
 	})
 }
 
+func TestASuspectThatMustBeAloneReleasesATaskThatIsBeingConfirmed(t *testing.T) {
+	play(t, 8, "a", func(s *scene) {
+		s.last().holdAcks()
+		s.last().lease(confirmed(task("asking")))
+		s.last().lease(suspect("alone", 1, true))
+		s.last().ackAll()
+		s.last().heard("release:asking start:alone start:asking")
+		s.begun("alone")
+	})
+}
+
 func TestASuspectWaitsToBeAloneForFiveMinutesAtMost(t *testing.T) {
 	play(t, 8, "a", func(s *scene) {
 		s.last().lease(task("hangs"))

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
@@ -110,14 +112,15 @@ func TestHandlersThatIgnoreAStopAreReported(t *testing.T) {
 		s.is(f.requests[0].Load.GetSlots(), 2)
 		f.lease(task("a"))
 		s.pass(time.Second)
-		f.lease(task("b"))
+		timed := task("b")
+		timed.Timeout = durationpb.New(11 * time.Second)
+		f.lease(timed)
 		f.say(&pb.WorkResponse{StaleTokens: []string{"a"}})
 		s.pass(11 * time.Second)
 		load := f.lastLoad()
 		s.is([]any{load.BusySlots, load.OverdueSlots, load.Stalled, load.LongestHandler}, "[2 1 false do-a]")
 		s.is(strings.Count(s.log.String(), "handler=do-a run=run-a"), 1)
 
-		f.say(&pb.WorkResponse{StaleTokens: []string{"b"}})
 		s.pass(overdueAfter + 2*busyTick)
 		s.is(f.lastLoad().Stalled, true)
 		s.pass(time.Minute + time.Second)
