@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weir "weir/sdk-go"
+	"weir/sdk-go/flow"
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
@@ -28,18 +29,15 @@ var (
 		return counter{in.N + 1}, nil
 	})
 	chains = map[int]*weir.Workflow{1: chain(1), 3: chain(3), 10: chain(10)}
-	parent = weir.NewWorkflow("parent",
-		weir.Step(&pb.StartWorkflows{
-			ItemsKey: "items", GroupKey: "children", ResultKey: "ids",
-			Target: &pb.StartWorkflows_Definition{Definition: chains[1].Definition()},
-		}),
-		weir.Step(&pb.WaitForWorkflows{GroupKey: "children", ResultKey: "children"}),
-	)
-	gate = weir.NewWorkflow("gate", weir.Step(&pb.WaitForSignal{Name: "go"}))
+	parent = flow.Must(flow.New[weir.State]("parent",
+		flow.StartWorkflows("items", chains[1], flow.Group("children"), flow.ResultKey("ids")),
+		flow.WaitForWorkflows(flow.StartedIn("children"), flow.ResultKey("children")),
+	))
+	gate = flow.Must(flow.New[weir.State]("gate", flow.WaitForSignal("go")))
 )
 
 func chain(size int) *weir.Workflow {
-	return weir.NewWorkflow(fmt.Sprint("steps", size), slices.Repeat([]*pb.Step{weir.Do("add")}, size)...)
+	return flow.Must(flow.New[counter](fmt.Sprint("steps", size), slices.Repeat([]flow.Part{flow.Do(add)}, size)...))
 }
 
 // An operation checks its result. One that prepares moves `began` to the start of its measured part.

@@ -7,7 +7,7 @@ import { findLanguages } from "../../languages.js";
 const go = findLanguages().find(({ name }) => name === "go");
 
 (go ? test : test.skip)(
-  "the Go SDK's other calls work against the service",
+  "the Go SDK's own tests pass against the service",
   async () => {
     const env = { ...go?.env, WEIR_TEST_ADDRESS: (await startService()).grpcAddress };
     const words = "-C sdk-go test -count=1 -vet=off -timeout=90s -v -run TestAgainstTheService .".split(" ");
@@ -15,7 +15,7 @@ const go = findLanguages().find(({ name }) => name === "go");
       ({ stdout }) => stdout,
       (error: unknown) => `${String(error)}\n${(error as { stdout: string }).stdout}`,
     );
-    expect(printed).toContain("--- PASS: TestAgainstTheService");
+    expect(printed).toMatch(/--- PASS: TestAgainstTheService.*\nPASS\n/s);
   },
   180_000,
 );

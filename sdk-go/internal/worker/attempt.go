@@ -9,8 +9,12 @@ import (
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
-// The longest that a result waits for others to share its write.
-const maxResultWait = 10 * time.Millisecond
+const (
+	// The longest that a result waits for others to share its write.
+	maxResultWait = 10 * time.Millisecond
+	// How long it waits for handlers that are about to begin, and may well end at once. The last to end sends all.
+	waitForLaunched = time.Millisecond
+)
 
 type phase int
 
@@ -113,11 +117,15 @@ func (w *Worker) finish(a *attempt, result *pb.TaskResult) {
 	defer w.mu.Unlock()
 	now := time.Now()
 	w.enter(a, ended)
+	within := min(now.Sub(a.beganAt)/100, maxResultWait)
+	if w.counts[launched] > 0 {
+		within = max(within, waitForLaunched)
+	}
 	if a.result != nil {
 		// If this overtook the release, the service would count it as the attempt's failure.
 		a.lateResult = result
 	} else {
-		w.settle(a, result, min(now.Sub(a.beganAt)/100, maxResultWait))
+		w.settle(a, result, within)
 	}
 	w.admit(now)
 }

@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"time"
 
 	pb "weir/sdk-go/gen/weir/v1"
 	"weir/sdk-go/internal/transport"
 )
-
-// The longest that a request is held for handlers that are about to begin, and may well end at once.
-const maxGathering = time.Millisecond
 
 // stream is one call of Work, with a goroutine that sends and one that receives.
 type stream struct {
@@ -128,11 +124,6 @@ func (w *Worker) awaitRequest(s *stream) *pb.WorkRequest {
 			return nil
 		}
 		w.mu.Lock()
-		for began := time.Now(); w.counts[launched] > 0 && len(s.due) < maxResultsPerRequest && time.Since(began) < maxGathering; {
-			w.mu.Unlock()
-			runtime.Gosched()
-			w.mu.Lock()
-		}
 		var request *pb.WorkRequest
 		if s.leftAt.IsZero() {
 			request = w.nextRequest(s)
