@@ -92,9 +92,13 @@ test("after kill -9 in the middle of many runs, every one finishes with the righ
       ITEMS.map((item, index) => ({ index, output: { square: item ** 2 } })),
     );
     expect(state.started_workflow_ids.map((id: string) => state.children[id].double)).toEqual([2, 4, 6]);
+    // A task whose lease was lost in a kill is charged again if its result comes late.
+    const late = (await weir.eventsOf(run, "taskCompleted")).filter(
+      (event) => (event as { late: boolean }).late,
+    );
     expect(await weir.get(run)).toMatchObject({
       pendingSignals: [],
-      budget: { usage: { transitions: 7, costUnits: 5n, startedWorkflows: 3 } },
+      budget: { usage: { transitions: 7, costUnits: BigInt(5 + late.length), startedWorkflows: 3 } },
     });
   }
   expect((await weir.workflows.listRuns({ pageSize: 500 })).runs).toHaveLength(RUNS * (1 + ITEMS.length));

@@ -69,7 +69,10 @@ describe("a worker hears without a heartbeat", () => {
 
   test("that its task has lost a race, even one that it brought from another stream", async () => {
     const { weir, elsewhere } = enter();
-    const race = { name: "race", for_each: { items_key: "items", mode: "WAIT_MODE_ANY", task: { handler: "a" } } };
+    const race = {
+      name: "race",
+      for_each: { items_key: "items", mode: "WAIT_MODE_ANY", task: { handler: "a" } },
+    };
     await weir.dispatch(workflow([race]), { items: range(2) });
     const [winner, loser] = await weir.leaseMany("a", 2);
     const stream = await WorkStream.open(elsewhere, ["a"], 1);
@@ -204,13 +207,21 @@ test("large tasks come in messages that a client can read by default", async () 
 test.each([
   ["hello: is required", [{ slots: 1 }]],
   ["hello.handlers", [{ hello: {} }]],
-  ["hello: belongs in the first", [{ hello: { handlers: [{ name: "a" }] } }, { hello: { handlers: [{ name: "a" }] } }]],
+  [
+    "hello: belongs in the first",
+    [{ hello: { handlers: [{ name: "a" }] } }, { hello: { handlers: [{ name: "a" }] } }],
+  ],
   ["heartbeats[0]", [{ hello: { handlers: [{ name: "a" }] } }, { heartbeats: ["nonsense"] }]],
   ["before its first request", []],
 ])("a bad request ends the stream, and says why: %s", async (message, requests) => {
   const { weir } = enter();
   const call = async () => {
-    for await (const response of weir.workers.work((async function* () { yield* requests; })())) void response;
+    for await (const response of weir.workers.work(
+      (async function* () {
+        yield* requests;
+      })(),
+    ))
+      void response;
   };
   expect((await refusal(call(), Code.InvalidArgument)).message).toContain(message);
 });

@@ -16,7 +16,7 @@ import (
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
-// conformance/drivers/go runs the tests of this file against a new service.
+// verification/conformance/drivers/go runs the tests of this file against a new service.
 func serviceClient(t *testing.T) *Client {
 	address := os.Getenv("WEIR_TEST_ADDRESS")
 	if address == "" {

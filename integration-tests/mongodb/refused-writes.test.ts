@@ -98,10 +98,12 @@ test("a lease outlives a refusal that is longer than itself, though only another
   const called = await sweeping.replica({ WEIR_SWEEP: "off" });
   const [refuse] = CAUSES["a revoked role"]!;
   const weir = new Driver(called);
-  const run = await weir.dispatch(workflow([task("a", { lease: "4s", retry: { maxAttempts: 1 } })]));
-  const leased = await weir.lease("a");
-  // Once the run rests, only the other replica's sweep can expire the lease.
-  await eventually(async () => expect(await db.collection("commits").countDocuments()).toBe(2));
+  const leaving = await sweeping.replica({ WEIR_SWEEP: "off" });
+  const first = new Driver(leaving, "gRPC", weir.namespace);
+  const run = await first.dispatch(workflow([task("a", { lease: "4s", retry: { maxAttempts: 1 } })]));
+  const leased = await first.lease("a");
+  // Once the replica that has the run is gone, only the sweep can expire the lease.
+  await leaving.stop();
 
   await refuse(db, true);
   await refusal(weir.workers.heartbeat({ tokens: [leased.token] }), Code.Unavailable);

@@ -60,6 +60,7 @@ describe.each([
   ["gRPC", overGrpc, true],
   ["Connect JSON", overConnectJson, false],
 ] as const)("over %s", (protocol, transport, binary) => {
+  const served = METHODS.filter(({ methodKind }) => binary || methodKind !== "bidi_streaming");
   const requests = new Requests(`${SEED}/${protocol}`);
   const faults = new Map<string, string>();
   let weir: Driver;
@@ -103,7 +104,7 @@ describe.each([
       const pastValidation = new Set<DescMethod>();
       for (const round of range(ROUNDS)) {
         await stock(weir, requests, round);
-        const calls = METHODS.flatMap((method) => {
+        const calls = served.flatMap((method) => {
           // Definitions and results have the most to explore.
           const oddnesses = /^(Dispatch|ReportTasks)$/.test(method.name)
             ? [0, 3, 3, 5, 5, 10, 10, 20, 30]
@@ -119,14 +120,14 @@ describe.each([
         await Promise.all(calls);
       }
       expectNoFaults();
-      expect(METHODS.filter((method) => !pastValidation.has(method)).map(({ name }) => name)).toEqual([]);
+      expect(served.filter((method) => !pastValidation.has(method)).map(({ name }) => name)).toEqual([]);
     },
     ROUNDS * 10_000,
   );
 
   test("every RPC answers oversized and deeply nested requests clearly", async () => {
     await stock(weir, requests, ROUNDS);
-    for (const method of METHODS) {
+    for (const method of served) {
       const [oversized] = await Promise.all(
         requests.monstrous(method.input, binary).map((body) => send(method, body)),
       );

@@ -1,8 +1,8 @@
-import { beforeAll, describe, expect, test } from "@jest/globals";
 import { Code } from "@connectrpc/connect";
+import { beforeAll, describe, expect, test } from "@jest/globals";
 import type { LeasedTask, Run } from "@weir/sdk/proto";
 import type { Db } from "mongodb";
-import { addressOf } from "../../service/src/engine/ids.js";
+import { addressOf } from "../../service/src/engine/support/ids.js";
 import { FORMAT_VERSION } from "../../service/src/store/format.js";
 import { commitId } from "../../service/src/store/mongo/documents.js";
 import { signal, task, workflow } from "../support/definitions.js";

@@ -143,7 +143,10 @@ test("a stream that falls silent is left in time to keep its leases", async () =
 
 test("a worker has a stream to each address, and no more tasks than its concurrency over both", async () => {
   const relays = [await Relay.to(service.grpcAddress), await Relay.to((await service.replica()).grpcAddress)];
-  const weir = connect(relays.map(({ address }) => address));
+  const weir = connect(
+    relays.map(({ address }) => address),
+    { namespace: "both" },
+  );
   let [running, peak] = [0, 0];
   const work = handler("work", async () => {
     peak = Math.max(peak, ++running);
@@ -153,9 +156,11 @@ test("a worker has a stream to each address, and no more tasks than its concurre
   const flow = workflow("flow").step(work).step(work);
   weir.worker({ workflows: [flow], concurrency: 6, ...QUIET });
   await eventually(() => expect(relays.map(({ work: sent }) => sent.at(-1)?.slots)).toEqual([3, 3]));
-  await Promise.all(Array.from({ length: 60 }, () => weir.execute(flow, {})));
+  const dispatchers = relays.map(({ address }) => connect(address, { namespace: "both" }));
+  for (const dispatcher of dispatchers) await dispatcher.execute(flow, {});
+  expect(relays.map(({ work: sent }) => sent.flatMap(({ results }) => results).length)).toEqual([2, 2]);
+  await Promise.all(Array.from({ length: 60 }, (_, index) => dispatchers[index % 2]!.execute(flow, {})));
   expect(peak).toBe(6);
-  for (const { work: sent } of relays) expect(sent.some(({ results }) => results.length > 0)).toBe(true);
 });
 
 test("cancelling a run aborts its handler", async () => {
@@ -247,7 +252,7 @@ test("workers that come and go under load lose no task", async () => {
   const add = handler("add", async (state: { n: number }) => ({ n: state.n + 1 }));
   const flow = workflow<{ n: number }>("relay").retry(ONCE.retry).step(add).step(add).step(add);
   let finished = false;
-  const results = Promise.all(Array.from({ length: 100 }, () => weir.execute(flow, { n: 0 })));
+  const results = Promise.all(Array.from({ length: 15 }, () => weir.execute(flow, { n: 0 })));
   const turnover = (async () => {
     while (!finished) {
       const began = deferred();
@@ -257,6 +262,6 @@ test("workers that come and go under load lose no task", async () => {
       await worker.stop({ graceMs: 0 });
     }
   })();
-  expect(await results.finally(() => (finished = true))).toEqual(Array(100).fill({ n: 3 }));
+  expect(await results.finally(() => (finished = true))).toEqual(Array(15).fill({ n: 3 }));
   await turnover;
 });

@@ -1,11 +1,11 @@
 import { EventEmitter, once } from "node:events";
 import { beforeAll, describe, expect, test } from "@jest/globals";
 import { RunStatus } from "@weir/sdk/proto";
-import { addressOf } from "../../service/src/engine/ids.js";
+import { addressOf } from "../../service/src/engine/support/ids.js";
 import { FORMAT_VERSION } from "../../service/src/store/format.js";
 import { type ListQuery, type Notice, type Store, UNREAD } from "../../service/src/store/store.js";
-import { FakeStore } from "../../simulation/src/store/fake-store.js";
-import { Tables } from "../../simulation/src/store/tables.js";
+import { FakeStore } from "../../verification/simulation/src/store/fake-store.js";
+import { Tables } from "../../verification/simulation/src/store/tables.js";
 import { freshDatabase } from "../support/index.js";
 import { commit, directLink, header, newId, openStore, run } from "./fixtures.js";
 
@@ -152,15 +152,15 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
   test("a mark is claimed from its time on, until it is cleared, and its commit stays", async () => {
     const runId = newId();
     const key = { runId, position: 2 };
-    await store.insertCommits([commit(runId, 1), commit(runId, 2, { markMs: 10 })]);
-    expect(await store.claimMarks(9, 20, 9)).toEqual([]);
-    expect(await store.claimMarks(12, 20, 9, 11)).toEqual([]);
-    expect((await Promise.all([store.claimMarks(10, 20, 9), other.claimMarks(10, 20, 9)])).flat()).toEqual([
-      key,
-    ]);
-    expect(await store.claimMarks(20, 30, 9)).toEqual([key]);
-    await store.clearMarks([key, { runId, position: 7 }]);
-    expect(await store.claimMarks(FAR, FAR, 9)).toEqual([]);
+    await store.insertCommits([commit(runId, 1), commit(runId, 2, { reminderMs: 10 })]);
+    expect(await store.claimReminders(9, 20, 9)).toEqual([]);
+    expect(await store.claimReminders(12, 20, 9, 11)).toEqual([]);
+    expect(
+      (await Promise.all([store.claimReminders(10, 20, 9), other.claimReminders(10, 20, 9)])).flat(),
+    ).toEqual([key]);
+    expect(await store.claimReminders(20, 30, 9)).toEqual([key]);
+    await store.clearReminders([key, { runId, position: 7 }]);
+    expect(await store.claimReminders(FAR, FAR, 9)).toEqual([]);
     expect(await store.readCommits([key])).toEqual([commit(runId, 2)]);
   });
 
@@ -236,14 +236,14 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     const [runId, neighbour] = [newId(), commit(newId(), 1)];
     const commits = [
       commit(runId, 1),
-      commit(runId, 2, { markMs: 1 }),
-      commit(runId, 3, { markMs: 1 }),
+      commit(runId, 2, { reminderMs: 1 }),
+      commit(runId, 3, { reminderMs: 1 }),
       neighbour,
     ];
     await store.insertCommits(commits);
     await store.eraseJournals([{ runId, position: 3 }]);
     expect(await other.readCommits(commits)).toEqual([undefined, undefined, undefined, neighbour]);
-    expect(await other.claimMarks(1, FAR, 9)).toEqual([]);
+    expect(await other.claimReminders(1, FAR, 9)).toEqual([]);
   });
 
   test("a setting is replaced, and deleted, apart from those of other namespaces", async () => {

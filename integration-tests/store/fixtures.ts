@@ -7,7 +7,7 @@ import { connect } from "../../service/src/store/mongo/connect.js";
 import { MongoStore } from "../../service/src/store/mongo/mongo-store.js";
 import { prepare } from "../../service/src/store/mongo/prepare.js";
 import type { CommitRecord, Header, RunRecord } from "../../service/src/store/store.js";
-import type { Link } from "../../simulation/src/store/link.js";
+import type { Link } from "../../verification/simulation/src/store/link.js";
 import { afterFile, mongodbUri, shard, sharded } from "../support/index.js";
 
 export async function openStore(name: string, options?: MongoClientOptions) {

@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from "@jest/globals";
 import { RunStatus, RunStatusSchema } from "@weir/sdk/proto";
 import type { Db, Document } from "mongodb";
-import { addressOf } from "../../service/src/engine/ids.js";
+import { addressOf } from "../../service/src/engine/support/ids.js";
 import type { ListQuery, Store } from "../../service/src/store/store.js";
 import { freshDatabase } from "../support/index.js";
 import { commit, header, newId, openStore, run } from "./fixtures.js";
@@ -48,7 +48,7 @@ beforeAll(async () => {
   await store.insertRuns(runs);
   // Only a checkpoint stores the time of a run's end.
   await store.writeHeaders(runs.map((each) => each.header));
-  await store.insertCommits(ids.map((id, index) => commit(id, 1, { markMs: index })));
+  await store.insertCommits(ids.map((id, index) => commit(id, 1, { reminderMs: index })));
   await store.writeHeartbeats(ids.map((token) => ({ namespace: "ns", token, untilMs: nowMs })));
   await db.collection<Document & { _id: string }>("waits").insertMany(
     ids.map((id) => ({ _id: `${id}:0000000001:0000000000`, waiter: id, dependencies: [id] })),
@@ -95,13 +95,13 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
   readSnapshot: () => store.readSnapshot(one),
   // Two at once, so that one of them has to read back what it won.
   claimDue: () => Promise.all([1, 2].map(() => store.claimDue(STORED, nowMs, PAGE))),
-  claimMarks: () => Promise.all([1, 2].map(() => store.claimMarks(STORED, nowMs, PAGE))),
+  claimReminders: () => Promise.all([1, 2].map(() => store.claimReminders(STORED, nowMs, PAGE))),
   claimQueued: () =>
     Promise.all(
       [undefined, { priority: 1, createdUs: 0 }].map((from) => store.claimQueued("lane0", nowMs, PAGE, from)),
     ),
   listedLanes: () => store.listedLanes(["lane0", "none"]),
-  clearMarks: () => store.clearMarks(some.map((runId) => ({ runId, position: 1 }))),
+  clearReminders: () => store.clearReminders(some.map((runId) => ({ runId, position: 1 }))),
   listRuns: () =>
     Promise.all([
       ...list({}),
@@ -123,6 +123,7 @@ const CALLS: Record<Exclude<keyof Store, WithoutQuery>, () => Promise<unknown>> 
   writeHeartbeats: () => store.writeHeartbeats([{ namespace: "ns", token: one, untilMs: nowMs }]),
   readHeartbeats: () => store.readHeartbeats(some),
   eraseRuns: () => store.eraseRuns([ids[200]!]),
+  eraseCommits: () => store.eraseCommits([{ runId: ids[200]!, position: 1 }]),
   eraseJournals: () => store.eraseJournals([{ runId: ids[200]!, position: 1 }]),
   writeSetting: async () => {
     for (const value of [undefined, 1])

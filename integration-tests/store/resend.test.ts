@@ -2,15 +2,15 @@
 import { expect, test } from "@jest/globals";
 import { pino } from "pino";
 import { compile } from "../../service/src/engine/compile.js";
-import { childId, keyAddress } from "../../service/src/engine/ids.js";
-import { Cancellation } from "../../service/src/runtime/cancellation.js";
-import { nodeHost } from "../../service/src/runtime/host.js";
-import { byId } from "../../service/src/runtime/jobs.js";
+import { childId, keyAddress } from "../../service/src/engine/support/ids.js";
+import { byId } from "../../service/src/runtime/commit/refs.js";
 import { Runtime } from "../../service/src/runtime/runtime.js";
-import { TIMING } from "../../service/src/runtime/timing.js";
+import { Cancellation } from "../../service/src/runtime/support/cancellation.js";
+import { nodeHost } from "../../service/src/runtime/support/host.js";
+import { TIMING } from "../../service/src/runtime/support/timing.js";
 import { type Insertion, StoreError, StoreRefusal } from "../../service/src/store/store.js";
-import { FakeStore } from "../../simulation/src/store/fake-store.js";
-import { Tables } from "../../simulation/src/store/tables.js";
+import { FakeStore } from "../../verification/simulation/src/store/fake-store.js";
+import { Tables } from "../../verification/simulation/src/store/tables.js";
 import { task, workflow } from "../support/definitions.js";
 import { afterFile } from "../support/index.js";
 import { directLink, newId } from "./fixtures.js";
@@ -70,9 +70,9 @@ async function startReplica(tables: Tables) {
       await runtime.runs.submit(ref, { kind: "lease", ...lease });
       const { sequence } = (await runtime.runs.read(ref))!.run;
       const result = { kind: "output", json: "{}" } as const;
-      const { head } = await runtime.runs.submit(ref, { kind: "report", item: 0, sequence, result });
-      expect(head.run.end).toBeDefined();
-      expect(await runtime.runs.delete(head)).toBe(true);
+      const { revision } = await runtime.runs.submit(ref, { kind: "report", item: 0, sequence, result });
+      expect(revision.run.end).toBeDefined();
+      expect(await runtime.runs.delete(revision)).toBe(true);
     },
   };
 }

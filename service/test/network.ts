@@ -1,34 +1,28 @@
 import type { LeasedTask } from "../src/engine/commands/lease.js";
 import { type Answer, type Command, decide, dispatch } from "../src/engine/decide.js";
+import { decideLedger, type LedgerAnswerTo, type LedgerCommand } from "../src/engine/ledger/decide-ledger.js";
+import { ledgerWakeMs } from "../src/engine/ledger/granting.js";
+import { EMPTY_LEDGER, pageToRecall } from "../src/engine/ledger/ledger.js";
+import type { Caps, Statement } from "../src/engine/model/permits.js";
+import type { Plan } from "../src/engine/model/plan.js";
+import { type Lineage, type Run, stepOf } from "../src/engine/model/run.js";
 import { owed } from "../src/engine/owed.js";
-import { LEDGER_PLAN } from "../src/engine/permits/granting.js";
-import { EMPTY_LEDGER, type Ledger, pageToRecall } from "../src/engine/permits/ledger.js";
-import type { Caps, Statement } from "../src/engine/permits/permits.js";
-import type { Plan } from "../src/engine/plan.js";
-import { type Lineage, type Run, stepOf } from "../src/engine/run.js";
 import { START_MS } from "./scenario.js";
-
-const LEDGER = "ledger";
 
 /** One ledger, its members, and the messages between them, which arrive when and as often as a test likes. */
 export class Network {
   readonly messages: (() => void)[] = [];
   nowMs = START_MS;
+  ledger = EMPTY_LEDGER;
   private readonly runs = new Map<string, Run>();
   private readonly pages = new Map<number, readonly string[]>();
   private ledgerName = "";
 
   /** Without caps, the ledger is a tree's. */
-  constructor(public caps?: Caps) {
-    this.add(LEDGER, LEDGER_PLAN, {});
-  }
-
-  get ledger(): Ledger {
-    return this.run(LEDGER).ledger ?? EMPTY_LEDGER;
-  }
+  constructor(public caps?: Caps) {}
 
   get members(): Run[] {
-    return [...this.runs.values()].filter(({ id }) => id !== LEDGER);
+    return [...this.runs.values()];
   }
 
   run(id: string): Run {
@@ -43,9 +37,16 @@ export class Network {
   }
 
   send<C extends Command>(id: string, command: C): Answer<C> {
-    const { run, events, answer } = decide(this.run(id), command, this.nowMs);
-    for (const event of events) if (event.type === "linePaged") this.pages.set(event.page, event.members);
+    const { run, answer } = decide(this.run(id), command, this.nowMs);
     this.runs.set(id, run);
+    return answer;
+  }
+
+  /** Gives the ledger a command. */
+  tell<C extends LedgerCommand>(command: C): LedgerAnswerTo<C> {
+    const { ledger, events, answer } = decideLedger(this.ledger, command, this.nowMs);
+    for (const event of events) if (event.type === "linePaged") this.pages.set(event.page, event.members);
+    this.ledger = ledger;
     return answer;
   }
 
@@ -69,21 +70,17 @@ export class Network {
   /** Lets time pass, and wakes only the runs that asked for it. */
   pass(ms: number): void {
     this.nowMs += ms;
-    for (const [id, run] of this.runs) {
-      if ((owed(run, this.nowMs).wakeAtMs ?? Infinity) > this.nowMs) continue;
-      this.send(
-        id,
-        id === LEDGER
-          ? { kind: "file", caps: this.caps ?? {}, confirms: true }
-          : { kind: "tick", leases: [] },
-      );
-    }
+    if (ledgerWakeMs(this.ledger) <= this.nowMs)
+      this.tell({ kind: "file", caps: this.caps ?? {}, confirms: true });
+    for (const [id, run] of this.runs)
+      if ((owed(run, this.nowMs).wakeAtMs ?? Infinity) <= this.nowMs)
+        this.send(id, { kind: "tick", leases: [] });
   }
 
   /** Sends all that is owed, as the runtime does. */
   post(): void {
-    for (const { claims } of this.members) {
-      for (const [name, { answered, stated }] of claims.toArray()) {
+    for (const { memberships } of this.members) {
+      for (const [name, { answered, stated }] of memberships.toArray()) {
         this.ledgerName = name;
         if (!answered && stated) this.messages.push(() => this.file(stated));
       }
@@ -94,10 +91,10 @@ export class Network {
       this.messages.push(() => {
         for (const id of members) {
           this.send(id, { kind: "recall", ledger: this.ledgerName });
-          const { stated, answered } = this.run(id).claims.get(this.ledgerName) ?? {};
-          if (stated && !answered) this.file(stated, this.run(LEDGER).serial);
+          const { stated, answered } = this.run(id).memberships.get(this.ledgerName) ?? {};
+          if (stated && !answered) this.file(stated, this.ledger.serial);
         }
-        this.send(LEDGER, { kind: "recalled", key });
+        this.tell({ kind: "recalled", key });
       });
     }
     for (const [member, { answer }] of this.ledger.entries.toArray()) {
@@ -105,7 +102,7 @@ export class Network {
       this.messages.push(() => {
         const known = this.send(member, { kind: "permit", ledger: this.ledgerName, ...answer });
         this.messages.push(() => {
-          this.send(LEDGER, { kind: "heard", member, answer, known });
+          this.tell({ kind: "heard", member, answer, known });
         });
       });
     }
@@ -118,9 +115,9 @@ export class Network {
   }
 
   private file(statement: Statement, asOf?: number): void {
-    const again = this.send(LEDGER, { kind: "file", caps: this.caps ?? {}, statement, asOf });
+    const again = this.tell({ kind: "file", caps: this.caps ?? {}, statement, asOf });
     if (again === undefined) return;
-    const { stated, answered } = this.run(statement.member).claims.get(this.ledgerName) ?? {};
+    const { stated, answered } = this.run(statement.member).memberships.get(this.ledgerName) ?? {};
     if (!answered && stated?.serial === statement.serial)
       this.messages.push(() => this.file(statement, again));
   }

@@ -1,26 +1,29 @@
 import { fromJson, type JsonObject } from "@bufbuild/protobuf";
 import { expect } from "@jest/globals";
 import { FailureReason, RunStatus, WorkflowSchema } from "@weir/sdk/proto";
-import { apply } from "../src/engine/apply.js";
 import { Harvest, winnersOf } from "../src/engine/commands/dependencies.js";
 import type { LeasedTask, LeaseTasks } from "../src/engine/commands/lease.js";
-import type { Receipt, Result } from "../src/engine/commands/report.js";
+import type { Receipt } from "../src/engine/commands/report.js";
 import { expiredLeases } from "../src/engine/commands/tick.js";
 import { compile } from "../src/engine/compile.js";
 import { deadlockOf, waiterOf } from "../src/engine/deadlock.js";
 import { type Answer, type Command, decide, type Decided, dispatch } from "../src/engine/decide.js";
-import { type Breach, Refusal } from "../src/engine/errors.js";
-import type { Event } from "../src/engine/events.js";
-import { RUN_ID_LENGTH, sha256 } from "../src/engine/ids.js";
 import { readObject } from "../src/engine/json/read.js";
 import { State } from "../src/engine/json/state.js";
-import type { Limits } from "../src/engine/limits.js";
-import { type Owed, owed } from "../src/engine/owed.js";
-import type { Plan, WaitView } from "../src/engine/plan.js";
-import { blankRun, type Origin, type Run, sightingOf, statusOf, stepOf } from "../src/engine/run.js";
+import { apply } from "../src/engine/model/apply.js";
+import type { Result } from "../src/engine/model/attempts.js";
+import { blankRun } from "../src/engine/model/blank-run.js";
+import type { BudgetLimits } from "../src/engine/model/budget.js";
+import type { Event } from "../src/engine/model/events.js";
+import type { Plan, WaitView } from "../src/engine/model/plan.js";
+import { sightingOf } from "../src/engine/model/progress/dependencies.js";
+import { type Origin, type Run, statusOf, stepOf } from "../src/engine/model/run.js";
+import { owed, type Owed } from "../src/engine/owed.js";
 import { fromSnapshot, toSnapshot } from "../src/engine/snapshot.js";
 import { lineageUnder } from "../src/engine/steps/children.js";
-import { isTree } from "../src/engine/tree.js";
+import { type Breach, Refusal } from "../src/engine/support/errors.js";
+import { RUN_ID_LENGTH, sha256 } from "../src/engine/support/ids.js";
+import { isTree } from "../src/engine/support/tree.js";
 
 /** A value, or JSON text where its spelling matters. */
 type Json = object | string;
@@ -30,7 +33,7 @@ type Definition = JsonObject | JsonObject[];
 
 interface Options {
   readonly id?: string;
-  readonly limits?: Limits;
+  readonly limits?: BudgetLimits;
   readonly origin?: Partial<Origin>;
 }
 
@@ -226,7 +229,7 @@ export class Scenario {
     return this;
   }
 
-  setBudget(limits: Limits): this {
+  setBudget(limits: BudgetLimits): this {
     this.send({ kind: "setBudget", limits });
     return this;
   }
@@ -235,28 +238,29 @@ export class Scenario {
   createChildren(): Scenario[] {
     const { run } = this;
     const plan = stepOf(run).start;
-    if (!this.owed.children || !run.start || !plan || plan.target.ref) throw new Error("no start is owed");
+    if (!this.owed.effects.includes("children") || !run.progress.start || !plan || plan.target.ref)
+      throw new Error("no start is owed");
     const [inputOf, childPlan] = [plan.inputs(run), plan.target.plan];
     const origin = { parent: lineageUnder(run) };
-    const children = run.start.ids.map(
+    const children = run.progress.start.ids.map(
       (id, index) => new Scenario(childPlan, inputOf(index), { id, origin }),
     );
-    this.send({ kind: "childrenCreated", sequence: run.start.sequence });
+    this.send({ kind: "childrenCreated", sequence: run.progress.start.sequence });
     return children;
   }
 
   /** Reads the dependencies, if that is owed. */
   look(): this {
     const { run } = this;
-    if (!run.wait || !this.owed.look) return this;
-    const { ids, epoch } = run.wait;
+    if (!run.progress.wait || !this.owed.effects.includes("look")) return this;
+    const { ids, epoch } = run.progress.wait;
     const sightings = ids.flatMap((id) => stored.get(id)?.run ?? []).map(sightingOf);
     const winners = winnersOf(run, sightings);
     const harvest = winners && new Harvest(run);
     for (const id of winners ?? []) harvest?.add(id, stored.get(id)?.run.state.json ?? "");
     const missingIds = ids.filter((id) => !stored.has(id));
     const waiters = [...stored.values()].flatMap((other) => waiterOf(other.run) ?? []);
-    const checked = { cycle: deadlockOf(run.id, waiters), checkedSetbacks: run.wait.setbacks };
+    const checked = { cycle: deadlockOf(run.id, waiters), checkedSetbacks: run.progress.wait.setbacks };
     this.send({ kind: "look", epoch, sightings, missingIds, harvest, ...checked });
     return this;
   }
@@ -273,7 +277,7 @@ export class Scenario {
       this.events.push(event);
       this.replayed = apply(this.replayed, event, this.nowMs);
     }
-    this.restored = fromSnapshot(toSnapshot(run), run.plan) as Run;
+    this.restored = fromSnapshot(toSnapshot(run), blankRun(run.id, run.plan, run.origin)) as Run;
     const expected = printed(run);
     expect(printed(this.replayed)).toBe(expected);
     expect(printed(this.restored)).toBe(expected);

@@ -1,10 +1,10 @@
 // The upgrade from format 1. A replica of Weir 0.1 is played by the commands that it would send.
-import { beforeAll, expect, test } from "@jest/globals";
+import * as os from "node:os";
 import { deflateRawSync } from "node:zlib";
+import { beforeAll, expect, test } from "@jest/globals";
 import { Binary, type Db, type Document } from "mongodb";
 import { pino } from "pino";
-import * as os from "node:os";
-import { addressOf } from "../../../service/src/engine/ids.js";
+import { addressOf } from "../../../service/src/engine/support/ids.js";
 import { connect } from "../../../service/src/store/mongo/connect.js";
 import { commitId } from "../../../service/src/store/mongo/documents.js";
 import { prepare } from "../../../service/src/store/mongo/prepare.js";

@@ -93,6 +93,7 @@ func (w *Worker) launch(a *attempt, now time.Time) {
 	if a.readyAt.IsZero() {
 		a.readyAt = now
 	}
+	a.deadline = now.Add(a.timeout)
 	w.enter(a, launched)
 	go w.run(a)
 }

@@ -66,7 +66,7 @@ func (w *Worker) accept(task *pb.LeasedTask, state *snapshot, home *outbox, now 
 		task: task, token: task.Token, runID: task.RunId, handler: task.Handler, suspicion: task.Suspicion,
 		lease: task.Lease.AsDuration(), timeout: task.Timeout.AsDuration(), state: state, held: true,
 	}
-	a.heartbeatAt, a.deadline = now.Add(a.lease/3), now.Add(a.timeout)
+	a.heartbeatAt = now.Add(a.lease / 3)
 	w.attempts[a.token] = a
 	home.attach(a)
 	w.queue = append(w.queue, a)

@@ -74,11 +74,11 @@ func (w *Worker) tendLoad(now time.Time) (troubles []trouble) {
 			troubles = append(troubles, trouble{"weir: a handler was told to stop and has not returned, so it keeps its slot", a.details(now)})
 		}
 	}
-	full := w.counts[running] == w.Concurrency
+	full := w.counts[running] == w.Concurrency || w.alone != nil && w.alone.phase == running
 	if full && w.fullSince.IsZero() {
 		w.fullSince = now
 	}
-	stalled := full && (len(overdue) == w.Concurrency || now.Sub(w.fullSince) >= stalledAfter)
+	stalled := full && (len(overdue) == w.counts[running] || now.Sub(w.fullSince) >= stalledAfter)
 	if stalled && (!w.stalled || now.Sub(w.stallLoggedAt) >= logInterval) {
 		w.stallLoggedAt = now
 		details := append(longest.details(now), "slots", w.Concurrency)

@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import { create, fromJson } from "@bufbuild/protobuf";
-import everything from "../../../conformance/workflows/everything.json";
+import everything from "../../../verification/conformance/workflows/everything.json";
 import { Weir } from "../index.js";
 import * as pb from "../proto.js";
 import { checkRequest } from "./check-request.js";

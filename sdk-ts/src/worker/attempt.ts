@@ -1,6 +1,6 @@
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { checkCost } from "../checks.js";
-import type { WeirError } from "../errors.js";
+import { WeirError } from "../errors.js";
 import type { Task } from "../handler.js";
 import { parseJson } from "../json.js";
 import type * as pb from "../proto.js";
@@ -15,7 +15,7 @@ export class Attempt {
   readonly leaseMs: number;
   readonly timeoutMs: number;
   heartbeatAtMs: number;
-  timeoutAtMs: number;
+  timeoutAtMs = Infinity;
   /** Since when it could have begun, had the processor been free. */
   readyAtMs: number;
   beganAtMs = 0;
@@ -45,7 +45,6 @@ export class Attempt {
     this.leaseMs = leased.lease ? durationMs(leased.lease) : DEFAULT_LEASE_MS;
     this.timeoutMs = leased.timeout ? durationMs(leased.timeout) : Infinity;
     this.heartbeatAtMs = nowMs + this.leaseMs / 3;
-    this.timeoutAtMs = nowMs + this.timeoutMs;
     this.readyAtMs = nowMs;
     this.confirmed = !leased.confirmStart;
   }
@@ -57,6 +56,10 @@ export class Attempt {
 
   get aborted(): boolean {
     return this.abortedAtMs < Infinity;
+  }
+
+  get timeoutError(): WeirError {
+    return new WeirError("deadline_exceeded", `the attempt timed out after ${this.timeoutMs} ms`);
   }
 
   /** Tells the handler to stop. The attempt goes on until the handler has ended, as it may yet succeed. */

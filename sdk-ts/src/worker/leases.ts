@@ -1,5 +1,5 @@
 import { MAX_TIMER_MS } from "../checks.js";
-import { WeirError } from "../errors.js";
+import type { WeirError } from "../errors.js";
 import type { Attempt } from "./attempt.js";
 
 export interface LeaseListener {
@@ -21,7 +21,12 @@ export class Leases {
 
   add(attempt: Attempt): void {
     this.held.set(attempt.leased.token, attempt);
-    this.wakeBy(Math.min(attempt.heartbeatAtMs, attempt.timeoutAtMs));
+    this.wakeBy(attempt.heartbeatAtMs);
+  }
+
+  began(attempt: Attempt): void {
+    attempt.timeoutAtMs = attempt.beganAtMs + attempt.timeoutMs;
+    this.wakeBy(attempt.timeoutAtMs);
   }
 
   private wakeBy(atMs: number): void {
@@ -39,8 +44,7 @@ export class Leases {
     for (const attempt of this.held.values()) {
       if (attempt.timeoutAtMs <= nowMs) {
         attempt.timeoutAtMs = Infinity;
-        const message = `the attempt timed out after ${attempt.timeoutMs} ms`;
-        this.listener.abort(attempt, new WeirError("deadline_exceeded", message));
+        this.listener.abort(attempt, attempt.timeoutError);
       }
       // Those that are nearly due go along, so that tasks that began at different times share requests.
       if (attempt.heartbeatAtMs <= nowMs + attempt.leaseMs / 6) {

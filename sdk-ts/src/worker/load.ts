@@ -2,6 +2,7 @@ import { toDuration } from "../duration.js";
 import { WeirError } from "../errors.js";
 import type { Attempt } from "./attempt.js";
 import type { WorkerSettings } from "./options.js";
+import type { Starter } from "./starter.js";
 import type { Load } from "./stream.js";
 
 const OVERDUE_AFTER_MS = 5000;
@@ -24,19 +25,21 @@ export class LoadWatch {
 
   constructor(
     private readonly settings: WorkerSettings,
-    private readonly running: ReadonlySet<Attempt>,
+    private readonly starter: Pick<Starter, "running" | "alone">,
   ) {}
 
   load(nowMs: number): Load & { stalled: boolean } {
     const { concurrency: slots } = this.settings;
-    const [longest] = this.running;
+    const { running, alone } = this.starter;
+    const [longest] = running;
+    const isFull = running.size >= slots || (alone !== undefined && running.has(alone));
     const overdueSlots = this.overdue(nowMs).length;
-    const isStuck = overdueSlots === slots || nowMs - this.beganAtMs >= STALLED_AFTER_MS;
+    const isStuck = overdueSlots === running.size || nowMs - this.beganAtMs >= STALLED_AFTER_MS;
     return {
       slots,
-      busySlots: this.running.size,
+      busySlots: running.size,
       overdueSlots,
-      stalled: this.running.size >= slots && isStuck,
+      stalled: isFull && isStuck,
       longestHandler: longest?.leased.handler,
       longestTime: longest && toDuration("a handler's time", Math.floor(nowMs - longest.beganAtMs)),
     };
@@ -49,7 +52,7 @@ export class LoadWatch {
     this.stalled = load.stalled;
     const overdue = this.overdue(nowMs);
     const fresh = overdue.find((attempt) => !this.named.has(attempt));
-    const [culprit = fresh] = load.stalled ? this.running : fresh ? [] : overdue;
+    const [culprit = fresh] = load.stalled ? this.starter.running : fresh ? [] : overdue;
     if (
       culprit &&
       (fresh ?? ((changed && load.stalled) || nowMs - this.complainedAtMs >= COMPLAIN_EVERY_MS))
@@ -57,7 +60,7 @@ export class LoadWatch {
       for (const attempt of overdue) this.named.add(attempt);
       this.complainedAtMs = nowMs;
       const trouble = load.stalled
-        ? `the worker is stalled: all of its ${load.slots} slots are taken, and none comes free`
+        ? `the worker is stalled: it can take no more tasks, and no slot comes free`
         : `${overdue.length} of the worker's ${load.slots} slots are held by handlers that were told to stop`;
       process.nextTick(
         this.settings.onError,
@@ -70,6 +73,6 @@ export class LoadWatch {
   }
 
   private overdue(nowMs: number): Attempt[] {
-    return [...this.running].filter(({ abortedAtMs }) => nowMs - abortedAtMs >= OVERDUE_AFTER_MS);
+    return [...this.starter.running].filter(({ abortedAtMs }) => nowMs - abortedAtMs >= OVERDUE_AFTER_MS);
   }
 }

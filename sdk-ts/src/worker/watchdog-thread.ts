@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders, SecureClientSessionOptions } from "node:http2
 
 /** The memory that the two threads share, and all else that the watchdog needs. */
 export interface WatchdogData {
-  /** The count of the main thread's pulses, and the shortest lease that it has seen, in ms. */
+  /** The count of the main thread's ticks, and the shortest lease that it has seen, in ms. */
   readonly signs: Int32Array;
   /** Rows of `rowBytes`: the length of a token, or 0, and then the token. */
   readonly table: Uint8Array;
@@ -17,23 +17,25 @@ export interface WatchdogData {
  */
 export function watchOver(): void {
   const LONGEST_BLOCK_MS = 600_000;
+  const EVERY_MS = 100;
   const TOKENS_PER_CALL = 1000;
   const { connect } = process.getBuiltinModule("node:http2");
   const { writeSync } = process.getBuiltinModule("node:fs");
   const threads = process.getBuiltinModule("node:worker_threads");
   const { signs, table, rowBytes, origins, tls } = threads.workerData as WatchdogData;
   let headers: OutgoingHttpHeaders = {};
-  let [pulses, pulsedAtMs, beatAtMs, warnedAtMs] = [0, 0, 0, 0];
+  let [ticks, tickedAtMs, beatAtMs, warnedAtMs, nowMs] = [0, 0, 0, 0, 0];
   threads.parentPort?.on("message", (latest: OutgoingHttpHeaders) => (headers = latest));
 
   setInterval(() => {
-    const nowMs = performance.now();
-    if (Atomics.load(signs, 0) !== pulses) [pulses, pulsedAtMs] = [Atomics.load(signs, 0), nowMs];
-    const blockedMs = nowMs - pulsedAtMs;
-    const isDue = nowMs - Math.max(pulsedAtMs, beatAtMs) >= Math.max(200, Atomics.load(signs, 1) / 6);
+    // It counts its own turns, so that a process which was suspended as a whole is not taken for blocked.
+    nowMs += EVERY_MS;
+    if (Atomics.load(signs, 0) !== ticks) [ticks, tickedAtMs] = [Atomics.load(signs, 0), nowMs];
+    const blockedMs = nowMs - tickedAtMs;
+    const isDue = nowMs - Math.max(tickedAtMs, beatAtMs) >= Math.max(200, Atomics.load(signs, 1) / 6);
     if (!isDue) return;
     beatAtMs = nowMs;
-    if (blockedMs >= 5000 && (warnedAtMs < pulsedAtMs || nowMs - warnedAtMs >= 60_000)) {
+    if (blockedMs >= 5000 && (warnedAtMs < tickedAtMs || nowMs - warnedAtMs >= 60_000)) {
       warnedAtMs = nowMs;
       writeSync(2, `weir worker: the event loop has been blocked for ${Math.round(blockedMs / 1000)} s\n`);
     }
@@ -54,5 +56,5 @@ export function watchOver(): void {
       }
       setTimeout(() => session.destroy(), 5000);
     }
-  }, 100);
+  }, EVERY_MS);
 }

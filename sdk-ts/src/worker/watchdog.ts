@@ -28,7 +28,7 @@ export class Watchdog {
   }
 
   /** Shows that the event loop is turning. */
-  pulse(): void {
+  tick(): void {
     Atomics.add(this.signs, 0, 1);
   }
 

@@ -18,9 +18,9 @@ export interface StopOptions {
   graceMs?: number;
 }
 
-const PULSE_MS = 100;
-const PULSES_PER_LOAD_CHECK = 5;
-const PULSES_PER_RENEWAL = 300;
+const TICK_MS = 100;
+const TICKS_PER_LOAD_CHECK = 5;
+const TICKS_PER_RENEWAL = 300;
 /** After the grace period: how long a stop waits for aborted handlers, for its last reports, and for its streams to end. */
 const STOP = { handlersMs: 1000, reportsMs: 4000, streamsMs: 1000 };
 
@@ -33,9 +33,9 @@ export class Worker {
   private readonly window: Window;
   private readonly loadWatch: LoadWatch;
   private readonly watchdog: Watchdog;
-  private readonly pulses: NodeJS.Timeout;
-  private pulseCount = 0;
-  private pulsedAtMs = performance.now();
+  private readonly ticks: NodeJS.Timeout;
+  private tickCount = 0;
+  private tickedAtMs = performance.now();
   private draining = false;
   private stopping: Promise<void> | undefined;
   private onProgress: (() => void) | undefined;
@@ -59,7 +59,7 @@ export class Worker {
       late: () => this.shrink(),
       rested: (prompt) => this.resize(prompt),
     });
-    this.loadWatch = new LoadWatch(settings, this.starter.running);
+    this.loadWatch = new LoadWatch(settings, this.starter);
     this.sender = new Sender(connection, settings, {
       arrived: (attempts) => this.accept(attempts),
       stale: (tokens) => this.abortStale(tokens),
@@ -69,7 +69,7 @@ export class Worker {
       window: () => (this.draining || this.starter.alone ? 0 : this.window.size),
       progressed: () => this.onProgress?.(),
     });
-    this.pulses = setInterval(() => this.pulse(), PULSE_MS);
+    this.ticks = setInterval(() => this.tick(), TICK_MS);
   }
 
   get id(): string {
@@ -102,7 +102,7 @@ export class Worker {
     sender.stop();
     await this.within(STOP.streamsMs, () => sender.streams.all.size === 0);
     for (const stream of sender.streams.all) stream.pass(Infinity);
-    clearInterval(this.pulses);
+    clearInterval(this.ticks);
     this.watchdog.close();
     this.onStopped();
     if (count === 0) return;
@@ -123,22 +123,22 @@ export class Worker {
     });
   }
 
-  private pulse(): void {
+  private tick(): void {
     const nowMs = performance.now();
     const { streams } = this.sender;
-    const elapsedMs = nowMs - this.pulsedAtMs;
+    const elapsedMs = nowMs - this.tickedAtMs;
     if (this.isLate(nowMs)) this.shrink();
-    this.pulsedAtMs = nowMs;
-    this.watchdog.pulse();
+    this.tickedAtMs = nowMs;
+    this.watchdog.tick();
     this.starter.schedule();
-    for (const stream of streams.all) stream.pass(Math.min(elapsedMs, 2 * PULSE_MS));
-    if (++this.pulseCount % PULSES_PER_RENEWAL === 0) this.watchdog.renewHeaders();
-    const load = this.pulseCount % PULSES_PER_LOAD_CHECK === 0 && this.loadWatch.check(nowMs);
+    for (const stream of streams.all) stream.pass(Math.min(elapsedMs, 2 * TICK_MS));
+    if (++this.tickCount % TICKS_PER_RENEWAL === 0) this.watchdog.renewHeaders();
+    const load = this.tickCount % TICKS_PER_LOAD_CHECK === 0 && this.loadWatch.check(nowMs);
     if (load) for (const stream of streams.open) stream.sendLoad(load);
   }
 
   private isLate(nowMs: number): boolean {
-    return nowMs - this.pulsedAtMs >= PULSE_MS + LATE_MS && this.leases.held.size > 0;
+    return nowMs - this.tickedAtMs >= TICK_MS + LATE_MS && this.leases.held.size > 0;
   }
 
   private shrink(): void {
@@ -164,6 +164,7 @@ export class Worker {
 
   private begin(attempt: Attempt): void {
     attempt.beganAtMs = this.loadWatch.beganAtMs = performance.now();
+    this.leases.began(attempt);
     runHandler(this.settings, attempt, () => new TaskContext(attempt, this.onCost), this.onEnd);
   }
 
@@ -201,7 +202,13 @@ export class Worker {
   private abortStale(tokens: readonly string[]): void {
     for (const token of tokens) {
       const attempt = this.leases.held.get(token);
-      if (attempt) this.abort(attempt, new WeirError("aborted", "the task's lease was lost"));
+      if (!attempt) continue;
+      // The service's clock for the timeout starts a moment sooner, so its news can come first.
+      const timedOut = attempt.timeoutAtMs - performance.now() < Math.min(attempt.timeoutMs, 1000);
+      this.abort(
+        attempt,
+        timedOut ? attempt.timeoutError : new WeirError("aborted", "the task's lease was lost"),
+      );
     }
   }
 

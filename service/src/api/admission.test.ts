@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import { callFrom } from "../../test/calls.js";
-import type { Runtime } from "../runtime/runtime.js";
+import type { Runtime } from "../runtime/replica.js";
 import { Admission } from "./admission.js";
 import { Pressure } from "./pressure.js";
 

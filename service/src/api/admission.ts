@@ -1,5 +1,5 @@
-import { Refusal } from "../engine/errors.js";
-import type { Runtime } from "../runtime/runtime.js";
+import { Refusal } from "../engine/support/errors.js";
+import type { Runtime } from "../runtime/replica.js";
 import { Pressure } from "./pressure.js";
 import { type Bounds, type Entrance, type Place, Semaphore } from "./semaphore.js";
 

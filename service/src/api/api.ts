@@ -1,86 +1,16 @@
-import type { DescMethod, DescService, Message, MessageShape } from "@bufbuild/protobuf";
-import { AdminService, MonitorService, WorkerService, WorkflowService } from "@weir/sdk/proto";
-import { Refusal } from "../engine/errors.js";
-import type { Runtime } from "../runtime/runtime.js";
+import type { DescMethod, Message } from "@bufbuild/protobuf";
+import { Refusal } from "../engine/support/errors.js";
+import type { Runtime } from "../runtime/replica.js";
 import { withCode } from "./access/caller.js";
-import { createToken, listTokens, revokeToken } from "./access/token-calls.js";
 import { Admission } from "./admission.js";
-import { batch } from "./handlers/batch.js";
-import { dispatch, registerWorkflow } from "./handlers/dispatch.js";
 import { HeldRequests } from "./handlers/held-requests.js";
-import { deleteLimit, listLimits, setLimit } from "./handlers/limits.js";
-import { listRuns } from "./handlers/list.js";
-import { listQueues, listWorkers, listWorkflows, watchRuns } from "./handlers/monitor.js";
-import { exportRun, getDefinition, listEvents } from "./handlers/records.js";
-import { deleteRun, getRetention, setRetention } from "./handlers/retention.js";
-import {
-  answerGate,
-  cancelRun,
-  getRun,
-  pauseRun,
-  resumeRun,
-  retryRun,
-  setBudget,
-  signal,
-} from "./handlers/run-calls.js";
 import type { Services } from "./handlers/services.js";
-import { watchRun } from "./handlers/watch.js";
-import { work } from "./handlers/work.js";
-import { heartbeat, pollTasks, reportTasks } from "./handlers/worker-calls.js";
 import { Intake, type OnRefusal } from "./intake.js";
 import { Plans } from "./plans.js";
 import type { Api, Call, Route } from "./route.js";
-
-type Handler<In, Out> = (services: Services, request: In, call: Call) => Out;
-
-/** A handler for each of a service's methods, so that a method without one does not compile. */
-type Handlers<Service extends DescService> = {
-  [Name in keyof Service["method"]]: Handler<
-    MessageShape<Service["method"][Name]["input"]>,
-    Service["method"][Name]["methodKind"] extends "unary"
-      ? Promise<MessageShape<Service["method"][Name]["output"]>>
-      : AsyncIterable<MessageShape<Service["method"][Name]["output"]>>
-  >;
-};
-
-const HANDLERS: Handlers<typeof WorkflowService> &
-  Handlers<typeof WorkerService> &
-  Handlers<typeof MonitorService> &
-  Handlers<typeof AdminService> = {
-  registerWorkflow,
-  dispatch,
-  signal,
-  getRun,
-  watchRun,
-  listRuns,
-  cancelRun,
-  retryRun,
-  setBudget,
-  batch,
-  answerGate,
-  pauseRun,
-  resumeRun,
-  listEvents,
-  exportRun,
-  getDefinition,
-  createToken,
-  listTokens,
-  revokeToken,
-  setLimit,
-  deleteLimit,
-  listLimits,
-  setRetention,
-  getRetention,
-  deleteRun,
-  watchRuns,
-  listWorkflows,
-  listQueues,
-  listWorkers,
-  work,
-  pollTasks,
-  reportTasks,
-  heartbeat,
-};
+import { RpcCall } from "./rpc-call.js";
+import { METHODS, rpcOf } from "./rpcs.js";
+import { validate } from "./validate.js";
 
 export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
   const admission = new Admission(runtime);
@@ -89,6 +19,13 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
     admission,
     plans: new Plans(runtime.cache),
     requests: new HeldRequests(admission),
+    invoke(method, request, given): unknown {
+      const { handler, room, check } = rpcOf(method);
+      const call = new RpcCall(given, admission, admission[room]);
+      if (check) check(services, request, call);
+      else validate(method.input, request);
+      return handler(services, request, call);
+    },
   };
   const { health } = runtime;
   const { log } = runtime.context;
@@ -101,11 +38,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
       );
     if (runtime.followers.draining)
       throw new Refusal("unavailable", "this replica is shutting down; try again");
-    return (HANDLERS[method.localName as keyof typeof HANDLERS] as Handler<Message, Out>)(
-      services,
-      request,
-      call,
-    );
+    return services.invoke(method, request, call) as Out;
   }
 
   function routeOf(method: DescMethod): Route {
@@ -129,12 +62,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
   }
 
   return {
-    routes: [
-      ...WorkflowService.methods,
-      ...WorkerService.methods,
-      ...MonitorService.methods,
-      ...AdminService.methods,
-    ].map(routeOf),
+    routes: METHODS.map(routeOf),
     intake: new Intake(admission, onRefusal),
     ready: () => health.ready && !runtime.followers.draining,
     drain: runtime.drain.bind(runtime),

@@ -1,8 +1,7 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { BudgetExceededSchema, type CallError } from "@weir/sdk/proto";
-import { Refusal, type RefusalKind } from "../engine/errors.js";
-import type { Log } from "../runtime/context.js";
-import { UnreadableRun } from "../runtime/journal.js";
+import { Refusal, type RefusalKind } from "../engine/support/errors.js";
+import { type Log, UnreadableRun } from "../runtime/replica.js";
 import { StoreError, StoreRefusal } from "../store/store.js";
 import { breachView } from "./views/run-view.js";
 

@@ -1,10 +1,10 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { WorkerService, WorkflowService } from "@weir/sdk/proto";
-import type { Refusal } from "../engine/errors.js";
+import type { Refusal } from "../engine/support/errors.js";
+import { Shares } from "../runtime/replica.js";
 import type { Admission } from "./admission.js";
 import { tooMany } from "./semaphore.js";
-import { Shares } from "../runtime/shares.js";
 
 const SLOW_AFTER_MS = 1000;
 const SLOW_REQUESTS = 16;

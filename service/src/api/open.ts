@@ -1,7 +1,5 @@
 import type { Logger } from "pino";
-import { nodeHost } from "../runtime/host.js";
-import type { Observer } from "../runtime/observer.js";
-import { Runtime } from "../runtime/runtime.js";
+import { nodeHost, type Observer, Runtime } from "../runtime/replica.js";
 import { type MongoOptions, openMongoStore } from "../store/mongo/connect.js";
 import { Metrics } from "../telemetry/metrics.js";
 import type { Traces } from "../telemetry/traces.js";

@@ -3,8 +3,8 @@ import { toBinary } from "@bufbuild/protobuf";
 import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import { LRUCache } from "lru-cache";
 import { compile } from "../engine/compile.js";
-import type { Plan } from "../engine/plan.js";
-import type { Cache } from "../runtime/cache.js";
+import type { Plan } from "../engine/model/plan.js";
+import type { PlanCache } from "../runtime/replica.js";
 import { refuseUnknownFields, validate } from "./validate.js";
 
 const PATH = "definition";
@@ -27,7 +27,7 @@ export class Plans {
   /** The hash of each definition that was checked, by the digest of its bytes. */
   private readonly hashes = new LRUCache<string, string>({ max: 10_000 });
 
-  constructor(private readonly cache: Cache) {}
+  constructor(private readonly cache: PlanCache) {}
 
   check(definition: Workflow): Checked {
     const digest = hash("sha256", toBinary(WorkflowSchema, definition), "base64");

@@ -1,6 +1,6 @@
 import type { DescMethod, Message } from "@bufbuild/protobuf";
 import type { BatchRequest } from "@weir/sdk/proto";
-import type { Cancellation } from "../runtime/cancellation.js";
+import type { Cancellation } from "../runtime/replica.js";
 import type { Caller } from "./access/caller.js";
 import type { Intake } from "./intake.js";
 
@@ -17,7 +17,7 @@ export interface Call {
   /** Where the caller streams too: its requests after the first. */
   readonly requests?: AsyncIterable<Message> | undefined;
   /** Set for one of the calls of a batch. The whole request is kept for as long as any of them goes on. */
-  readonly batch?: BatchRequest;
+  readonly batch?: BatchRequest | undefined;
   /** Who calls, where callers are authenticated. */
   readonly actor?: string;
   readonly caller?: Caller;

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, jest, test } from "@jest/globals";
 import fc from "fast-check";
 import { callFrom } from "../../test/calls.js";
-import { nodeHost } from "../runtime/host.js";
+import { nodeHost } from "../runtime/replica.js";
 import { type Bounds, BRIEF_WAIT_MS, PATIENT_WAIT_MS, type Place, Semaphore } from "./semaphore.js";
 
 beforeEach(() => void jest.useFakeTimers());

@@ -1,8 +1,6 @@
-import { Refusal } from "../engine/errors.js";
-import type { Cancellation } from "../runtime/cancellation.js";
-import type { Host } from "../runtime/host.js";
+import { Refusal } from "../engine/support/errors.js";
+import { type Cancellation, type Host, type Load, Shares } from "../runtime/replica.js";
 import type { Call } from "./route.js";
-import { type Load, Shares } from "../runtime/shares.js";
 import { namespaceOf } from "./validate.js";
 
 /** Long enough for a burst to pass, and short enough that the caller of a replica in trouble soon tries another. */

@@ -2,11 +2,11 @@ import type { DescMessage, JsonObject, Message } from "@bufbuild/protobuf";
 import { pathToString, reflect, type ReflectMessage } from "@bufbuild/protobuf/reflect";
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import { createValidator } from "@bufbuild/protovalidate";
-import { CEILINGS } from "../engine/ceilings.js";
-import { millisOf } from "../engine/duration.js";
-import { invalid, quote } from "../engine/errors.js";
 import { readObject, readStruct } from "../engine/json/read.js";
-import { byId, byKey, type RunRef } from "../runtime/jobs.js";
+import { CEILINGS } from "../engine/support/ceilings.js";
+import { millisOf } from "../engine/support/duration.js";
+import { invalid, quote } from "../engine/support/errors.js";
+import { byId, byKey, type RunRef } from "../runtime/replica.js";
 import type { Call } from "./route.js";
 
 export const NAMESPACE_HEADER = "weir-namespace";

@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, CommanderError } from "commander";
-import { Refusal } from "../engine/errors.js";
+import { Refusal } from "../engine/support/errors.js";
 import { addAdminCommands } from "./commands/admin.js";
 import { addDefinitionCommands } from "./commands/definitions.js";
 import { addDev } from "./commands/dev.js";
@@ -45,7 +45,7 @@ function report(error: unknown): void {
   process.exitCode = badUsage ? EXIT.badUsage : EXIT.callFailed;
 }
 
-// A reader such as `head` has seen all that it wants.
+// A reader such as `revision` has seen all that it wants.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
   process.exit();

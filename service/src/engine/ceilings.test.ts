@@ -7,14 +7,14 @@ import {
   range,
   refusalOf,
   scenario,
-  START_MS,
   start,
+  START_MS,
   task,
 } from "../../test/scenario.js";
-import { CEILINGS } from "./ceilings.js";
 import { Harvest } from "./commands/dependencies.js";
 import { decide } from "./decide.js";
-import type { Run } from "./run.js";
+import type { Run } from "./model/run.js";
+import { CEILINGS } from "./support/ceilings.js";
 
 const GO = { wait_for_signal: { name: "go" } };
 const objectOfBytes = (bytes: number, key = "v") => `{"${key}":"${"x".repeat(bytes - 8)}"}`;
@@ -76,7 +76,8 @@ describe("nesting", () => {
 
 test("transitions", () => {
   const { run } = scenario([GO, task("a")]);
-  const after = (transitions: number) => signalled({ ...run, transitions }, "go").end?.failure;
+  const after = (transitions: number) =>
+    signalled({ ...run, usage: { ...run.usage, transitions } }, "go").end?.failure;
   expect(after(CEILINGS.transitions - 2)).toBeUndefined();
   expect(after(CEILINGS.transitions - 1)).toMatchObject({
     reason: FailureReason.CEILING_REACHED,
@@ -92,7 +93,7 @@ test("items of a for-each", () => {
 
 test("runs in one start or wait", () => {
   const starting = (count: number) => scenario([start()], { items: range(count) });
-  const ids = starting(CEILINGS.runsPerStep).run.start!.ids;
+  const ids = starting(CEILINGS.runsPerStep).run.progress.start!.ids;
   expect(new Set(ids).size).toBe(10_000);
   expect(starting(CEILINGS.runsPerStep + 1).failure).toMatch(/^CEILING_REACHED: .*runs in one start/);
   const waiting = (more: string) =>
@@ -104,7 +105,7 @@ test("runs in one start or wait", () => {
 test("generations of started runs", () => {
   const at = (generation: number) =>
     scenario([start()], { items: [1] }, { origin: { parent: { id: "p", rootId: "r", generation } } });
-  expect(at(CEILINGS.generations - 1).owed.statements).toBe(true);
+  expect(at(CEILINGS.generations - 1).owed.effects.includes("statements")).toBe(true);
   expect(at(CEILINGS.generations).failure).toMatch(/^CEILING_REACHED: .*generations/);
 });
 
@@ -112,7 +113,7 @@ describe("signals not yet taken", () => {
   test("are bounded in number, but one that ends the wait still gets through", () => {
     const full = range(CEILINGS.pendingSignals).reduce((run) => signalled(run, "other"), scenario([GO]).run);
     expect(refusalOf(() => signalled(full, "other")).kind).toBe("precondition");
-    expect(signalled(full, "go").transitions).toBe(1);
+    expect(signalled(full, "go").usage.transitions).toBe(1);
   });
 
   test("are bounded in bytes, each and together", () => {

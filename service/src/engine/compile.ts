@@ -1,13 +1,8 @@
 import { toJson } from "@bufbuild/protobuf";
 import { type Step as StepMessage, StepSchema, type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import canonicalize from "canonicalize";
-import { CEILINGS } from "./ceilings.js";
-import { millisOf } from "./duration.js";
-import { invalid, quote } from "./errors.js";
-import { heapBytes, textBytes } from "./heap-bytes.js";
-import { sha256 } from "./ids.js";
-import { limitsOf } from "./limits.js";
-import type { Behaviour, Needs, Plan, Step, StepContext } from "./plan.js";
+import { limitsOf } from "./model/budget.js";
+import type { Behaviour, Needs, Plan, Step, StepContext } from "./model/plan.js";
 import { branch } from "./steps/branch.js";
 import { delay } from "./steps/delay.js";
 import { forEach } from "./steps/for-each.js";
@@ -21,6 +16,11 @@ import { task } from "./steps/task.js";
 import { undoStep } from "./steps/undo.js";
 import { waitForWorkflow, waitForWorkflows } from "./steps/wait-for-runs.js";
 import { waitForSignal, waitForSignals } from "./steps/wait-for-signals.js";
+import { CEILINGS } from "./support/ceilings.js";
+import { millisOf } from "./support/duration.js";
+import { invalid, quote } from "./support/errors.js";
+import { heapBytes, textBytes } from "./support/heap-bytes.js";
+import { sha256 } from "./support/ids.js";
 
 type Kind = Exclude<StepMessage["kind"], { case: undefined }>;
 type Compiler<Message> = (message: Message, context: StepContext) => Behaviour;
@@ -109,7 +109,7 @@ export function compile(
       textBytes(canonicalJson.length) +
       NEED_BYTES * (needs.workflows.length + needs.runs.length) +
       childrenBytes,
-    limits: limitsOf(budget),
+    budget: limitsOf(budget),
     timeoutMs: definition.timeout && millisOf(definition.timeout),
     compensatesOnFailure: definition.compensateOnFailure,
     steps,

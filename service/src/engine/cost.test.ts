@@ -1,9 +1,9 @@
 import { describe, expect, test } from "@jest/globals";
-import { breach, forEach, range, type Scenario, scenario, task } from "../../test/scenario.js";
+import { breach, forEach, range, scenario, type Scenario, task } from "../../test/scenario.js";
 import type { LeasedTask } from "./commands/lease.js";
-import { reservedCost } from "./cost.js";
+import { reservedCost } from "./model/cost.js";
 
-const usage = (s: Scenario) => [s.run.costUnits, reservedCost(s.run)];
+const usage = (s: Scenario) => [s.run.usage.costUnits, reservedCost(s.run)];
 const limit = (maxCostUnits: number) => ({ limits: { maxCostUnits } });
 const AGAIN = { repeat: { from_step: "each", while: "true", max_iterations: 1000 } };
 const NO_PAUSE = { initial_backoff: "0s" };
@@ -50,7 +50,7 @@ describe("a cost that is reported apart from a result", () => {
   test("counts though the attempt then times out, and leaves no room for another", () => {
     const s = scenario([task("a", { cost_units: 10, timeout: "1s", retry: NO_PAUSE })], {}, limit(10));
     s.spend(s.take(), 10).pass(1000).lease();
-    expect([s.run.costUnits, s.breach]).toEqual([10, breach("max_cost_units", 10, 20)]);
+    expect([s.run.usage.costUnits, s.breach]).toEqual([10, breach("max_cost_units", 10, 20)]);
   });
 
   test("counts after a timeout, whose attempt holds its reservation meanwhile", () => {
@@ -67,7 +67,7 @@ describe("a cost that is reported apart from a result", () => {
     expect(s.spend(out[0]!, 11).breach).toEqual(breach("max_cost_units", 10, 11));
     for (const leased of out) s.succeed(leased, { n: leased.item });
     s.setBudget({ maxCostUnits: 13 }).retry();
-    expect([s.status, s.run.costUnits]).toEqual(["COMPLETED", 13]);
+    expect([s.status, s.run.usage.costUnits]).toEqual(["COMPLETED", 13]);
     expect(s.state.out).toMatchObject({ results: range(3).map((n) => ({ index: n, output: { n } })) });
   });
 });
@@ -92,7 +92,7 @@ describe("under a cost limit", () => {
       const leased = out.shift()!;
       s.succeed(leased, {}, costOf(leased));
     }
-    return s.run.costUnits;
+    return s.run.usage.costUnits;
   }
   const batch = (fields = {}) =>
     scenario([forEach({ discard_outputs: true }, fields)], { items: range(250) }, limit(1000));
@@ -128,7 +128,7 @@ describe("under a cost limit", () => {
     expect(
       scenario([task("each"), AGAIN], {}, limit(550))
         .work({}, 100)
-        .work().run.costUnits,
+        .work().run.usage.costUnits,
     ).toBe(101);
   });
 });

@@ -2,7 +2,7 @@ import { expect, test } from "@jest/globals";
 import fc from "fast-check";
 import { range, scenario, task } from "../../test/scenario.js";
 import { deadlockOf, type Waiter } from "./deadlock.js";
-import { sightingOf } from "./run.js";
+import { sightingOf } from "./model/progress/dependencies.js";
 
 /** Runs 0 to 5 may wait. The others are at work. */
 const graphs = fc

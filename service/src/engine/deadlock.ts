@@ -1,15 +1,15 @@
-import { addressOf, keyAddress } from "./ids.js";
-import { type Run, stepOf } from "./run.js";
-import { successesNeeded } from "./steps/quorum.js";
-
-/** Where the run that a wait names, by its id or its key, is or will be. */
-export function addressOfMember(run: Run, member: string): string {
-  return stepOf(run).dependencies?.byKey ? keyAddress(run.origin.namespace, member) : addressOf(member);
-}
+import { addressOfMember } from "./model/progress/dependencies.js";
+import { successesNeeded } from "./model/quorum.js";
+import { type Run, stepOf } from "./model/run.js";
+import { addressOf } from "./support/ids.js";
 
 /** Whether only its dependencies can end the run's wait. */
 export function waitsWithoutBound(run: Run): boolean {
-  return run.wait !== undefined && run.entered?.timeoutAtMs === undefined && run.deadlineMs === undefined;
+  return (
+    run.progress.wait !== undefined &&
+    run.progress.entered?.timeoutAtMs === undefined &&
+    run.deadlineMs === undefined
+  );
 }
 
 /** What the search needs of a waiting run, which is far less than the run. */
@@ -22,7 +22,7 @@ export interface Waiter {
 }
 
 export function waiterOf(run: Run): Waiter | undefined {
-  const { wait } = run;
+  const { wait } = run.progress;
   const quorum = stepOf(run).dependencies?.quorum;
   if (!wait || !quorum || !waitsWithoutBound(run)) return undefined;
   const spare = wait.ids.length - wait.failed - successesNeeded(quorum, wait.ids.length);

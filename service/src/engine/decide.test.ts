@@ -2,10 +2,10 @@ import type { JsonObject } from "@bufbuild/protobuf";
 import { expect, test } from "@jest/globals";
 import { GateAnswer } from "@weir/sdk/proto";
 import fc from "fast-check";
-import { forEach, range, type Scenario, scenario, start, task } from "../../test/scenario.js";
+import { forEach, range, scenario, type Scenario, start, task } from "../../test/scenario.js";
 import type { LeasedTask } from "./commands/lease.js";
-import { reservedCost } from "./cost.js";
-import { Refusal } from "./errors.js";
+import { reservedCost } from "./model/cost.js";
+import { Refusal } from "./support/errors.js";
 
 const SEEDED = { seed: 1, numRuns: 150 };
 
@@ -64,7 +64,7 @@ const MOVES: Record<string, (s: Scenario, n: number, out: LeasedTask[]) => unkno
   release: (s, n, out) => out.splice(-1).map((leased) => s.report(leased, { kind: "release", afterMs: n })),
   pass: (s, n) => s.pass(n * 8000),
   signal: (s, n) => s.signal("go", { note: "x".repeat(n * 30) }),
-  create: (s) => s.owed.children && s.createChildren(),
+  create: (s) => s.owed.effects.includes("children") && s.createChildren(),
   retry: (s) => s.status === "FAILED" && s.retry(),
   look: (s) => s.look(),
   answer: (s, n) =>
@@ -111,7 +111,9 @@ test("no commands make a run overspend, lose an item, or stall", () => {
           } catch (error) {
             if (!(error instanceof Refusal && REFUSABLE.includes(name))) throw error;
           }
-          const { work, costUnits, transitions, startedRuns, state, end } = s.run;
+          const { state, end } = s.run;
+          const { work } = s.run.progress;
+          const { costUnits, transitions, startedRuns } = s.run.usage;
           const inFlight = s.run.attempts.loads.reduce((sum, { tasks }) => sum + tasks, 0);
           expect(inFlight).toBe((work?.leases.size ?? 0) + s.run.attempts.expiries.size);
           // An attempt whose lease was lost holds no reservation, and may still succeed.
@@ -133,7 +135,8 @@ test("no commands make a run overspend, lose an item, or stall", () => {
               fresh,
             );
           }
-          const { offers, wakeAtMs, children, look } = s.owed;
+          const { offers, wakeAtMs, effects } = s.owed;
+          const [children, look] = [effects.includes("children"), effects.includes("look")];
           expect(
             Boolean(end ?? offers[0] ?? wakeAtMs) ||
               children ||
@@ -184,12 +187,12 @@ test("a for-each's running count of bytes ends at the size of its real result", 
         return s;
       };
       const free = play();
-      const { work } = free.run;
+      const { work } = free.run.progress;
       if (work) {
         const entries = (list: string[]) => Buffer.byteLength(list.join());
         const kept = entries(work.results.valuesArray()) + entries([work.winner ?? "null"]) - "null".length;
         expect(work.entryBytes).toBe(kept + entries(work.failures.valuesArray()));
-        expect(free.retry().run.work?.entryBytes).toBe(kept);
+        expect(free.retry().run.progress.work?.entryBytes).toBe(kept);
         return;
       }
       const { bytes, json } = free.run.state;

@@ -1,3 +1,4 @@
+import { advance } from "./advance.js";
 import { answerGate, type AnswerGate } from "./commands/answer-gate.js";
 import {
   cancelsSent,
@@ -23,14 +24,14 @@ import { report, type Report } from "./commands/report.js";
 import { reportCost, type ReportCost } from "./commands/report-cost.js";
 import { type SendSignal, signal } from "./commands/signal.js";
 import { tick, type Tick } from "./commands/tick.js";
-import { Decision } from "./decision.js";
-import { Refusal } from "./errors.js";
-import type { Event } from "./events.js";
-import { exceeded, type Limits } from "./limits.js";
-import { permit, type Permit, recall, type Recall } from "./permits/claims.js";
-import { file, type File, heard, type Heard, recalled, type Recalled } from "./permits/filing.js";
-import type { Plan } from "./plan.js";
-import { blankRun, type Origin, type Run } from "./run.js";
+import { blankRun } from "./model/blank-run.js";
+import { type BudgetLimits, exceeded } from "./model/budget.js";
+import { Decision } from "./model/decision.js";
+import type { Event } from "./model/events.js";
+import type { Plan } from "./model/plan.js";
+import type { Origin, Run } from "./model/run.js";
+import { permit, type Permit, recall, type Recall } from "./permits/memberships.js";
+import { Refusal } from "./support/errors.js";
 
 /** `actor` names the caller, for the history. */
 export type Command = { readonly actor?: string | undefined } & (
@@ -51,10 +52,7 @@ export type Command = { readonly actor?: string | undefined } & (
   | ChildrenCreated
   | CancelsSent
   | Permit
-  | File
-  | Heard
   | Recall
-  | Recalled
 );
 
 const COMMANDS = {
@@ -75,10 +73,7 @@ const COMMANDS = {
   childrenCreated,
   cancelsSent,
   permit,
-  file,
-  heard,
   recall,
-  recalled,
 };
 
 /** What a command tells its caller, once its events are committed. */
@@ -86,6 +81,7 @@ export type Answer<C extends Command> = ReturnType<(typeof COMMANDS)[C["kind"]]>
 
 export interface Decided<A = undefined> {
   readonly run: Run;
+  readonly ledger?: undefined;
   readonly events: readonly Event[];
   readonly answer: A;
 }
@@ -97,7 +93,7 @@ export function decide<C extends Command>(run: Run, command: C, nowMs: number): 
     decision,
     command,
   ) as Answer<C>;
-  decision.advance();
+  advance(decision);
   return { run: decision.run, events: decision.events, answer };
 }
 
@@ -108,19 +104,19 @@ export interface NewRun {
   /** A compact JSON object. */
   readonly input: string;
   /** Replace the definition's. */
-  readonly limits?: Limits;
+  readonly limits?: BudgetLimits;
   readonly actor?: string | undefined;
 }
 
 /** The first events of a run. */
 export function dispatch({ id, plan, origin, input, limits: own, actor }: NewRun, nowMs: number): Decided {
-  const limits = { ...plan.limits, ...own };
+  const limits = { ...plan.budget, ...own };
   const decision = new Decision(blankRun(id, plan, origin), nowMs, actor);
   decision.emit({ type: "runDispatched", origin, definitionHash: plan.hash, input, limits });
   const failure = exceeded(limits, "maxStateBytes", decision.run.state.bytes);
   if (failure)
     throw new Refusal("precondition", `the input is too large: ${failure.message}`, failure.breach);
   decision.emit({ type: "stepStarted", index: 0 });
-  decision.advance();
+  advance(decision);
   return { run: decision.run, events: decision.events, answer: undefined };
 }

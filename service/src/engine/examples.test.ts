@@ -29,15 +29,14 @@ describe("a planner with guardrails", () => {
     expect(s.run).toMatchObject({
       plan: { version: "research.v2", hash: expect.stringMatching(/^[0-9a-f]{64}$/) },
       origin: { key: "brief:42:research" },
-      limits: {
+      budget: {
         maxTransitions: 20,
         maxForEachItems: 12,
         maxStateBytes: 32768,
         maxCostUnits: 40,
         maxStartedWorkflows: 8,
       },
-      transitions: 2,
-      costUnits: 13,
+      usage: { transitions: 2, costUnits: 13 },
     });
   });
 

@@ -4,8 +4,8 @@ import { fromJsonString } from "@bufbuild/protobuf";
 import { createValidator } from "@bufbuild/protovalidate";
 import { expect, test } from "@jest/globals";
 import { WorkflowSchema } from "@weir/sdk/proto";
-import { CEILINGS } from "./ceilings.js";
 import { compile } from "./compile.js";
+import { CEILINGS } from "./support/ceilings.js";
 
 const validator = createValidator();
 const page = (name: string) => readFileSync(join(__dirname, "../../../docs", name), "utf8");

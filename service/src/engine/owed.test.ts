@@ -4,12 +4,7 @@ import { forEach, range, scenario, START_MS, start, task } from "../../test/scen
 const NOTHING = {
   offers: [],
   wakeAtMs: undefined,
-  children: false,
-  cancels: false,
-  look: false,
-  statements: false,
-  recall: false,
-  answers: false,
+  effects: [],
   newsSequence: 0,
 };
 
@@ -45,13 +40,13 @@ test("a start is owed its runs, and a wait a look when it opens and when news wo
   const s = scenario([start({ group_key: "g" }), { wait_for_workflows: { group_key: "g" } }], {
     items: [1, 2],
   });
-  expect(s.owed).toEqual({ ...NOTHING, children: true });
+  expect(s.owed).toEqual({ ...NOTHING, effects: ["children"] });
   const children = s.createChildren();
-  expect(s.owed).toEqual({ ...NOTHING, look: true });
+  expect(s.owed).toEqual({ ...NOTHING, effects: ["look"] });
   expect(s.look().owed).toEqual(NOTHING);
   const looks = children.map(({ id }) => {
     s.send({ kind: "news", sighting: { id, sequence: 6, outcome: "completed" } });
-    return s.owed.look;
+    return s.owed.effects.includes("look");
   });
   expect(looks).toEqual([false, true]);
 });

@@ -1,15 +1,14 @@
-import { revokedLeases } from "./attempts.js";
-import { waitVerdict } from "./commands/dependencies.js";
 import { TASK_OVERHEAD_BYTES, undoBytesOf } from "./commands/lease.js";
-import { awaitsRoom } from "./cost.js";
 import { waitsWithoutBound } from "./deadlock.js";
-import { claimsWakeMs, heldBackBy } from "./permits/claims.js";
-import { ledgerWakeMs } from "./permits/granting.js";
-import { pageToRecall } from "./permits/ledger.js";
-import { type Run, stepOf } from "./run.js";
-import type { TaskPlan } from "./steps/task-plan.js";
-import { firstOf } from "./tree.js";
-import { findRetry, type Retry, type Work } from "./work.js";
+import { revokedLeases } from "./model/attempts.js";
+import { awaitsRoom } from "./model/cost.js";
+import type { TaskPlan } from "./model/plan.js";
+import { waitVerdict } from "./model/progress/dependencies.js";
+import { owesChildren } from "./model/progress/start.js";
+import { findRetry, type Retry, type Work } from "./model/progress/work.js";
+import { type Run, stepOf } from "./model/run.js";
+import { heldBackBy, membershipsWakeMs } from "./permits/memberships.js";
+import { firstOf } from "./support/tree.js";
 
 /** Tasks that a worker could take now. The numbers are upper bounds. */
 export interface Offer {
@@ -21,24 +20,28 @@ export interface Offer {
   readonly bytesEach: number;
 }
 
+/** Work outside a run or a ledger that it needs done. */
+export type Effect =
+  /** The runs of a start must be created, or those that hold its keys be found. */
+  | "children"
+  /** Runs that it started must be cancelled. */
+  | "cancels"
+  /** The dependencies must be read: to begin the wait, to end it, or to see if it has become a deadlock. */
+  | "look"
+  /** Ledgers must get its statements. */
+  | "statements"
+  /** A ledger's members must get its answers. */
+  | "answers"
+  /** Members that a ledger has paged out must get back in line. */
+  | "recall";
+
 /** All that is outstanding for a run. It follows from the run alone, and each part is safe to do twice. */
 export interface Owed {
   /** One for each queue and handler, and one more for its suspects. */
   readonly offers: readonly Offer[];
   /** When a delay ends, a lease expires, a retry falls due or a timeout strikes. It may be in the past. */
   readonly wakeAtMs: number | undefined;
-  /** The runs of a start must be created, or those that hold its keys be found. */
-  readonly children: boolean;
-  /** Runs that it started must be cancelled. */
-  readonly cancels: boolean;
-  /** The dependencies must be read: to begin the wait, to end it, or to see if it has become a deadlock. */
-  readonly look: boolean;
-  /** Ledgers must get its statements. */
-  readonly statements: boolean;
-  /** It is a ledger, and members must get its answers. */
-  readonly answers: boolean;
-  /** It is a ledger, and members that it has paged out must get back in line. */
-  readonly recall: boolean;
+  readonly effects: readonly Effect[];
   /** If not 0, the waiters must have heard of the run as it stood at this sequence. */
   readonly newsSequence: number;
 }
@@ -52,7 +55,7 @@ function offerFor(run: Run, plan: TaskPlan, suspect: boolean, count: number): Of
 }
 
 export function offersOf(run: Run, nowMs: number): readonly Offer[] {
-  const { work } = run;
+  const { work } = run.progress;
   const { task, tasks } = stepOf(run);
   if (!work || !task || run.end || run.paused) return NO_OFFERS;
   if (!tasks) {
@@ -86,7 +89,7 @@ function retryWakeMs(run: Run, work: Work, nowMs: number): number {
 function wakeTimeOf(run: Run, nowMs: number): number | undefined {
   const [revoked] = run.attempts.expiries.size > 0 ? revokedLeases(run) : [];
   if (run.end) return revoked?.expiresAtMs;
-  const { work, ledger } = run;
+  const { work } = run.progress;
   let soonest = Math.min(
     revoked?.expiresAtMs ?? Infinity,
     run.deadlineMs ?? Infinity,
@@ -96,34 +99,29 @@ function wakeTimeOf(run: Run, nowMs: number): number | undefined {
     soonest = Math.min(
       soonest,
       run.yielded ? 0 : Infinity,
-      run.wakeAtMs ?? Infinity,
-      run.entered?.timeoutAtMs ?? Infinity,
+      run.progress.wakeAtMs ?? Infinity,
+      run.progress.entered?.timeoutAtMs ?? Infinity,
     );
     if (work) soonest = Math.min(soonest, retryWakeMs(run, work, nowMs));
   }
-  if (run.claims.size > 0) soonest = Math.min(soonest, claimsWakeMs(run));
-  if (ledger) soonest = Math.min(soonest, ledgerWakeMs(ledger));
+  if (run.memberships.size > 0) soonest = Math.min(soonest, membershipsWakeMs(run));
   return soonest === Infinity ? undefined : soonest;
 }
 
-function owesLook(run: Run): boolean {
-  const { wait } = run;
+export function owesLook(run: Run): boolean {
+  const { wait } = run.progress;
   if (!wait || run.paused) return false;
   const narrowed = wait.setbacks > wait.checkedSetbacks && waitsWithoutBound(run);
   return !wait.registered || narrowed || waitVerdict(run, wait) !== "open";
 }
 
 export function owed(run: Run, nowMs: number): Owed {
-  const creating = run.start?.created === false;
-  return {
-    offers: offersOf(run, nowMs),
-    wakeAtMs: wakeTimeOf(run, nowMs),
-    children: creating || (run.keyHolders !== undefined && !run.keyHolders.found),
-    cancels: run.cancels.length > 0 && !creating,
-    look: owesLook(run),
-    statements: run.claims.size > 0 && run.claims.valuesArray().some(({ answered }) => !answered),
-    answers: (run.ledger?.unheard.size ?? 0) > 0,
-    recall: run.ledger !== undefined && pageToRecall(run.ledger) !== undefined,
-    newsSequence: run.newsSequence,
-  };
+  const { progress, family, memberships, newsSequence } = run;
+  const effects: Effect[] = [];
+  if (owesChildren(progress)) effects.push("children");
+  if (family.cancels.length > 0 && progress.start?.created !== false) effects.push("cancels");
+  if (owesLook(run)) effects.push("look");
+  if (memberships.size > 0 && memberships.valuesArray().some(({ answered }) => !answered))
+    effects.push("statements");
+  return { offers: offersOf(run, nowMs), wakeAtMs: wakeTimeOf(run, nowMs), effects, newsSequence };
 }

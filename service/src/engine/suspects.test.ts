@@ -87,3 +87,13 @@ test("its release does not clear the doubt that an earlier attempt left", () => 
   s.cancel().report(waiting!, { kind: "release", afterMs: 0 });
   expect(s.take().undo?.entry.piece).toBe(0);
 });
+
+test("a task's timeout runs from its beginning, however long it waited for its turn", () => {
+  const s = scenario([task("work", { timeout: "10s", retry: { max_attempts: 1 } })]);
+  const [leased] = s.lease({ peers: 1 });
+  expect([confirm(s.pass(20_000), leased!), s.pass(9999).status, s.pass(1).status]).toEqual([
+    true,
+    "RUNNING",
+    "FAILED",
+  ]);
+});

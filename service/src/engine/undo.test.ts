@@ -77,7 +77,7 @@ describe("a task that may have succeeded is undone", () => {
     expect([leave(s, leased), leave(s, leased), s.lease()]).toEqual(["applied", "repeated", []]);
     expect(undoAll(s.cancel().pass(60_000, s.nowMs + 90_000))).toEqual([]);
     s.succeed(leased, { charged: 1 });
-    expect([undoAll(s), s.run.costUnits]).toEqual([
+    expect([undoAll(s), s.run.usage.costUnits]).toEqual([
       [{ item: { charged: 1 }, known: true, ids: [idOf(leased)] }],
       10,
     ]);
@@ -189,7 +189,7 @@ describe("part of a step is undone", () => {
     const s = scenario([undoable({ run_workflow: { definition, result_key: "r" } })]);
     s.createChildren();
     expect(s.cancel().lease()).toEqual([]);
-    s.send({ kind: "cancelsSent", serial: s.run.cancels[0]!.serial, completedState });
+    s.send({ kind: "cancelsSent", serial: s.run.family.cancels[0]!.serial, completedState });
     expect([undoAll(s), s.status]).toMatchObject([told, "CANCELLED"]);
   });
 });

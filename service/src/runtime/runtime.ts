@@ -1,38 +1,40 @@
+import type { Entity } from "../engine/entity.js";
+import type { Event } from "../engine/model/events.js";
 import type { Store } from "../store/store.js";
-import { Cache } from "./cache.js";
-import { Children } from "./children.js";
-import { Clock, SYNC_EVERY_MS } from "./clock.js";
-import { type Context, type Log, logFailure, repeat } from "./context.js";
-import { Definitions } from "./definitions.js";
-import type { Chores } from "./duty.js";
-import { Followers } from "./followers.js";
-import { Health, PROBE_EVERY_MS } from "./health.js";
-import { History } from "./history.js";
-import { Holdings } from "./holdings.js";
-import { type Host, sleep } from "./host.js";
-import { createIo } from "./io.js";
-import { Journal } from "./journal.js";
-import { Keeper } from "./keeper.js";
-import { Ledgers } from "./ledgers.js";
-import { Lister } from "./lister.js";
-import { Matcher } from "./matcher.js";
-import { Monitor } from "./monitor.js";
-import type { Observer } from "./observer.js";
-import { Presence } from "./presence.js";
-import { Retention } from "./retention.js";
-import { Runs } from "./runs.js";
-import { Session } from "./session.js";
-import { Settings } from "./settings.js";
-import { SharedLimits } from "./shared-limits.js";
-import { Starter } from "./starter.js";
-import { Sweeper } from "./sweeper.js";
-import type { WorkerSpec } from "./taker.js";
-import { TIMING } from "./timing.js";
-import { Waits } from "./waits.js";
-import { Workers } from "./workers.js";
+import { Definitions } from "./catalog/definitions.js";
+import { Settings } from "./catalog/settings.js";
+import { Journal, type Proposal } from "./commit/journal.js";
+import type { AnyRevision } from "./commit/revision.js";
+import { Runs } from "./commit/runs.js";
+import { Turns } from "./commit/turns.js";
+import { Children } from "./effects/children.js";
+import { Ledgers } from "./effects/ledgers.js";
+import { Retention } from "./effects/retention.js";
+import { SharedLimits } from "./effects/shared-limits.js";
+import { Starter } from "./effects/starter.js";
+import { Waits } from "./effects/waits.js";
+import { Holdings } from "./matching/holdings.js";
+import { Matcher } from "./matching/matcher.js";
+import { Presence } from "./matching/presence.js";
+import { Session } from "./matching/session.js";
+import type { WorkerSpec } from "./matching/taker.js";
+import { Workers } from "./matching/workers.js";
+import { Followers } from "./queries/followers.js";
+import { Health, PROBE_EVERY_MS } from "./queries/health.js";
+import { History } from "./queries/history.js";
+import { Lister } from "./queries/lister.js";
+import { Monitor } from "./queries/monitor.js";
+import { Sweeper } from "./recovery/sweeper.js";
+import type { Effects } from "./recovery/tracked.js";
+import { MAX_TRACKED, Tracker } from "./recovery/tracker.js";
+import { Cache } from "./support/cache.js";
+import { Clock, SYNC_EVERY_MS } from "./support/clock.js";
+import { type Context, type Log, logFailure, repeat } from "./support/context.js";
+import { type Host, sleep } from "./support/host.js";
+import { createIo } from "./support/io.js";
+import type { Observer } from "./support/observer.js";
+import { TIMING } from "./support/timing.js";
 
-/** The sweep takes on no more while this many runs are in the replica's care. */
-const MAX_DUTIES = 20_000;
 const CLOSE_WITHIN_MS = 3000;
 
 export interface RuntimeOptions {
@@ -48,7 +50,7 @@ export interface RuntimeOptions {
 export class Runtime {
   readonly context: Context;
   readonly health: Health;
-  readonly cache: Cache;
+  readonly cache: Cache<AnyRevision>;
   readonly definitions: Definitions;
   readonly runs: Runs;
   readonly starter: Starter;
@@ -57,15 +59,17 @@ export class Runtime {
   readonly history: History;
   readonly lister: Lister;
   readonly settings: Settings;
-  readonly limits: SharedLimits;
+  readonly sharedLimits: SharedLimits;
   readonly ledgers: Ledgers;
   readonly retention: Retention;
   readonly monitor: Monitor;
+  private readonly turns: Turns;
+  private readonly children: Children;
   private readonly presence: Presence;
   private readonly matcher: Matcher;
   private readonly holdings: Holdings;
   private readonly waits: Waits;
-  private readonly keeper: Keeper;
+  private readonly tracker: Tracker;
 
   constructor(private readonly options: RuntimeOptions) {
     const { store, host, log, observer } = options;
@@ -77,28 +81,21 @@ export class Runtime {
     this.cache = new Cache(host);
     this.definitions = new Definitions(context, this.cache);
     const journal = new Journal(context, this.definitions);
-    this.runs = new Runs(context, this.cache, journal, {
+    this.turns = new Turns(context, this.cache, journal, {
       leases: (run, nowMs, jobs) => this.matcher.leases(run, nowMs, jobs),
-      queues: (run, nowMs) => this.keeper.queues(run, nowMs),
-      committed: (head, before, events): void => {
-        this.keeper.committed(head, before?.rests === true);
-        this.holdings.committed(head, before?.run, events);
-        this.followers.changed(head);
-      },
-      caughtUp: (head): void => {
-        this.keeper.caughtUp(head);
-        this.holdings.changed(head);
-        this.followers.changed(head);
-      },
+      terms: (run, before, nowMs) => this.tracker.terms(run, before, nowMs),
+      committed: (revision, proposal, before) => this.committed(revision, proposal, before),
+      caughtUp: (revision) => this.caughtUp(revision),
     });
+    this.runs = new Runs(this.cache, journal, this.turns);
     this.holdings = new Holdings(context, this.runs);
     this.settings = new Settings(context);
-    this.limits = new SharedLimits(context, this.runs, this.settings);
-    this.ledgers = new Ledgers(context, this.runs, this.limits);
+    this.sharedLimits = new SharedLimits(context, this.runs, this.settings);
+    this.ledgers = new Ledgers(context, this.runs, this.sharedLimits);
     this.matcher = new Matcher(context, {
-      limited: (namespace) => this.limits.limited(namespace),
-      enqueue: this.runs.enqueue.bind(this.runs),
-      adopt: (runIds) => this.keeper.adopt(runIds.map((runId) => ({ runId }))),
+      limited: (namespace) => this.sharedLimits.limited(namespace),
+      enqueue: this.turns.enqueue.bind(this.turns),
+      adopt: (runIds) => this.tracker.adopt(runIds.map((runId) => ({ runId }))),
     });
     this.starter = new Starter(context, this.runs, this.definitions);
     this.presence = new Presence(context);
@@ -107,28 +104,24 @@ export class Runtime {
     this.history = new History(journal, this.runs, this.definitions);
     this.workers = new Workers(context, this.runs, this.matcher, this.presence, this.history);
     this.waits = new Waits(context, this.runs);
-    const children = new Children(context, this.runs, this.definitions);
-    const chores: Chores = {
-      children: (run) => children.start(run),
-      cancels: (run) => children.cancel(run),
-      statements: (run) => this.ledgers.fileStatements(run),
-      answers: (run) => this.ledgers.deliverAnswers(run),
-      recall: (run) => this.ledgers.recall(run),
-      look: (run) => this.waits.look(run),
-      announce: (run) => this.waits.announce(run),
-      tick: (run) => (run.ledger ? this.ledgers : this.workers).tick(run),
-      offer: this.matcher.offer.bind(this.matcher),
-    };
-    this.keeper = new Keeper(context, this.runs, journal, this.matcher, chores, ({ namespace, runId }) =>
-      this.ledgers.deleteTree(namespace, runId),
-    );
+    this.children = new Children(context, this.runs, this.definitions);
+    this.tracker = new Tracker(context, {
+      runs: this.runs,
+      journal,
+      matcher: this.matcher,
+      effects: {
+        carryOut: (effect, entity) => this.carryOut(effect, entity),
+        offer: this.matcher.offer.bind(this.matcher),
+      },
+      beforeErasing: ({ namespace, runId }) => this.ledgers.deleteTree(namespace, runId),
+    });
     this.followers = new Followers(context, this.runs);
-    this.lister = new Lister(context, this.runs, this.keeper);
+    this.lister = new Lister(context, this.runs, this.tracker);
   }
 
-  /** Checkpoints are not keeping up with commits. */
+  /** Headers are not keeping up with commits. */
   get saturated(): boolean {
-    return this.keeper.size >= MAX_DUTIES || this.keeper.overweight;
+    return this.tracker.size >= MAX_TRACKED || this.tracker.overweight;
   }
 
   openSession(worker: WorkerSpec, stateCacheBytes: number, onClosing: () => void): Session {
@@ -152,21 +145,21 @@ export class Runtime {
     });
     repeat(
       context,
-      TIMING.settleEveryMs,
-      "runs could not be settled",
-      this.keeper.settleRipe.bind(this.keeper),
+      TIMING.reviewEveryMs,
+      "headers could not be reviewed",
+      this.tracker.review.bind(this.tracker),
     );
     repeat(context, TIMING.recheckMs, "queues could not be checked", () => this.matcher.recheck());
     repeat(context, TIMING.recheckMs, "the cache could not be cleared", () => this.cache.dropStale());
     repeat(context, TIMING.presenceMs, "workers could not be listed", () => this.presence.flush());
     if (!this.options.sweep) return;
-    // A few large runs that are never quiet may keep the keeper overweight, and must not stop every timer.
-    const hasRoom = (): boolean => this.keeper.size < MAX_DUTIES && !this.followers.draining;
-    const sweeper = new Sweeper(context, this.keeper, hasRoom);
+    // A few large runs that are never quiet may keep the tracker overweight, and must not stop every timer.
+    const hasRoom = (): boolean => this.tracker.size < MAX_TRACKED && !this.followers.draining;
+    const sweeper = new Sweeper(context, this.tracker, hasRoom);
     repeat(context, TIMING.sweepEveryMs, "the sweep failed", () => sweeper.sweep());
     repeat(context, TIMING.sweepEveryMs, "retention failed", () => this.retention.sweep());
     repeat(context, TIMING.recheckMs, "a change to a limit could not be passed on", () =>
-      this.limits.recover(),
+      this.sharedLimits.recover(),
     );
   }
 
@@ -175,7 +168,7 @@ export class Runtime {
     this.followers.draining = true;
     this.followers.stirAll();
     this.matcher.closeAll();
-    this.keeper.hurry();
+    this.tracker.hurry();
   }
 
   /** Lets commits finish and runs rest, for a while. Whatever is left is due soon, for another replica. */
@@ -183,25 +176,66 @@ export class Runtime {
     const { host, store } = this.context;
     this.drain();
     const deadline = host.monotonicMs() + CLOSE_WITHIN_MS;
-    while (!this.context.closed && (this.keeper.size > 0 || !this.runs.idle) && host.monotonicMs() < deadline)
+    while (
+      !this.context.closed &&
+      (this.tracker.size > 0 || !this.turns.idle) &&
+      host.monotonicMs() < deadline
+    )
       await sleep(host, 10);
     this.context.closed = true;
     await store.close();
+  }
+
+  private committed(revision: AnyRevision, proposal: Proposal, before: AnyRevision | undefined): void {
+    const events = proposal.events as readonly Event[];
+    if (revision.run) this.context.observer?.committed(before?.run, revision.run, events, revision.timeMs);
+    this.tracker.committed(revision, proposal, before);
+    if (!revision.run) return;
+    this.holdings.committed(revision, before?.run, events);
+    this.followers.changed(revision);
+  }
+
+  private caughtUp(revision: AnyRevision): void {
+    this.tracker.caughtUp(revision);
+    if (!revision.run) return;
+    this.holdings.changed(revision);
+    this.followers.changed(revision);
+  }
+
+  private async carryOut(effect: Parameters<Effects["carryOut"]>[0], entity: Entity): Promise<void> {
+    if (entity.kind === "ledger") {
+      if (effect === "answers") return this.ledgers.deliverAnswers(entity);
+      return effect === "recall" ? this.ledgers.recall(entity) : this.ledgers.tick(entity);
+    }
+    switch (effect) {
+      case "children":
+        return this.children.start(entity);
+      case "cancels":
+        return this.children.cancel(entity);
+      case "statements":
+        return this.ledgers.fileStatements(entity);
+      case "look":
+        return this.waits.look(entity);
+      case "announce":
+        return this.waits.announce(entity);
+      default:
+        return this.workers.tick(entity);
+    }
   }
 
   private subscribe(): void {
     this.context.store.subscribe(this.context.replicaId, {
       commit: (commit): void => {
         if (commit.timeMs) this.context.observer?.changeLag(this.context.clock.nowMs() - commit.timeMs);
-        this.runs.sawCommit(commit);
-        this.keeper.sawCommit(commit);
+        this.turns.sawCommit(commit);
+        this.tracker.sawCommit(commit);
         this.followers.changedElsewhere(commit, commit.news);
         if (commit.news) this.waits.heard(commit.runId);
       },
       notice: (notice): void => {
         if (notice.kind === "queued") this.matcher.listed(notice.lane, notice);
         else if (notice.kind === "revoked") this.holdings.revokedElsewhere(notice.runId);
-        else if (notice.kind === "contended") this.runs.giveWay(notice.runId);
+        else if (notice.kind === "contended") this.turns.giveWay(notice.runId);
         else this.settings.refresh().catch(logFailure(this.context, "the settings could not be read"));
       },
       gap: (): void => {

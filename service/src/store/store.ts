@@ -38,8 +38,8 @@ export interface CommitRecord extends CommitKey {
   /** The run ended or was retried in this commit. */
   readonly news: boolean;
   readonly body: string;
-  /** Makes the commit findable by `claimMarks` from this time on, until `clearMarks`. */
-  readonly markMs?: number;
+  /** Makes the commit findable by `claimReminders` from this time on, until `clearReminders`. */
+  readonly reminderMs?: number;
 }
 
 /** Higher priority first, then the older run. */
@@ -195,8 +195,8 @@ export interface Store {
   /** The runs that are due by `byMs` but not before `fromMs`, each handed to one caller and not due again before `untilMs`. */
   claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]>;
   /** The same for marked commits. */
-  claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<CommitKey[]>;
-  clearMarks(keys: readonly CommitKey[]): Promise<void>;
+  claimReminders(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<CommitKey[]>;
+  clearReminders(keys: readonly CommitKey[]): Promise<void>;
   /**
    * Takes a lane's most urgent runs off all their lanes, due at `untilMs` at the latest. `next` ranks the best left.
    * It passes over any that outrank `from`, and so need not search the places of all that were claimed before.

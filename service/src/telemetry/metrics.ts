@@ -1,8 +1,6 @@
 import { Counter, Gauge, Registry } from "prom-client";
 import type { Api } from "../api/route.js";
-import { logFailure } from "../runtime/context.js";
-import { sleep } from "../runtime/host.js";
-import type { Runtime } from "../runtime/runtime.js";
+import { logFailure, type Runtime, sleep } from "../runtime/replica.js";
 import { callMetrics } from "./call-metrics.js";
 import { type QueueFigures, queueMetrics } from "./queue-metrics.js";
 import { RunMetrics } from "./run-metrics.js";

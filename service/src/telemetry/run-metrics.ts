@@ -1,10 +1,10 @@
 import { FailureReason } from "@weir/sdk/proto";
 import { Counter, Histogram, type Registry } from "prom-client";
 import { DEFAULT_NAMESPACE } from "../api/validate.js";
-import type { Event } from "../engine/events.js";
-import { LIMIT_NAMES } from "../engine/limits.js";
-import type { Run } from "../engine/run.js";
-import type { Observer } from "../runtime/observer.js";
+import { LIMIT_NAMES } from "../engine/model/budget.js";
+import type { Event } from "../engine/model/events.js";
+import type { Run } from "../engine/model/run.js";
+import type { Observer } from "../runtime/replica.js";
 import { boundedLabel, OTHER } from "./bounded-label.js";
 import { SECONDS_BUCKETS } from "./call-metrics.js";
 
@@ -71,7 +71,6 @@ export class RunMetrics implements Observer {
   }
 
   committed(_before: Run | undefined, run: Run, events: readonly Event[]): void {
-    if (run.ledger) return;
     const namespace = this.namespaceLabel(run.origin.namespace);
     const tally = this.tallies.get(namespace) ?? this.begin(namespace);
     for (const event of events) {

@@ -1,8 +1,8 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
-import type { Event } from "../engine/events.js";
-import { sha256 } from "../engine/ids.js";
-import { type Run, stepOf, taskOf } from "../engine/run.js";
-import { liveLease } from "../engine/work.js";
+import type { Event } from "../engine/model/events.js";
+import { liveLease } from "../engine/model/progress/work.js";
+import { type Run, stepOf, taskOf } from "../engine/model/run.js";
+import { sha256 } from "../engine/support/ids.js";
 
 /** A span that is over. It holds names and ids, and never state, keys or the messages of errors. */
 export interface FinishedSpan {
@@ -31,8 +31,8 @@ function* attemptSpans(before: Run, run: Run, events: readonly Event[]): Generat
     else if (event.type === "taskReleased") outcomes.set(event.item, "released");
     else if (event.type === "taskFailed") outcomes.set(event.item, event.lost ? "lost" : "failed");
   }
-  for (const { item, attempt, sequence, leasedAtMs } of before.work?.leases.values() ?? []) {
-    if (liveLease(run.work, item, sequence)) continue;
+  for (const { item, attempt, sequence, leasedAtMs } of before.progress.work?.leases.values() ?? []) {
+    if (liveLease(run.progress.work, item, sequence)) continue;
     const outcome = outcomes.get(item) ?? "revoked";
     yield {
       name: `task ${taskOf(before, item)?.handler ?? ""}`,
@@ -57,7 +57,7 @@ export function* spansEndedBy(
   run: Run,
   events: readonly Event[],
 ): Generator<FinishedSpan> {
-  if (before?.work) yield* attemptSpans(before, run, events);
+  if (before?.progress.work) yield* attemptSpans(before, run, events);
   const { id, end, origin, plan, newsSequence } = run;
   if (!end || newsSequence === before?.newsSequence) return;
   // The run's own span went out with its first end.

@@ -1,4 +1,4 @@
-import { partOf } from "../engine/strings.js";
+import { partOf } from "../engine/support/strings.js";
 
 const TRACEPARENT = /^(?!ff)([\da-f]{2})-((?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2})(-.*)?$/;
 

@@ -6,9 +6,9 @@ import { AlwaysOnSampler, BasicTracerProvider, BatchSpanProcessor } from "@opent
 import { type LeasedTask, WorkerService } from "@weir/sdk/proto";
 import type { Logger } from "pino";
 import type { Call, Route } from "../api/route.js";
-import type { Event } from "../engine/events.js";
-import type { Run } from "../engine/run.js";
-import { parseToken } from "../runtime/tokens.js";
+import type { Event } from "../engine/model/events.js";
+import type { Run } from "../engine/model/run.js";
+import { parseToken } from "../runtime/replica.js";
 import { spanIdOf, spansEndedBy } from "./spans.js";
 import { sampledContext } from "./traceparent.js";
 

@@ -235,7 +235,8 @@ type LeasedTask struct {
 	// Set if the task is a compensation.
 	Undo *Undo `protobuf:"bytes,13,opt,name=undo,proto3" json:"undo,omitempty"`
 	// On a stream: send the token in `starting`, and begin only once that is
-	// acknowledged and the token is not stale. Until then, a lost lease costs nothing.
+	// acknowledged and the token is not stale. Until then, a lost lease costs nothing,
+	// and the timeout does not run.
 	ConfirmStart bool `protobuf:"varint,14,opt,name=confirm_start,json=confirmStart,proto3" json:"confirm_start,omitempty"`
 	// On a stream: the task was lost with a worker, and may be what killed it.
 	Suspicion *Suspicion `protobuf:"bytes,15,opt,name=suspicion,proto3" json:"suspicion,omitempty"`

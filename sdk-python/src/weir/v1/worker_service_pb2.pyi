@@ -157,7 +157,8 @@ class LeasedTask(_message.Message):
     """The W3C trace context of the run, if it was dispatched with one."""
     confirm_start: _builtins.bool
     """On a stream: send the token in `starting`, and begin only once that is
-    acknowledged and the token is not stale. Until then, a lost lease costs nothing.
+    acknowledged and the token is not stale. Until then, a lost lease costs nothing,
+    and the timeout does not run.
     """
     @_builtins.property
     def lease(self) -> _duration_pb2.Duration:

@@ -1,9 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { Role } from "@weir/sdk/proto";
-import { invalid, Refusal } from "../../engine/errors.js";
-import { sha256 } from "../../engine/ids.js";
-import { Cancellation } from "../../runtime/cancellation.js";
-import type { Runtime } from "../../runtime/runtime.js";
+import { invalid, Refusal } from "../../engine/support/errors.js";
+import { sha256 } from "../../engine/support/ids.js";
+import { Cancellation, type Runtime } from "../../runtime/replica.js";
 import { namespaceOf } from "../validate.js";
 import { type Caller, EVERY_NAMESPACE } from "./caller.js";
 

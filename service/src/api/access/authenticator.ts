@@ -1,5 +1,4 @@
-import { sleep } from "../../runtime/host.js";
-import type { Runtime } from "../../runtime/runtime.js";
+import { type Runtime, sleep } from "../../runtime/replica.js";
 import { ApiTokens, isApiToken } from "./api-tokens.js";
 import { type Caller, unauthenticated, withCode } from "./caller.js";
 import type { Jwts } from "./jwts.js";

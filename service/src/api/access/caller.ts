@@ -1,6 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Role } from "@weir/sdk/proto";
-import type { Log } from "../../runtime/context.js";
+import type { Log } from "../../runtime/replica.js";
 import { toConnectError } from "../errors.js";
 
 export const EVERY_NAMESPACE = "*";

@@ -1,8 +1,7 @@
 import type { DescMethod, Message } from "@bufbuild/protobuf";
 import { Role } from "@weir/sdk/proto";
-import { quote } from "../../engine/errors.js";
-import { Cancellation } from "../../runtime/cancellation.js";
-import { type Context, repeat } from "../../runtime/context.js";
+import { quote } from "../../engine/support/errors.js";
+import { Cancellation, type Context, repeat } from "../../runtime/replica.js";
 import type { Call, Route } from "../route.js";
 import { namespaceOf } from "../validate.js";
 import { type Authenticator, LAPSED } from "./authenticator.js";

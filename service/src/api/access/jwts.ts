@@ -1,7 +1,7 @@
 import { createRemoteJWKSet, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
-import { clip, Refusal } from "../../engine/errors.js";
+import { clip, Refusal } from "../../engine/support/errors.js";
 import { type Caller, ROLE_NAMES, unauthenticated } from "./caller.js";
 
 const CACHE_MS = 60_000;

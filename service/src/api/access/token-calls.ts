@@ -1,9 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../engine/support/errors.js";
 import type { Services } from "../handlers/services.js";
 import type { Call } from "../route.js";
-import { refuseUnknownFields, validate } from "../validate.js";
+import type { RpcCall } from "../rpc-call.js";
+import { refuseUnknownFields } from "../validate.js";
 import { timestampIfSet, timestampOf } from "../views/time.js";
 import { type ApiToken, ApiTokens, type Grant } from "./api-tokens.js";
 import { denied, reaches } from "./caller.js";
@@ -25,37 +26,33 @@ function outOfReach({ caller }: Call, { namespaces }: Grant): string | undefined
 }
 
 export async function createToken(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.CreateTokenRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.CreateTokenResponse> {
-  validate(pb.CreateTokenRequestSchema, request);
   refuseUnknownFields(pb.CreateTokenRequestSchema, request, "request");
   const foreign = outOfReach(call, request);
   if (foreign !== undefined) throw denied(`this token does not administer the namespace ${quote(foreign)}`);
-  const { token, secret } = await admission.run(admission.lists.of(call), 0, () =>
-    new ApiTokens(runtime).create(request),
-  );
+  const { token, secret } = await call.admit(0, () => new ApiTokens(runtime).create(request));
   return create(pb.CreateTokenResponseSchema, { token: tokenView(token), secret });
 }
 
 export async function listTokens(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   _request: pb.ListTokensRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListTokensResponse> {
-  const all = await admission.run(admission.lists.of(call), 0, () => new ApiTokens(runtime).list());
+  const all = await call.admit(0, () => new ApiTokens(runtime).list());
   const tokens = all.filter((token) => outOfReach(call, token) === undefined).map(tokenView);
   return create(pb.ListTokensResponseSchema, { tokens });
 }
 
 export async function revokeToken(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.RevokeTokenRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.RevokeTokenResponse> {
-  validate(pb.RevokeTokenRequestSchema, request);
-  const token = await admission.run(admission.commands.of(call), 0, () =>
+  const token = await call.admit(0, () =>
     new ApiTokens(runtime).revoke(request.id, (one) => outOfReach(call, one) === undefined),
   );
   return create(pb.RevokeTokenResponseSchema, { token: tokenView(token) });

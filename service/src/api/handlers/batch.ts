@@ -1,11 +1,11 @@
 import type * as pb from "@weir/sdk/proto";
-import { invalid } from "../../engine/errors.js";
-import { Cancellation } from "../../runtime/cancellation.js";
+import { WorkflowService } from "@weir/sdk/proto";
+import { invalid } from "../../engine/support/errors.js";
+import { Cancellation } from "../../runtime/replica.js";
 import { toCallError } from "../errors.js";
 import { type Call, onceSent } from "../route.js";
-import { dispatch } from "./dispatch.js";
+import type { RpcCall } from "../rpc-call.js";
 import { takeMessage, weigh } from "./messages.js";
-import { getRun, signal } from "./run-calls.js";
 import type { Services } from "./services.js";
 
 const MAX_CALLS = 1000;
@@ -23,16 +23,9 @@ async function answerOf(
   call: Call,
 ): Promise<pb.BatchAnswer["answer"]> {
   try {
-    switch (one.case) {
-      case "dispatch":
-        return { case: one.case, value: await dispatch(services, one.value, call) };
-      case "signal":
-        return { case: one.case, value: await signal(services, one.value, call) };
-      case "getRun":
-        return { case: one.case, value: await getRun(services, one.value, call) };
-      default:
-        throw invalid("call", "must be one of dispatch, signal and get_run");
-    }
+    if (!one.case) throw invalid("call", "must be one of dispatch, signal and get_run");
+    const value = await services.invoke(WorkflowService.method[one.case], one.value, call);
+    return { case: one.case, value } as pb.BatchAnswer["answer"];
   } catch (error) {
     return { case: "error", value: toCallError(error, services.runtime.context.log) };
   }
@@ -47,7 +40,7 @@ function free(answers: Unsent[]): number {
 export async function* batch(
   services: Services,
   request: pb.BatchRequest,
-  call: Call,
+  call: RpcCall,
 ): AsyncGenerator<pb.BatchResponse> {
   const { calls } = request;
   if (calls.length > MAX_CALLS)

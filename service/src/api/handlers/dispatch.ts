@@ -1,13 +1,11 @@
 import * as pb from "@weir/sdk/proto";
 import type { SendSignal } from "../../engine/commands/signal.js";
-import { invalid } from "../../engine/errors.js";
-import { type Limits, limitsOf } from "../../engine/limits.js";
-import { owed } from "../../engine/owed.js";
-import type { Head } from "../../runtime/head.js";
-import type { RunRef } from "../../runtime/jobs.js";
-import type { Dispatched, DispatchOrder, Target } from "../../runtime/starter.js";
-import type { Call } from "../route.js";
-import { namespaceOf, readData, readJson, readKey, refuseUnknownFields, validate } from "../validate.js";
+import { type BudgetLimits, limitsOf } from "../../engine/model/budget.js";
+import { owesLook } from "../../engine/owed.js";
+import { invalid } from "../../engine/support/errors.js";
+import type { Dispatched, DispatchOrder, Revision, RunRef, Target } from "../../runtime/replica.js";
+import type { RpcCall } from "../rpc-call.js";
+import { readData, readJson, readKey, refuseUnknownFields, validate } from "../validate.js";
 import { actAndAnswer } from "./run-answer.js";
 import type { Services } from "./services.js";
 
@@ -16,7 +14,7 @@ const FIRST_LOOK_MS = 1000;
 /** Stands in for a definition, which is checked apart, while the rest of its request is. */
 const CHECKED_APART = { case: "definitionHash", value: "0".repeat(64) } as const;
 
-export function readLimits(budget: pb.Budget | undefined): Limits {
+export function readLimits(budget: pb.Budget | undefined): BudgetLimits {
   if (budget) refuseUnknownFields(pb.BudgetSchema, budget, "budget");
   return limitsOf(budget);
 }
@@ -46,50 +44,51 @@ function readSignal({ signal, idempotencyKey }: pb.DispatchRequest): SendSignal 
   };
 }
 
-function hasLooked({ run }: Head): boolean {
-  return !owed(run, 0).look;
+function hasLooked({ run }: Revision): boolean {
+  return !owesLook(run);
 }
 
 async function start(
-  { runtime, admission }: Services,
-  call: Call,
+  { runtime }: Services,
+  call: RpcCall,
   order: DispatchOrder,
   ref: RunRef,
   definitionBytes: number,
 ): Promise<Dispatched> {
-  const dispatched = await admission.run(
-    admission.dispatches.of(call),
+  const dispatched = await call.admit(
     definitionBytes + order.input.length + (order.signal?.data.length ?? 0),
     () => runtime.starter.dispatch(order, ref),
   );
-  if (!dispatched.created || hasLooked(dispatched.head)) return dispatched;
+  if (!dispatched.created || hasLooked(dispatched.revision)) return dispatched;
   // A run that begins with a wait should not be shown as waiting for runs that have long completed.
   const follower = runtime.followers.open(ref.address, call.cancellation, false);
-  follower.saw(dispatched.head);
-  const head = await follower.until(hasLooked, FIRST_LOOK_MS).finally(follower.close.bind(follower));
-  return { ...dispatched, head: head ?? dispatched.head };
+  follower.saw(dispatched.revision);
+  const revision = await follower.until(hasLooked, FIRST_LOOK_MS).finally(follower.close.bind(follower));
+  return { ...dispatched, revision: revision ?? dispatched.revision };
+}
+
+export function checkDispatch({ admission }: Services, request: pb.DispatchRequest, call: RpcCall): void {
+  const { value: input } = request.initialState;
+  // Before the request is checked, which costs far more than refusing it.
+  admission.checkRoomForRun(call.namespace, typeof input === "string" ? input.length : 0);
+  const apart = request.target.case === "definition";
+  validate(
+    pb.DispatchRequestSchema,
+    apart ? ({ ...request, target: CHECKED_APART } as pb.DispatchRequest) : request,
+  );
 }
 
 export async function dispatch(
   services: Services,
   request: pb.DispatchRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.DispatchResponse> {
-  const namespace = namespaceOf(call);
-  const { value: input } = request.initialState;
-  // Before the request is checked, which costs far more than refusing it.
-  services.admission.checkRoomForRun(namespace, typeof input === "string" ? input.length : 0);
-  validate(
-    pb.DispatchRequestSchema,
-    request.target.case === "definition"
-      ? ({ ...request, target: CHECKED_APART } as pb.DispatchRequest)
-      : request,
-  );
+  const { namespace } = call;
   const [target, definitionBytes] = readTarget(services, request);
   const order: DispatchOrder = {
     namespace,
     target,
-    input: readJson(input, "input"),
+    input: readJson(request.initialState.value, "input"),
     key: request.idempotencyKey ? readKey(request.idempotencyKey) : undefined,
     labels: Object.entries(request.labels),
     limits: readLimits(request.budget),
@@ -106,15 +105,13 @@ export async function dispatch(
 }
 
 export async function registerWorkflow(
-  { runtime, admission, plans }: Services,
+  { runtime, plans }: Services,
   { definition, makeDefault }: pb.RegisterWorkflowRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.RegisterWorkflowResponse> {
   if (!definition) throw invalid("definition", "value is required");
-  const namespace = namespaceOf(call);
+  const namespace = call.namespace;
   const { plan, bytes } = plans.check(definition);
-  await admission.run(admission.commands.of(call), bytes, () =>
-    runtime.definitions.register(namespace, plan, makeDefault),
-  );
+  await call.admit(bytes, () => runtime.definitions.register(namespace, plan, makeDefault));
   return { $typeName: "weir.v1.RegisterWorkflowResponse", definitionHash: plan.hash };
 }

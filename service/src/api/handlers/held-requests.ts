@@ -1,5 +1,5 @@
 import type { Message } from "@bufbuild/protobuf";
-import { heapBytes } from "../../engine/heap-bytes.js";
+import { heapBytes } from "../../engine/support/heap-bytes.js";
 import type { Admission } from "../admission.js";
 import type { Call } from "../route.js";
 import type { Place } from "../semaphore.js";

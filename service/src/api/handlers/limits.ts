@@ -1,10 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
-import { invalid } from "../../engine/errors.js";
-import { EMPTY_ACCOUNT, SHARED, waitingIn } from "../../engine/permits/ledger.js";
-import { type Caps, ledgerName, type Scope } from "../../engine/permits/permits.js";
-import type { Call } from "../route.js";
-import { namespaceOf, refuseUnknownFields, validate } from "../validate.js";
+import { EMPTY_ACCOUNT, SHARED, waitingIn } from "../../engine/ledger/ledger.js";
+import { type Caps, ledgerName, type Scope } from "../../engine/model/permits.js";
+import { invalid } from "../../engine/support/errors.js";
+import type { RpcCall } from "../rpc-call.js";
+import { refuseUnknownFields } from "../validate.js";
 import type { Services } from "./services.js";
 
 function readScope(given: pb.LimitScope | undefined, path: string): Scope {
@@ -23,42 +23,40 @@ function limitView({ kind, name, value }: Scope, { tasks, cost, tasksPerSecond }
 }
 
 export async function setLimit(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.SetLimitRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.SetLimitResponse> {
-  validate(pb.SetLimitRequestSchema, request);
   refuseUnknownFields(pb.SetLimitRequestSchema, request, "request");
   const { maxTasks: tasks, maxCostUnits, maxTasksPerSecond: tasksPerSecond } = request.limit ?? {};
   const scope = readScope(request.limit?.scope, "limit.scope");
   const caps = { tasks, cost: maxCostUnits === undefined ? undefined : Number(maxCostUnits), tasksPerSecond };
-  const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(call), 0, () => runtime.limits.set(namespace, scope, caps));
+  const namespace = call.namespace;
+  await call.admit(0, () => runtime.sharedLimits.set(namespace, scope, caps));
   return create(pb.SetLimitResponseSchema);
 }
 
 export async function deleteLimit(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.DeleteLimitRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.DeleteLimitResponse> {
-  validate(pb.DeleteLimitRequestSchema, request);
-  const [namespace, scope] = [namespaceOf(call), readScope(request.scope, "scope")];
-  await admission.run(admission.commands.of(call), 0, () => runtime.limits.set(namespace, scope, undefined));
+  const [namespace, scope] = [call.namespace, readScope(request.scope, "scope")];
+  await call.admit(0, () => runtime.sharedLimits.set(namespace, scope, undefined));
   return create(pb.DeleteLimitResponseSchema);
 }
 
 export async function listLimits(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   _request: pb.ListLimitsRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListLimitsResponse> {
-  const namespace = namespaceOf(call);
+  const namespace = call.namespace;
   const { ledgers, settings } = runtime;
-  const limits = await admission.run(admission.lists.of(call), 0, async () => {
+  const limits = await call.admit(0, async () => {
     await settings.refresh();
     return Promise.all(
-      runtime.limits.all(namespace).map(async ({ scope, caps }) => {
+      runtime.sharedLimits.all(namespace).map(async ({ scope, caps }) => {
         const ledger = await ledgers.read(namespace, ledgerName(scope));
         const { held } = ledger.accounts.get(SHARED) ?? EMPTY_ACCOUNT;
         return {

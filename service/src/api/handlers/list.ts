@@ -1,10 +1,9 @@
 import * as pb from "@weir/sdk/proto";
-import { invalid } from "../../engine/errors.js";
-import { isRunId } from "../../engine/ids.js";
-import { takeBounded } from "../../runtime/batcher.js";
+import { invalid } from "../../engine/support/errors.js";
+import { isRunId } from "../../engine/support/ids.js";
+import { takeBounded } from "../../runtime/replica.js";
 import type { ListCursor } from "../../store/store.js";
-import type { Call } from "../route.js";
-import { namespaceOf, validate } from "../validate.js";
+import type { RpcCall } from "../rpc-call.js";
 import { fittedView, weigh } from "./messages.js";
 import type { Services } from "./services.js";
 
@@ -22,13 +21,12 @@ function readPageToken(token: string): ListCursor | undefined {
 }
 
 export async function listRuns(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.ListRunsRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListRunsResponse> {
-  validate(pb.ListRunsRequestSchema, request);
   const query = {
-    namespace: namespaceOf(call),
+    namespace: call.namespace,
     statuses: request.statuses.length > 0 ? [...new Set(request.statuses)] : ALL_STATUSES,
     workflowName: request.workflowName || undefined,
     labels: Object.entries(request.labels),
@@ -37,7 +35,7 @@ export async function listRuns(
     after: readPageToken(request.pageToken),
     limit: Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE),
   };
-  const { found, next } = await admission.run(admission.lists.of(call), 0, () =>
+  const { found, next } = await call.admit(0, () =>
     runtime.lister.list(query, (run) => ({
       runId: run.id,
       createdUs: run.origin.createdUs,

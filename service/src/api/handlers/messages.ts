@@ -1,7 +1,6 @@
 import type * as pb from "@weir/sdk/proto";
-import type { Run } from "../../engine/run.js";
-import { takeBounded } from "../../runtime/batcher.js";
-import type { TreeUsage } from "../../runtime/ledgers.js";
+import type { Run } from "../../engine/model/run.js";
+import { takeBounded, type TreeUsage } from "../../runtime/replica.js";
 import { runView } from "../views/run-view.js";
 
 /** What the lists of runs in a status may take together with its state. The other fields have limits of their own. */
@@ -27,7 +26,7 @@ export function weigh(value: unknown): number {
 }
 
 /** A guess at the size of a run's whole status, for a call that must have room before it makes one. */
-export function statusBytes({ state, wait }: Run): number {
+export function statusBytes({ state, progress: { wait } }: Run): number {
   return state.bytes + 100 * (wait?.ids.length ?? 0);
 }
 

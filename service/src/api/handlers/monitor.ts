@@ -1,13 +1,13 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
-import { invalid, Refusal } from "../../engine/errors.js";
-import type { WorkflowName } from "../../engine/plan.js";
-import { type Run, statusOf } from "../../engine/run.js";
-import { takeBounded } from "../../runtime/batcher.js";
+import type { WorkflowName } from "../../engine/model/plan.js";
+import { type Run, statusOf } from "../../engine/model/run.js";
+import { invalid, Refusal } from "../../engine/support/errors.js";
+import { takeBounded } from "../../runtime/replica.js";
 import { sendingBytes } from "../admission.js";
-import { type Call, onceSent } from "../route.js";
+import { onceSent } from "../route.js";
+import type { RpcCall } from "../rpc-call.js";
 import type { Place } from "../semaphore.js";
-import { namespaceOf, validate } from "../validate.js";
 import { durationOf, timestampOf } from "../views/time.js";
 import { fittedView, takeMessage, weigh } from "./messages.js";
 import type { Services } from "./services.js";
@@ -22,11 +22,10 @@ const STATUS_BYTES = 1024;
 export async function* watchRuns(
   { runtime, admission }: Services,
   request: pb.WatchRunsRequest,
-  call: Call,
+  call: RpcCall,
 ): AsyncGenerator<pb.WatchRunsResponse> {
-  validate(pb.WatchRunsRequestSchema, request);
   const { host } = runtime.context;
-  const namespace = namespaceOf(call);
+  const namespace = call.namespace;
   const filter = {
     namespace,
     workflowName: request.workflowName || undefined,
@@ -35,7 +34,7 @@ export async function* watchRuns(
   const matches = (run: Run): boolean =>
     request.statuses.length === 0 || request.statuses.includes(statusOf(run));
   const $typeName = "weir.v1.WatchRunsResponse";
-  const place = await admission.feeds.of(call).enter();
+  const place = await call.room.enter();
   const feed = runtime.monitor.store.followHeaders(filter, request.cursor);
   let room: Place | undefined;
   try {
@@ -75,16 +74,13 @@ function readPageToken(token: string): WorkflowName | undefined {
 }
 
 export async function listWorkflows(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.ListWorkflowsRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListWorkflowsResponse> {
-  validate(pb.ListWorkflowsRequestSchema, request);
-  const [namespace, after] = [namespaceOf(call), readPageToken(request.pageToken)];
+  const [namespace, after] = [call.namespace, readPageToken(request.pageToken)];
   const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
-  const found = await admission.run(admission.lists.of(call), 0, () =>
-    runtime.monitor.versions(namespace, after, size + 1),
-  );
+  const found = await call.admit(0, () => runtime.monitor.versions(namespace, after, size + 1));
   const last = found.length > size ? found[size - 1] : undefined;
   return create(pb.ListWorkflowsResponseSchema, {
     workflows: found
@@ -96,12 +92,12 @@ export async function listWorkflows(
 }
 
 export async function listQueues(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   _request: pb.ListQueuesRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListQueuesResponse> {
-  const namespace = namespaceOf(call);
-  const found = await admission.run(admission.lists.of(call), 0, () => runtime.monitor.queues(namespace));
+  const namespace = call.namespace;
+  const found = await call.admit(0, () => runtime.monitor.queues(namespace));
   const queues = found
     .slice(0, LARGEST_PAGE)
     .map(({ queue, handler, waitingRuns, oldestAgeMs, workerCount }) => ({
@@ -115,12 +111,12 @@ export async function listQueues(
 }
 
 export async function listWorkers(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   _request: pb.ListWorkersRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListWorkersResponse> {
-  const namespace = namespaceOf(call);
-  const found = await admission.run(admission.lists.of(call), 0, () => runtime.monitor.workers(namespace));
+  const namespace = call.namespace;
+  const found = await call.admit(0, () => runtime.monitor.workers(namespace));
   const workers = takeBounded(found, LARGEST_PAGE, PAGE_BYTES, weigh).map(
     ({ workerId, queue, handlers, load, seenMs }) => ({
       load: load && { ...load, longestTime: durationOf(load.longestMs) },

@@ -1,11 +1,11 @@
 import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
 import { membersOf, objectOf } from "../../engine/json/text.js";
-import { unknownHash } from "../../runtime/definitions.js";
-import { type Call, onceSent } from "../route.js";
-import { namespaceOf, readRef, validate } from "../validate.js";
+import { takeBounded, unknownHash } from "../../runtime/replica.js";
+import { onceSent } from "../route.js";
+import type { RpcCall } from "../rpc-call.js";
+import { readRef } from "../validate.js";
 import { eventView } from "../views/event-view.js";
-import { takeBounded } from "../../runtime/batcher.js";
 import { MESSAGE_BYTES, weigh } from "./messages.js";
 import { type Services, statusView } from "./services.js";
 
@@ -16,17 +16,16 @@ const PIECE_LENGTH = 256 * 1024;
 const PROTO_NAMES = { useProtoFieldName: true };
 
 export async function listEvents(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.ListEventsRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ListEventsResponse> {
-  validate(pb.ListEventsRequestSchema, request);
-  const ref = readRef(namespaceOf(call), request.run);
+  const ref = readRef(call.namespace, request.run);
   const after = Number(request.afterSequence);
   const size = Math.min(request.pageSize || DEFAULT_PAGE, LARGEST_PAGE);
-  return admission.run(admission.lists.of(call), 0, async () => {
-    const head = await runtime.history.headAfter(ref, after);
-    const reader = runtime.history.reader(head, after);
+  return call.admit(0, async () => {
+    const revision = await runtime.history.revisionAfter(ref, after);
+    const reader = runtime.history.reader(revision, after);
     const found: pb.RunEvent[] = [];
     for (let bytes = 0; !reader.caughtUp && found.length < size && bytes < MESSAGE_BYTES;) {
       for (const event of (await reader.page()).slice(0, size).map(eventView)) {
@@ -38,7 +37,7 @@ export async function listEvents(
     return {
       $typeName: "weir.v1.ListEventsResponse",
       events,
-      more: after + events.length < head.run.sequence,
+      more: after + events.length < revision.run.sequence,
     };
   });
 }
@@ -55,16 +54,15 @@ function* piecesOf(json: string): Generator<pb.ExportRunResponse> {
 export async function* exportRun(
   services: Services,
   request: pb.ExportRunRequest,
-  call: Call,
+  call: RpcCall,
 ): AsyncGenerator<pb.ExportRunResponse> {
-  validate(pb.ExportRunRequestSchema, request);
   const { history } = services.runtime;
-  const ref = readRef(namespaceOf(call), request.run);
-  const place = await services.admission.exports.of(call).enter();
+  const ref = readRef(call.namespace, request.run);
+  const place = await call.room.enter();
   try {
-    const head = await history.headAfter(ref, 0);
-    const { plan, state } = head.run;
-    const status = { ...(await statusView(services, head.run)), stateJson: "" };
+    const revision = await history.revisionAfter(ref, 0);
+    const { plan, state } = revision.run;
+    const status = { ...(await statusView(services, revision.run)), stateJson: "" };
     const fields = toJsonString(pb.RunSchema, status, { ...PROTO_NAMES, alwaysEmitImplicit: true });
     const shown = membersOf(fields).filter(([key]) => key !== "state_json");
     yield* piecesOf(
@@ -73,7 +71,7 @@ export async function* exportRun(
         -1,
       ),
     );
-    const reader = history.reader(head, 0);
+    const reader = history.reader(revision, 0);
     for (let separator = ""; !reader.caughtUp; separator = ",") {
       const entries = await reader.page();
       yield* piecesOf(
@@ -88,15 +86,12 @@ export async function* exportRun(
 }
 
 export async function getDefinition(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.GetDefinitionRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.GetDefinitionResponse> {
-  validate(pb.GetDefinitionRequestSchema, request);
-  const namespace = namespaceOf(call);
-  const plan = await admission.run(admission.commands.of(call), 0, () =>
-    runtime.definitions.byHash(namespace, request.definitionHash),
-  );
+  const namespace = call.namespace;
+  const plan = await call.admit(0, () => runtime.definitions.byHash(namespace, request.definitionHash));
   if (!plan) throw unknownHash();
   return {
     $typeName: "weir.v1.GetDefinitionResponse",

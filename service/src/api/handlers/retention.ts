@@ -1,31 +1,28 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
-import { millisOf } from "../../engine/duration.js";
-import type { Call } from "../route.js";
-import { namespaceOf, readRef, validate } from "../validate.js";
+import { millisOf } from "../../engine/support/duration.js";
+import type { RpcCall } from "../rpc-call.js";
+import { readRef } from "../validate.js";
 import { durationOf } from "../views/time.js";
 import type { Services } from "./services.js";
 
 export async function setRetention(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.SetRetentionRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.SetRetentionResponse> {
-  validate(pb.SetRetentionRequestSchema, request);
-  const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(call), 0, () =>
-    runtime.retention.set(namespace, request.keepFor && millisOf(request.keepFor)),
-  );
+  const namespace = call.namespace;
+  await call.admit(0, () => runtime.retention.set(namespace, request.keepFor && millisOf(request.keepFor)));
   return create(pb.SetRetentionResponseSchema);
 }
 
 export async function getRetention(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   _request: pb.GetRetentionRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.GetRetentionResponse> {
-  const namespace = namespaceOf(call);
-  await admission.run(admission.commands.of(call), 0, () => runtime.settings.refresh());
+  const namespace = call.namespace;
+  await call.admit(0, () => runtime.settings.refresh());
   const keepForMs = runtime.retention.keepForMs(namespace);
   return create(pb.GetRetentionResponseSchema, {
     keepFor: keepForMs === undefined ? undefined : durationOf(keepForMs),
@@ -33,13 +30,12 @@ export async function getRetention(
 }
 
 export async function deleteRun(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.DeleteRunRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.DeleteRunResponse> {
-  validate(pb.DeleteRunRequestSchema, request);
-  const namespace = namespaceOf(call);
+  const namespace = call.namespace;
   const ref = readRef(namespace, request.run);
-  await admission.run(admission.commands.of(call), 0, () => runtime.retention.delete(ref));
+  await call.admit(0, () => runtime.retention.delete(ref));
   return create(pb.DeleteRunResponseSchema);
 }

@@ -1,12 +1,11 @@
 import type { Message } from "@bufbuild/protobuf";
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import type * as pb from "@weir/sdk/proto";
-import { Refusal } from "../../engine/errors.js";
-import { type Follower, hasEnded } from "../../runtime/followers.js";
-import type { Head } from "../../runtime/head.js";
-import type { RunRef } from "../../runtime/jobs.js";
+import { Refusal } from "../../engine/support/errors.js";
+import { type Follower, hasEnded, type Revision, type RunRef } from "../../runtime/replica.js";
 import { sendingBytes, SMALL_SENDING_BYTES } from "../admission.js";
-import { type Call, onceSent } from "../route.js";
+import { onceSent } from "../route.js";
+import type { RpcCall } from "../rpc-call.js";
 import type { Place } from "../semaphore.js";
 import { readDurationMs } from "../validate.js";
 import { fittedView, statusBytes, weigh } from "./messages.js";
@@ -18,13 +17,13 @@ type Request = Message & { readonly wait?: Duration | undefined };
  * Acts on a run, and answers with its status and the other fields that `act` returns. If the request has a `wait`, the
  * answer is held until the run has ended, for that long at most.
  */
-export function actAndAnswer<T extends { head: Head }>(
+export function actAndAnswer<T extends { revision: Revision }>(
   services: Services,
-  call: Call,
+  call: RpcCall,
   request: Request,
   ref: RunRef,
   act: () => Promise<T>,
-): Promise<Omit<T, "head"> & { run: pb.Run }> {
+): Promise<Omit<T, "revision"> & { run: pb.Run }> {
   const answer = new RunAnswer(services, call, request, ref);
   // A suspended function keeps all its variables alive. Chained like this, the wait outlives `act` and what it holds.
   return answer
@@ -35,7 +34,7 @@ export function actAndAnswer<T extends { head: Head }>(
 
 /**
  * A call on its way to an answer. It may wait twice: for the run's end, and for room to send a large status. It lets
- * go of the run before either wait, which is why the functions that wait are not the ones that have a head.
+ * go of the run before either wait, which is why the functions that wait are not the ones that have a revision.
  */
 class RunAnswer {
   private readonly waitMs: number;
@@ -45,13 +44,13 @@ class RunAnswer {
   private follower: Follower | undefined;
   private place: Place | undefined;
   private letGoOfRequest: (() => void) | undefined;
-  /** What sending the status takes, as of the last head seen. */
+  /** What sending the status takes, as of the last revision seen. */
   private bytes = 0;
   private status: pb.Run | Promise<pb.Run> | undefined;
 
   constructor(
     private readonly services: Services,
-    private readonly call: Call,
+    private readonly call: RpcCall,
     private readonly request: Request,
     private readonly ref: RunRef,
   ) {
@@ -59,7 +58,7 @@ class RunAnswer {
     this.onlyReads = request.$typeName === "weir.v1.GetRunRequest";
   }
 
-  async begin<T extends { head: Head }>(act: () => Promise<T>): Promise<Omit<T, "head">> {
+  async begin<T extends { revision: Revision }>(act: () => Promise<T>): Promise<Omit<T, "revision">> {
     const { followers } = this.services.admission;
     if (this.waitMs > 0) {
       const entrance = followers.of(this.call);
@@ -68,13 +67,13 @@ class RunAnswer {
       this.place ??= await entrance.enter();
       this.follow();
     }
-    const { head, ...fields } = await act();
-    const wantsEnd = !this.note(head) && this.waitMs > 0;
+    const { revision, ...fields } = await act();
+    const wantsEnd = !this.note(revision) && this.waitMs > 0;
     this.awaitsEnd = wantsEnd && this.holdRequest();
     // An early answer would only bring the caller of a read straight back.
     if (wantsEnd && !this.awaitsEnd && this.onlyReads) throw followers.refusal;
-    if (!this.awaitsEnd) this.showIfRoom(head);
-    if (!this.status) this.follow().saw(head);
+    if (!this.awaitsEnd) this.showIfRoom(revision);
+    if (!this.status) this.follow().saw(revision);
     return fields;
   }
 
@@ -110,28 +109,28 @@ class RunAnswer {
   }
 
   /** Says whether the run has ended. */
-  private note(head: Head): boolean {
-    this.bytes = sendingBytes(statusBytes(head.run));
-    return hasEnded(head);
+  private note(revision: Revision): boolean {
+    this.bytes = sendingBytes(statusBytes(revision.run));
+    return hasEnded(revision);
   }
 
   private async awaitEnd(): Promise<void> {
-    const head = await this.follow().until((next) => this.note(next), this.waitMs);
-    if (head) this.showIfRoom(head);
+    const revision = await this.follow().until((next) => this.note(next), this.waitMs);
+    if (revision) this.showIfRoom(revision);
   }
 
-  private showIfRoom(head: Head): void {
+  private showIfRoom(revision: Revision): void {
     if (this.bytes <= SMALL_SENDING_BYTES) {
-      this.status = this.viewOf(head);
+      this.status = this.viewOf(revision);
       return;
     }
     const room = this.services.admission.answers.of(this.call).tryEnter(0, this.bytes);
-    if (room) this.status = this.show(head, room);
+    if (room) this.status = this.show(revision, room);
   }
 
-  private async show(head: Head | Promise<Head>, room: Place): Promise<pb.Run> {
+  private async show(revision: Revision | Promise<Revision>, room: Place): Promise<pb.Run> {
     try {
-      const status = await this.viewOf(await head);
+      const status = await this.viewOf(await revision);
       room.resize(sendingBytes(weigh(status)));
       return status;
     } finally {
@@ -139,7 +138,7 @@ class RunAnswer {
     }
   }
 
-  private viewOf({ run }: Head): pb.Run | Promise<pb.Run> {
+  private viewOf({ run }: Revision): pb.Run | Promise<pb.Run> {
     return this.onlyReads ? statusView(this.services, run) : fittedView(run);
   }
 }

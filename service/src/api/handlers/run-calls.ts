@@ -1,9 +1,9 @@
 import type { Message } from "@bufbuild/protobuf";
-import * as pb from "@weir/sdk/proto";
+import type * as pb from "@weir/sdk/proto";
 import type { Cancel, Pause, Retry, SetBudget } from "../../engine/commands/control.js";
-import { unknownRun } from "../../runtime/jobs.js";
-import type { Call } from "../route.js";
-import { namespaceOf, readData, readRef, validate } from "../validate.js";
+import { unknownRun } from "../../runtime/replica.js";
+import type { RpcCall } from "../rpc-call.js";
+import { readData, readRef } from "../validate.js";
 import { readLimits } from "./dispatch.js";
 import { actAndAnswer } from "./run-answer.js";
 import type { Services } from "./services.js";
@@ -11,11 +11,10 @@ import type { Services } from "./services.js";
 export async function signal(
   services: Services,
   request: pb.SignalRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.SignalResponse> {
-  validate(pb.SignalRequestSchema, request);
-  const { runtime, admission } = services;
-  const ref = readRef(namespaceOf(call), request.run);
+  const { runtime } = services;
+  const ref = readRef(call.namespace, request.run);
   const data = readData(request.payload.value);
   const bytes = data.length;
   const command = {
@@ -26,40 +25,35 @@ export async function signal(
     actor: call.actor,
   } as const;
   return actAndAnswer(services, call, request, ref, async () => {
-    const { head, answer } = await admission.run(admission.commands.of(call), bytes, () =>
-      runtime.runs.submit(ref, command, { bytes }),
-    );
-    return { $typeName: "weir.v1.SignalResponse", head, duplicate: answer === "duplicate" } as const;
+    const { revision, answer } = await call.admit(bytes, () => runtime.runs.submit(ref, command, { bytes }));
+    return { $typeName: "weir.v1.SignalResponse", revision, duplicate: answer === "duplicate" } as const;
   });
 }
 
 export async function getRun(
   services: Services,
   request: pb.GetRunRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.GetRunResponse> {
-  validate(pb.GetRunRequestSchema, request);
-  const ref = readRef(namespaceOf(call), request.run);
-  const { runtime, admission } = services;
+  const ref = readRef(call.namespace, request.run);
+  const { runtime } = services;
   return actAndAnswer(services, call, request, ref, async () => {
-    const head = await admission.run(admission.commands.of(call), 0, () => runtime.runs.read(ref));
-    if (!head) throw unknownRun(ref);
-    return { $typeName: "weir.v1.GetRunResponse", head } as const;
+    const revision = await call.admit(0, () => runtime.runs.read(ref));
+    if (!revision) throw unknownRun(ref);
+    return { $typeName: "weir.v1.GetRunResponse", revision } as const;
   });
 }
 
 async function steer(
   services: Services,
   request: Message & Pick<pb.RetryRunRequest, "run">,
-  call: Call,
+  call: RpcCall,
   command: Cancel | Retry | Pause | SetBudget,
 ): Promise<pb.Run> {
-  const { runtime, admission } = services;
-  const ref = readRef(namespaceOf(call), request.run);
+  const { runtime } = services;
+  const ref = readRef(call.namespace, request.run);
   const { run } = await actAndAnswer(services, call, request, ref, () =>
-    admission.run(admission.commands.of(call), 0, () =>
-      runtime.runs.submit(ref, { ...command, actor: call.actor }),
-    ),
+    call.admit(0, () => runtime.runs.submit(ref, { ...command, actor: call.actor })),
   );
   return run;
 }
@@ -67,9 +61,8 @@ async function steer(
 export async function cancelRun(
   services: Services,
   request: pb.CancelRunRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.CancelRunResponse> {
-  validate(pb.CancelRunRequestSchema, request);
   const run = await steer(services, request, call, {
     kind: "cancel",
     reason: request.reason,
@@ -81,9 +74,8 @@ export async function cancelRun(
 export async function retryRun(
   services: Services,
   request: pb.RetryRunRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.RetryRunResponse> {
-  validate(pb.RetryRunRequestSchema, request);
   return {
     $typeName: "weir.v1.RetryRunResponse",
     run: await steer(services, request, call, { kind: "retry", retryId: request.retryId }),
@@ -93,9 +85,8 @@ export async function retryRun(
 export async function setBudget(
   services: Services,
   request: pb.SetBudgetRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.SetBudgetResponse> {
-  validate(pb.SetBudgetRequestSchema, request);
   const run = await steer(services, request, call, { kind: "setBudget", limits: readLimits(request.budget) });
   return { $typeName: "weir.v1.SetBudgetResponse", run };
 }
@@ -103,9 +94,8 @@ export async function setBudget(
 export async function pauseRun(
   services: Services,
   request: pb.PauseRunRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.PauseRunResponse> {
-  validate(pb.PauseRunRequestSchema, request);
   return {
     $typeName: "weir.v1.PauseRunResponse",
     run: await steer(services, request, call, { kind: "pause", paused: true }),
@@ -115,9 +105,8 @@ export async function pauseRun(
 export async function resumeRun(
   services: Services,
   request: pb.ResumeRunRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ResumeRunResponse> {
-  validate(pb.ResumeRunRequestSchema, request);
   return {
     $typeName: "weir.v1.ResumeRunResponse",
     run: await steer(services, request, call, { kind: "pause", paused: false }),
@@ -127,21 +116,20 @@ export async function resumeRun(
 export async function answerGate(
   services: Services,
   request: pb.AnswerGateRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.AnswerGateResponse> {
-  validate(pb.AnswerGateRequestSchema, request);
-  const ref = readRef(namespaceOf(call), request.run);
+  const ref = readRef(call.namespace, request.run);
   const { answer, step, visitId, answerId } = request;
   const data = readData(request.payload.value);
   const command = { kind: "answerGate", answer, step, visitId, data, answerId, actor: call.actor } as const;
-  const { runtime, admission } = services;
+  const { runtime } = services;
   return actAndAnswer(services, call, request, ref, async () => {
-    const done = await admission.run(admission.commands.of(call), data.length, () =>
+    const done = await call.admit(data.length, () =>
       runtime.runs.submit(ref, command, { bytes: data.length }),
     );
     return {
       $typeName: "weir.v1.AnswerGateResponse",
-      head: done.head,
+      revision: done.revision,
       duplicate: done.answer === "duplicate",
     } as const;
   });

@@ -1,8 +1,10 @@
+import type { DescMethod, Message } from "@bufbuild/protobuf";
 import type { Run as RunMessage } from "@weir/sdk/proto";
-import type { Run } from "../../engine/run.js";
-import type { Runtime } from "../../runtime/runtime.js";
+import type { Run } from "../../engine/model/run.js";
+import type { Runtime } from "../../runtime/replica.js";
 import type { Admission } from "../admission.js";
 import type { Plans } from "../plans.js";
+import type { Call } from "../route.js";
 import type { HeldRequests } from "./held-requests.js";
 import { fittedView } from "./messages.js";
 
@@ -12,6 +14,8 @@ export interface Services {
   readonly admission: Admission;
   readonly plans: Plans;
   readonly requests: HeldRequests;
+  /** Checks a request and gives it to its handler, which returns a promise or a stream. */
+  invoke(method: DescMethod, request: Message, call: Call): unknown;
 }
 
 /** A run's status with the usage of its tree, which takes a read of its own. */

@@ -1,13 +1,11 @@
-import * as pb from "@weir/sdk/proto";
-import { Refusal } from "../../engine/errors.js";
-import type { Follower } from "../../runtime/followers.js";
-import type { Head } from "../../runtime/head.js";
-import type { EventReader } from "../../runtime/history.js";
-import type { RunRef } from "../../runtime/jobs.js";
+import type * as pb from "@weir/sdk/proto";
+import { Refusal } from "../../engine/support/errors.js";
+import type { EventReader, Follower, Revision, RunRef } from "../../runtime/replica.js";
 import { sendingBytes } from "../admission.js";
-import { type Call, onceSent } from "../route.js";
+import { onceSent } from "../route.js";
+import type { RpcCall } from "../rpc-call.js";
 import type { Place } from "../semaphore.js";
-import { namespaceOf, readRef, validate } from "../validate.js";
+import { readRef } from "../validate.js";
 import { eventView } from "../views/event-view.js";
 import { MESSAGE_BYTES, statusBytes, takeMessage, weigh } from "./messages.js";
 import { type Services, statusView } from "./services.js";
@@ -19,7 +17,7 @@ const $typeName = "weir.v1.WatchRunResponse";
 /**
  * One stream of a run's events. It goes in rounds: it waits for the run to change, then for room, and then sends the
  * new events, a page at a time, and the status. Between rounds it holds nothing of the run. A suspended function keeps
- * all its variables alive, which is why the functions that wait are not the ones that have a head or a page.
+ * all its variables alive, which is why the functions that wait are not the ones that have a revision or a page.
  */
 class Watch {
   private reader: EventReader | undefined;
@@ -32,7 +30,7 @@ class Watch {
 
   constructor(
     private readonly services: Services,
-    private readonly call: Call,
+    private readonly call: RpcCall,
     private readonly follower: Follower,
     private readonly ref: RunRef,
     private readonly afterSequence: number,
@@ -64,36 +62,38 @@ class Watch {
   private async awaitChange(): Promise<number | undefined> {
     const { runtime, admission } = this.services;
     const { reader, follower, call } = this;
-    const head = await (reader
+    const revision = await (reader
       ? follower.until(({ run }) => run.sequence > reader.sequence, HEARTBEAT_MS)
       : admission.run(admission.commands.of(call), 0, () =>
-          runtime.history.headAfter(this.ref, this.afterSequence),
+          runtime.history.revisionAfter(this.ref, this.afterSequence),
         ));
     if (reader && follower.interrupted)
       throw new Refusal("unavailable", "this replica is shutting down; watch again");
-    if (!head) return undefined;
-    const bytes = sendingBytes(this.reach(head).pageBytes + (head.run.end ? statusBytes(head.run) : 0));
+    if (!revision) return undefined;
+    const bytes = sendingBytes(
+      this.reach(revision).pageBytes + (revision.run.end ? statusBytes(revision.run) : 0),
+    );
     this.room = admission.streamed.of(call).tryEnter(0, bytes);
     // Only the last status has the state. Any other can wait for room, which spares loading the run again.
-    if (this.room ?? !head.run.end) await this.beginRound(head);
+    if (this.room ?? !revision.run.end) await this.beginRound(revision);
     return this.room ? undefined : bytes;
   }
 
   private async awaitRoom(bytes: number): Promise<void> {
     this.room = await this.services.admission.streamed.of(this.call).enterPatiently(0, bytes);
     if (this.status) return;
-    const head = await this.follower.recall();
-    this.reach(head);
-    await this.beginRound(head);
+    const revision = await this.follower.recall();
+    this.reach(revision);
+    await this.beginRound(revision);
   }
 
-  private reach(head: Head): EventReader {
-    this.follower.saw(head);
-    this.reader?.extendTo(head);
-    return (this.reader ??= this.services.runtime.history.reader(head, this.afterSequence));
+  private reach(revision: Revision): EventReader {
+    this.follower.saw(revision);
+    this.reader?.extendTo(revision);
+    return (this.reader ??= this.services.runtime.history.reader(revision, this.afterSequence));
   }
 
-  private async beginRound({ run }: Head): Promise<void> {
+  private async beginRound({ run }: Revision): Promise<void> {
     this.ended = run.end !== undefined;
     this.status = await statusView(this.services, run, this.ended);
   }
@@ -111,11 +111,10 @@ class Watch {
 export async function* watchRun(
   services: Services,
   request: pb.WatchRunRequest,
-  call: Call,
+  call: RpcCall,
 ): AsyncGenerator<pb.WatchRunResponse> {
-  validate(pb.WatchRunRequestSchema, request);
-  const ref = readRef(namespaceOf(call), request.run);
-  const place = await services.admission.followers.of(call).enter();
+  const ref = readRef(call.namespace, request.run);
+  const place = await call.room.enter();
   const follower = services.runtime.followers.open(ref.address, call.cancellation, false);
   const watch = new Watch(services, call, follower, ref, Number(request.afterSequence));
   try {

@@ -1,12 +1,11 @@
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import * as pb from "@weir/sdk/proto";
-import { invalid, Refusal } from "../../engine/errors.js";
-import type { Outgoing } from "../../runtime/outbox.js";
-import type { Incoming, Session } from "../../runtime/session.js";
-import { formatToken } from "../../runtime/tokens.js";
+import { invalid, Refusal } from "../../engine/support/errors.js";
+import { formatToken, type Incoming, type Outgoing, type Session } from "../../runtime/replica.js";
 import { sendingBytes } from "../admission.js";
-import { type Call, onceSent } from "../route.js";
-import { namespaceOf, validate } from "../validate.js";
+import { onceSent } from "../route.js";
+import type { RpcCall } from "../rpc-call.js";
+import { validate } from "../validate.js";
 import { taskView } from "../views/task-view.js";
 import type { Services } from "./services.js";
 import { bytesOfReports, readCosts, readReports, readTokens, readWorker } from "./worker-messages.js";
@@ -54,7 +53,7 @@ async function readRequests(
   { admission }: Services,
   session: Session,
   first: pb.WorkRequest,
-  call: Call,
+  call: RpcCall,
   fail: (error: unknown) => void,
 ): Promise<void> {
   const underWay = new Set<Promise<unknown>>();
@@ -66,7 +65,9 @@ async function readRequests(
     const record = (): Promise<void> => session.record(incoming);
     const count = results.length + others;
     const recorded =
-      count > 0 ? admission.run(admission.results.of(call), bytesOfReports(results), record, count) : record();
+      count > 0
+        ? admission.run(admission.results.of(call), bytesOfReports(results), record, count)
+        : record();
     const acknowledged = recorded.then(() => {
       underWay.delete(acknowledged);
       if (request.id) session.outbox.addAck(request.id, others > 0 || slots !== undefined);
@@ -86,12 +87,15 @@ async function readRequests(
   await Promise.all(underWay);
 }
 
-export async function* work(services: Services, first: pb.WorkRequest, call: Call): AsyncGenerator<pb.WorkResponse> {
-  const { runtime, admission } = services;
-  validate(pb.WorkRequestSchema, first);
+export async function* work(
+  services: Services,
+  first: pb.WorkRequest,
+  call: RpcCall,
+): AsyncGenerator<pb.WorkResponse> {
+  const { runtime } = services;
   if (!first.hello) throw invalid("hello", "is required in the first request");
-  const worker = readWorker(namespaceOf(call), first.hello);
-  const place = await admission.polls.of(call).enter();
+  const worker = readWorker(call.namespace, first.hello);
+  const place = await call.room.enter();
   let session: Session | undefined;
   let cancelTimer: (() => void) | undefined;
   let outcome = undefined as { error?: unknown } | undefined;
@@ -125,7 +129,11 @@ export async function* work(services: Services, first: pb.WorkRequest, call: Cal
 }
 
 /** A large message holds room for as long as its worker has not read it. */
-async function* send({ admission, runtime }: Services, message: Outgoing, call: Call): AsyncGenerator<pb.WorkResponse> {
+async function* send(
+  { admission, runtime }: Services,
+  message: Outgoing,
+  call: RpcCall,
+): AsyncGenerator<pb.WorkResponse> {
   const room = await admission.streamed
     .of(call)
     .enterPatiently(0, sendingBytes(message.bytes))

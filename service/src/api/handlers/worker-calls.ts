@@ -1,7 +1,7 @@
-import * as pb from "@weir/sdk/proto";
-import type { PollRequest } from "../../runtime/poll.js";
-import type { Call } from "../route.js";
-import { namespaceOf, readDurationMs, validate } from "../validate.js";
+import type * as pb from "@weir/sdk/proto";
+import type { PollRequest } from "../../runtime/replica.js";
+import type { RpcCall } from "../rpc-call.js";
+import { readDurationMs } from "../validate.js";
 import { taskView } from "../views/task-view.js";
 import type { Services } from "./services.js";
 import { bytesOfReports, readCosts, readReports, readTokens, readWorker } from "./worker-messages.js";
@@ -11,14 +11,13 @@ function readPoll(namespace: string, request: pb.PollTasksRequest): PollRequest 
 }
 
 export async function pollTasks(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.PollTasksRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.PollTasksResponse> {
-  validate(pb.PollTasksRequestSchema, request);
-  const poll = readPoll(namespaceOf(call), request);
+  const poll = readPoll(call.namespace, request);
   const waitMs = readDurationMs(request.wait, "wait");
-  const place = await admission.polls.of(call).enter();
+  const place = await call.room.enter();
   const tasks = await runtime.workers.poll(poll, waitMs, call.cancellation).finally(() => place.leave());
   // A claim or a lease that is refused ends a poll at once. Told that there are no tasks, a worker would not back off.
   if (tasks.length === 0 && runtime.health.refusal) throw runtime.health.refusal;
@@ -26,20 +25,18 @@ export async function pollTasks(
 }
 
 export async function reportTasks(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.ReportTasksRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.ReportTasksResponse> {
-  validate(pb.ReportTasksRequestSchema, request);
-  const namespace = namespaceOf(call);
+  const namespace = call.namespace;
   const reports = readReports(request.results);
   const next = request.next && readPoll(namespace, request.next);
   const { cancellation } = call;
   const work = (): ReturnType<typeof runtime.workers.report> =>
     runtime.workers.report(namespace, reports, next, cancellation);
   // After a time-out the worker will not see what is leased for it, just as if it had gone.
-  const { stale, tasks } = await admission.run(
-    admission.results.of(call),
+  const { stale, tasks } = await call.admit(
     bytesOfReports(reports),
     work,
     reports.length,
@@ -53,12 +50,11 @@ export async function reportTasks(
 }
 
 export async function heartbeat(
-  { runtime, admission }: Services,
+  { runtime }: Services,
   request: pb.HeartbeatRequest,
-  call: Call,
+  call: RpcCall,
 ): Promise<pb.HeartbeatResponse> {
-  validate(pb.HeartbeatRequestSchema, request);
-  const namespace = namespaceOf(call);
+  const namespace = call.namespace;
   const tokens = readTokens(request.tokens, "tokens");
   const costs = readCosts(request.costs);
   const { workers } = runtime;
@@ -67,7 +63,7 @@ export async function heartbeat(
     await Promise.all(costs.map((cost) => workers.reportCost(namespace, cost)));
     return Promise.all(tokens.map((token) => workers.heartbeat(namespace, token)));
   };
-  const stale = await admission.run(admission.results.of(call), 0, beat, tokens.length + costs.length);
+  const stale = await call.admit(0, beat, tokens.length + costs.length);
   return {
     $typeName: "weir.v1.HeartbeatResponse",
     staleTokens: request.tokens.filter((_token, index) => stale[index]),

@@ -1,10 +1,14 @@
 import type * as pb from "@weir/sdk/proto";
-import type { Result } from "../../engine/commands/report.js";
-import { invalid } from "../../engine/errors.js";
+import type { Result } from "../../engine/model/attempts.js";
 import { DEFAULT_QUEUE } from "../../engine/steps/task-plan.js";
-import type { WorkerSpec } from "../../runtime/taker.js";
-import { parseToken, type Token } from "../../runtime/tokens.js";
-import type { CostReport, TaskReport } from "../../runtime/workers.js";
+import { invalid } from "../../engine/support/errors.js";
+import {
+  type CostReport,
+  parseToken,
+  type TaskReport,
+  type Token,
+  type WorkerSpec,
+} from "../../runtime/replica.js";
 import { readDurationMs } from "../validate.js";
 
 // Reads the parts that the worker's stream and the unary calls have in common.

@@ -1,7 +1,13 @@
 import type { DescMethodServerStreaming, DescMethodUnary, Message } from "@bufbuild/protobuf";
-import { Code, ConnectError, createConnectRouter, createContextKey, type HandlerContext } from "@connectrpc/connect";
+import {
+  Code,
+  ConnectError,
+  createConnectRouter,
+  createContextKey,
+  type HandlerContext,
+} from "@connectrpc/connect";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
-import type { Cancellation } from "../../runtime/cancellation.js";
+import type { Cancellation } from "../../runtime/replica.js";
 import { MAX_REQUEST_BYTES, type Route } from "../route.js";
 import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { PortCall } from "./port-call.js";
@@ -25,7 +31,10 @@ export function connectHandlers(routes: readonly Route[], stallMs?: number): Map
       router.rpc(method as DescMethodUnary, (request, context) => answer(route, request, context));
     else if (method.methodKind === "bidi_streaming")
       router.rpc({ ...method, methodKind: "server_streaming" } as DescMethodServerStreaming, () => {
-        throw new ConnectError(`${method.name} streams both ways, and so needs the gRPC port`, Code.Unimplemented);
+        throw new ConnectError(
+          `${method.name} streams both ways, and so needs the gRPC port`,
+          Code.Unimplemented,
+        );
       });
     else
       router.rpc(method as DescMethodServerStreaming, (request, context) =>

@@ -1,6 +1,6 @@
-import { afterEach, beforeEach, expect, jest, test } from "@jest/globals";
 import { Code } from "@connectrpc/connect";
-import { Cancellation } from "../../runtime/cancellation.js";
+import { afterEach, beforeEach, expect, jest, test } from "@jest/globals";
+import { Cancellation } from "../../runtime/replica.js";
 import { dropWhenStalled } from "./drop-when-stalled.js";
 
 beforeEach(() => void jest.useFakeTimers());

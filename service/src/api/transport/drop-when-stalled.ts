@@ -1,6 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { WorkflowService } from "@weir/sdk/proto";
-import type { Cancellation } from "../../runtime/cancellation.js";
+import type { Cancellation } from "../../runtime/replica.js";
 import { type Call, onceSent, type Route } from "../route.js";
 
 const STALL_MS = 30_000;

@@ -4,23 +4,23 @@ import { promisify } from "node:util";
 import { type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import {
   type Metadata,
+  type sendUnaryData,
   Server,
   ServerCredentials,
-  type sendUnaryData,
   type ServerDuplexStream,
   type ServerUnaryCall,
   type ServerWritableStream,
 } from "@grpc/grpc-js";
-import { Cancellation } from "../../runtime/cancellation.js";
-import { MAX_REQUEST_BYTES, type Api, type Route } from "../route.js";
+import { Cancellation } from "../../runtime/replica.js";
+import { type Api, MAX_REQUEST_BYTES, type Route } from "../route.js";
 import { keepPingingWhileClosing } from "./connection-age.js";
 import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
 import { intakeInterceptor } from "./grpc-intake.js";
 import { toGrpcStatus } from "./grpc-status.js";
 import { http2StreamOf } from "./grpc-stream.js";
-import { PortCall } from "./port-call.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
+import { PortCall } from "./port-call.js";
 import { decodeRequest, firstOf, requestsOf } from "./requests.js";
 
 /** Serves the routes over gRPC, with reflection and the standard health service. */
@@ -136,7 +136,9 @@ async function stream(
   try {
     const { input } = route.method;
     const request =
-      "read" in grpc ? await firstOf((call.requests = requestsOf(input, grpc))) : decodeRequest(input, grpc.request);
+      "read" in grpc
+        ? await firstOf((call.requests = requestsOf(input, grpc)))
+        : decodeRequest(input, grpc.request);
     const messages = route.handle(request, call);
     for await (const message of dropWhenStalled(messages, call.cancellation, stallMs)) {
       await new Promise((resolve) => grpc.write(message, resolve));

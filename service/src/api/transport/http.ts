@@ -3,14 +3,14 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
+import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
 import type { UniversalHandler } from "@connectrpc/connect/protocol";
 import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
-import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
 import { prometheusContentType } from "prom-client";
-import { Cancellation } from "../../runtime/cancellation.js";
+import { Cancellation } from "../../runtime/replica.js";
 import type { Api } from "../route.js";
-import { endOldConnections } from "./connection-age.js";
 import { connectHandlers, RESPONSE } from "./connect-handlers.js";
+import { endOldConnections } from "./connection-age.js";
 import { dashboardFiles } from "./dashboard.js";
 import { checkedBody } from "./http-body.js";
 import { foreignHeader, isLoopback } from "./local-only.js";

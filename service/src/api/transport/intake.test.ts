@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { request as httpRequest } from "node:http";
 import { connect } from "node:http2";
-import { afterEach, expect, test } from "@jest/globals";
 import { create } from "@bufbuild/protobuf";
 import { Code, createClient } from "@connectrpc/connect";
 import { createConnectTransport, createGrpcTransport } from "@connectrpc/connect-node";
+import { afterEach, expect, test } from "@jest/globals";
 import { WorkflowService } from "@weir/sdk/proto";
 import { callFrom } from "../../../test/calls.js";
-import type { Runtime } from "../../runtime/runtime.js";
+import type { Runtime } from "../../runtime/replica.js";
 import { Admission } from "../admission.js";
 import { Intake } from "../intake.js";
 import type { Route } from "../route.js";

@@ -1,4 +1,4 @@
-import { Cancellation } from "../../runtime/cancellation.js";
+import { Cancellation } from "../../runtime/replica.js";
 import { readTraceparent } from "../../telemetry/traceparent.js";
 import type { Call } from "../route.js";
 

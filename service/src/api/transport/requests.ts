@@ -28,7 +28,8 @@ export function decodeRequest(schema: DescMessage, bytes: Uint8Array): Message {
 /** The end of a caller's requests must leave the stream open for the last responses. */
 export async function* requestsOf(schema: DescMessage, stream: Readable): AsyncGenerator<Message> {
   try {
-    for await (const bytes of stream.iterator({ destroyOnReturn: false })) yield decodeRequest(schema, bytes as Buffer);
+    for await (const bytes of stream.iterator({ destroyOnReturn: false }))
+      yield decodeRequest(schema, bytes as Buffer);
   } catch (error) {
     throw ConnectError.from(error, Code.Canceled);
   }

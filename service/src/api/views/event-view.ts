@@ -1,8 +1,8 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type RunEvent, RunEventSchema } from "@weir/sdk/proto";
-import type { EventOf } from "../../engine/events.js";
-import type { Outcome, Sighting } from "../../engine/run.js";
-import type { Entry } from "../../runtime/history.js";
+import type { EventOf } from "../../engine/model/events.js";
+import type { Outcome, Sighting } from "../../engine/model/progress/dependencies.js";
+import type { Entry } from "../../runtime/replica.js";
 import { budgetView, failureView } from "./run-view.js";
 import { timestampIfSet, timestampOf } from "./time.js";
 

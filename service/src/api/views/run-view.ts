@@ -1,14 +1,14 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
-import { undoableInFlight } from "../../engine/attempts.js";
-import { awaitsRoom, reservedCost } from "../../engine/cost.js";
-import type { Breach } from "../../engine/errors.js";
-import type { Limits } from "../../engine/limits.js";
-import { heldBackBy } from "../../engine/permits/claims.js";
-import { describeLedger } from "../../engine/permits/permits.js";
-import { type Failure, rootIdOf, type Run, statusOf, stepOf } from "../../engine/run.js";
-import { findRetry } from "../../engine/work.js";
-import type { TreeUsage } from "../../runtime/ledgers.js";
+import { undoableInFlight } from "../../engine/model/attempts.js";
+import type { BudgetLimits } from "../../engine/model/budget.js";
+import { awaitsRoom, reservedCost } from "../../engine/model/cost.js";
+import { describeLedger } from "../../engine/model/permits.js";
+import { findRetry } from "../../engine/model/progress/work.js";
+import { type Failure, rootIdOf, type Run, statusOf, stepOf } from "../../engine/model/run.js";
+import { heldBackBy } from "../../engine/permits/memberships.js";
+import type { Breach } from "../../engine/support/errors.js";
+import type { TreeUsage } from "../../runtime/replica.js";
 import { timestampIfSet, timestampOf } from "./time.js";
 
 const FAILED_STEPS_NAMED = 100;
@@ -17,7 +17,7 @@ export function breachView({ limitName, limit, needed }: Breach): pb.BudgetExcee
   return { $typeName: "weir.v1.BudgetExceeded", limitName, limit: BigInt(limit), needed: BigInt(needed) };
 }
 
-export function budgetView(limits: Limits): pb.Budget {
+export function budgetView(limits: BudgetLimits): pb.Budget {
   const [maxCostUnits, maxTreeCostUnits] = [limits.maxCostUnits, limits.maxTreeCostUnits].map((limit) =>
     limit === undefined ? undefined : BigInt(limit),
   );
@@ -44,7 +44,10 @@ function waitView(run: Run, whole: boolean): pb.Wait | undefined {
   const view = (run.end ?? run.undo.ending) ? undefined : stepOf(run).view?.(run);
   if (!view) return undefined;
   const { wakeAtMs, members, ...fields } = view;
-  const times = { wakeTime: timestampIfSet(wakeAtMs), timeoutTime: timestampIfSet(run.entered?.timeoutAtMs) };
+  const times = {
+    wakeTime: timestampIfSet(wakeAtMs),
+    timeoutTime: timestampIfSet(run.progress.entered?.timeoutAtMs),
+  };
   const wait = create(pb.WaitSchema, { ...fields, ...times });
   if (!members) return wait;
   wait.totalCount = members.all.length;
@@ -58,7 +61,7 @@ function waitView(run: Run, whole: boolean): pb.Wait | undefined {
 }
 
 function tasksView(run: Run): pb.TaskProgress | undefined {
-  const { work } = run;
+  const { work } = run.progress;
   const { task, tasks } = stepOf(run);
   const plan = tasks?.find((_plan, item) => !work?.results.has(item)) ?? task;
   if (!work || !plan || run.end) return undefined;
@@ -100,7 +103,7 @@ function compensationView(run: Run): pb.Compensation | undefined {
       .map(({ stepIndex }) => plan.steps[stepIndex]?.name ?? ""),
     failedCount: undo.failed.size,
     awaitedCount: undoableInFlight(run),
-    wakeTime: timestampIfSet(undo.ending && run.wakeAtMs),
+    wakeTime: timestampIfSet(undo.ending && run.progress.wakeAtMs),
   });
 }
 
@@ -130,12 +133,12 @@ export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
     idempotencyKey: origin.key ?? "",
     budget: {
       $typeName: "weir.v1.BudgetStatus",
-      limits: budgetView(run.limits),
+      limits: budgetView(run.budget),
       usage: {
         $typeName: "weir.v1.BudgetUsage",
-        transitions: run.transitions,
-        costUnits: BigInt(run.costUnits),
-        startedWorkflows: run.startedRuns,
+        transitions: run.usage.transitions,
+        costUnits: BigInt(run.usage.costUnits),
+        startedWorkflows: run.usage.startedRuns,
         stateBytes: run.state.bytes,
         reservedCostUnits: BigInt(reservedCost(run)),
         tree: tree && treeView(tree),
@@ -148,7 +151,7 @@ export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
     sequence: BigInt(run.sequence),
     createTime: timestampOf(origin.createdUs / 1000),
     endTime: end && timestampOf(end.timeMs),
-    pendingSignals: run.signals.map(({ name }) => name),
+    pendingSignals: run.inbox.signals.map(({ name }) => name),
     tasks: tasksView(run),
     cancelReason: end?.cancelReason ?? "",
     rootRunId: rootIdOf(run),

@@ -1,7 +1,6 @@
 import type * as pb from "@weir/sdk/proto";
 import type { LeasedTask, UndoOrder } from "../../engine/commands/lease.js";
-import type { StateUpdate } from "../../runtime/sent-states.js";
-import { formatToken } from "../../runtime/tokens.js";
+import { formatToken, type StateUpdate } from "../../runtime/replica.js";
 import { failureView } from "./run-view.js";
 import { durationOf } from "./time.js";
 
@@ -54,7 +53,7 @@ export function taskView(task: LeasedTask, update?: StateUpdate): pb.LeasedTask 
     attempt: task.attempt,
     taskId: taskIdPrefix(runId, task.visit) + String(task.item),
     undo: task.undo && undoView(runId, task.undo),
-    confirmStart: task.unconfirmed,
+    confirmStart: task.unconfirmed ?? false,
     suspicion: task.suspicion && { $typeName: "weir.v1.Suspicion", ...task.suspicion },
     traceparent: task.traceparent ?? "",
     lease: durationOf(plan.leaseMs),

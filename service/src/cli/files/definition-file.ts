@@ -8,7 +8,7 @@ import {
 } from "@bufbuild/protobuf";
 import { type Workflow, WorkflowSchema } from "@weir/sdk/proto";
 import * as yaml from "yaml";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../engine/support/errors.js";
 import { UsageError } from "../exit.js";
 import { printable } from "../terminal/text.js";
 import { at, findField, readValue, SPECIAL_SPACE, SPECIAL_SPACE_PROBLEM } from "./values.js";

@@ -9,7 +9,7 @@ import {
   type MessageShape,
   ScalarType,
 } from "@bufbuild/protobuf";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../engine/support/errors.js";
 import { UsageError } from "../exit.js";
 
 /** Text that was pasted from a page may have spaces that look plain, and that YAML takes for letters. */

@@ -1,5 +1,5 @@
 import * as yaml from "yaml";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../engine/support/errors.js";
 
 // Text without quotes can be valid YAML and still mean something other than what was typed. Each function here
 // returns the problem with such a value, or undefined.

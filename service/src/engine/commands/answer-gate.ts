@@ -1,8 +1,8 @@
 import { GateAnswer } from "@weir/sdk/proto";
-import type { Decision } from "../decision.js";
-import { quote, Refusal } from "../errors.js";
-import { type Run, stepOf } from "../run.js";
+import type { Decision } from "../model/decision.js";
+import { type Run, stepOf } from "../model/run.js";
 import { visitIdOf } from "../steps/gate.js";
+import { quote, Refusal } from "../support/errors.js";
 import { wrongStatus } from "./control.js";
 import { refuseBrokenLimit } from "./signal.js";
 
@@ -27,9 +27,9 @@ function doubtAbout(run: Run, step: string, visitId: string): string | undefined
     if (visitId === visitIdOf(run)) return undefined;
     return `is at ${gate}, but not at the visit ${quote(visitId)}: look at the run again, and ${NAME_THE_VISIT}`;
   }
-  if (run.askedGates.has(run.stepIndex))
+  if (run.inbox.askedGates.has(run.stepIndex))
     return `has asked at ${gate} before, so the answer may be meant for an earlier visit: look at the run, and ${NAME_THE_VISIT}`;
-  if (!step && run.askedGates.size > 0)
+  if (!step && run.inbox.askedGates.size > 0)
     return `has asked at another gate before ${gate}, so the answer may be meant for that one: name the step, or ${NAME_THE_VISIT}`;
   return undefined;
 }
@@ -39,7 +39,7 @@ export function answerGate(
   { answer, step, visitId, data, answerId }: AnswerGate,
 ): "stored" | "duplicate" {
   const { run } = decision;
-  if (run.signalIds.has(answerId)) return "duplicate";
+  if (run.inbox.callIds.has(answerId)) return "duplicate";
   const { gate, name } = stepOf(run);
   if (decision.ended || run.paused || run.yielded) throw wrongStatus(run, "takes no answer now");
   if (!gate || (step && step !== name)) {

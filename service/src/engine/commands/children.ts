@@ -1,4 +1,4 @@
-import type { Decision } from "../decision.js";
+import type { Decision } from "../model/decision.js";
 
 /** Which of a start's keys already belong to runs. */
 export interface KeysFound {
@@ -25,19 +25,19 @@ export interface CancelsSent {
 
 export function keysFound(decision: Decision, { visit, found }: KeysFound): void {
   const { run } = decision;
-  if (run.visit === visit && run.keyHolders && !run.keyHolders.found)
+  if (run.visit === visit && run.progress.keySearch && !run.progress.keySearch.found)
     decision.emit({ type: "keysFound", note: true, found });
 }
 
 export function childrenCreated(decision: Decision, { sequence, replaced }: ChildrenCreated): void {
-  const { start } = decision.run;
+  const { start } = decision.run.progress;
   if (start?.sequence !== sequence || start.created) return;
   decision.emit({ type: "childrenCreated", note: true, replaced: replaced?.length ? replaced : undefined });
   if (replaced?.length && decision.run.undo.ending) decision.noteUnfinished();
 }
 
 export function cancelsSent(decision: Decision, { serial, completedState: state }: CancelsSent): void {
-  const [order] = decision.run.cancels;
+  const [order] = decision.run.family.cancels;
   if (order?.serial !== serial) return;
   decision.emit({ type: "cancelsSent", note: true });
   if (order.undoKey) decision.emit({ type: "childSettled", note: true, key: order.undoKey, state });

@@ -55,7 +55,7 @@ describe("SetBudget", () => {
   test("replaces the limits that it names, and records only a change", () => {
     const s = scenario({ budget: { max_transitions: 5, max_cost_units: 5 }, steps: [GO] });
     const { run } = s.setBudget({ maxCostUnits: 9 });
-    expect(run.limits).toEqual({ maxTransitions: 5, maxCostUnits: 9 });
+    expect(run.budget).toEqual({ maxTransitions: 5, maxCostUnits: 9 });
     expect(s.setBudget({ maxTransitions: 5 }).run).toBe(run);
   });
 
@@ -109,7 +109,7 @@ describe("RetryRun", () => {
       visit: last.visit,
       state: { json: '{"a":1}' },
     });
-    expect(s.run).toMatchObject({ transitions: 1, costUnits: 1 });
+    expect(s.run.usage).toMatchObject({ transitions: 1, costUnits: 1 });
   });
 
   test.each([[{ maxStateBytes: 200 }], [{ maxCostUnits: 4 }]])(
@@ -119,7 +119,7 @@ describe("RetryRun", () => {
         const s = scenario([step], { items: [1] }, { limits }).work(BIG, 5);
         expect(s.status).toBe("FAILED");
         s.setBudget({ maxStateBytes: 2000, maxCostUnits: 5 }).retry();
-        expect([s.status, s.run.costUnits]).toEqual(["COMPLETED", 5]);
+        expect([s.status, s.run.usage.costUnits]).toEqual(["COMPLETED", 5]);
         expect(s.run.state.json).toContain(BIG.text);
       }
     },
@@ -133,7 +133,7 @@ describe("RetryRun", () => {
     for (const step of [task("a"), forEach()]) {
       const s = scenario([step], { items: [1] }, { limits: { maxStateBytes: 200 } }).work(output);
       expect(s.retry().work(output).status).toBe("FAILED");
-      expect([s.retry().work().status, s.run.costUnits]).toEqual(["COMPLETED", 3]);
+      expect([s.retry().work().status, s.run.usage.costUnits]).toEqual(["COMPLETED", 3]);
     }
   });
 
@@ -182,10 +182,10 @@ describe("RetryRun", () => {
 
   test("starts a batch that a limit refused, and never the same batch twice", () => {
     const s = scenario([start()], { items: [1, 2] }, { limits: { maxStartedWorkflows: 1 } });
-    const { ids } = s.setBudget({ maxStartedWorkflows: 2 }).retry().run.start!;
+    const { ids } = s.setBudget({ maxStartedWorkflows: 2 }).retry().run.progress.start!;
     s.setBudget({ maxTransitions: 0 }).createChildren();
     s.setBudget({ maxTransitions: 1 }).retry();
-    expect([s.state.started_workflow_ids, s.run.startedRuns]).toEqual([ids, 2]);
+    expect([s.state.started_workflow_ids, s.run.usage.startedRuns]).toEqual([ids, 2]);
   });
 
   test("looks at a wait's dependencies afresh", () => {

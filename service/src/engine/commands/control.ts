@@ -1,10 +1,10 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
-import { reservedCost } from "../cost.js";
-import type { Decision } from "../decision.js";
-import { Refusal } from "../errors.js";
-import type { Limits } from "../limits.js";
-import { isFinal, type Run, statusOf, stepOf } from "../run.js";
-import { verdictOf } from "../steps/quorum.js";
+import type { BudgetLimits } from "../model/budget.js";
+import { reservedCost } from "../model/cost.js";
+import type { Decision } from "../model/decision.js";
+import { verdictOf } from "../model/quorum.js";
+import { isFinal, type Run, statusOf, stepOf } from "../model/run.js";
+import { Refusal } from "../support/errors.js";
 
 const TREE_LIMITS = ["maxTreeCostUnits", "maxTreeRuns"] as const;
 
@@ -28,7 +28,7 @@ export interface Pause {
 
 export interface SetBudget {
   readonly kind: "setBudget";
-  readonly limits: Limits;
+  readonly limits: BudgetLimits;
 }
 
 export function wrongStatus(run: Run, consequence: string): Refusal {
@@ -45,7 +45,7 @@ export function cancel(decision: Decision, { reason, cascade, parentId }: Cancel
   if (parentId !== undefined && run.origin.parent?.id !== parentId) return;
   // A child that failed keeps its failure, unless the whole tree is to go.
   if (parentId !== undefined && run.end && !cascade) return;
-  if (cascade && (run.children.maxKey() ?? 0) > run.cascadedAt)
+  if (cascade && (run.family.children.maxKey() ?? 0) > run.family.cascadedAt)
     decision.emit({ type: "cancelsOwed", note: true, reason, cascade });
   if (!isFinal(run) && !run.undo.ending) decision.stop({ reason }, true);
   else if (statusOf(run) === RunStatus.COMPLETED && !cascade && parentId === undefined)
@@ -59,14 +59,15 @@ export function pause(decision: Decision, { paused }: Pause): void {
 
 /** Failed items need no second chance if a budget stopped the run and the step can do without them. */
 function keepsFailures(run: Run): boolean {
-  const { work, end } = run;
+  const { end } = run;
+  const { work } = run.progress;
   const plan = stepOf(run).task;
   if (!work || !plan || end?.failure?.reason !== FailureReason.BUDGET_EXCEEDED) return false;
   return verdictOf(plan.quorum, work.total, work.succeeded, work.failures.size) !== "missed";
 }
 
 export function retry(decision: Decision, { retryId = "" }: Retry): void {
-  if (decision.run.signalIds.has(retryId)) return;
+  if (decision.run.inbox.callIds.has(retryId)) return;
   if (decision.run.end && decision.run.undo.failed.size > 0) {
     decision.undoAgain({ retriesFailed: true, id: retryId || undefined });
     return;
@@ -86,13 +87,13 @@ export function retry(decision: Decision, { retryId = "" }: Retry): void {
 
 export function setBudget(decision: Decision, command: SetBudget): void {
   requireOpen(decision.run, "its budget cannot change");
-  const before = decision.run.limits;
+  const before = decision.run.budget;
   const limits = { ...before, ...command.limits };
   if (JSON.stringify(limits) === JSON.stringify(before)) return;
   const addsTreeLimit = TREE_LIMITS.some(
     (limit) => before[limit] === undefined && limits[limit] !== undefined,
   );
-  if (addsTreeLimit && decision.run.children.size > 0) {
+  if (addsTreeLimit && decision.run.family.children.size > 0) {
     throw new Refusal(
       "precondition",
       "a run that has started others can change a tree limit, but not add one",
@@ -101,5 +102,5 @@ export function setBudget(decision: Decision, command: SetBudget): void {
   decision.emit({ type: "budgetChanged", limits });
   const lowered = (limits.maxCostUnits ?? Infinity) < (before.maxCostUnits ?? Infinity);
   if (lowered && !decision.ended)
-    decision.breaks("maxCostUnits", decision.run.costUnits + reservedCost(decision.run));
+    decision.breaks("maxCostUnits", decision.run.usage.costUnits + reservedCost(decision.run));
 }

@@ -1,13 +1,17 @@
 import { FailureReason, WaitMode } from "@weir/sdk/proto";
-import { withSightings } from "../apply-runs.js";
-import { CEILINGS } from "../ceilings.js";
-import { addressOfMember } from "../deadlock.js";
-import type { Decision } from "../decision.js";
-import { clip } from "../errors.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
-import { type DependencyWait, type Failure, type Run, type Sighting, stepOf } from "../run.js";
-import { verdictOf } from "../steps/quorum.js";
+import type { Decision } from "../model/decision.js";
+import {
+  addressOfMember,
+  type DependencyWait,
+  type Sighting,
+  waitVerdict,
+  withSightings,
+} from "../model/progress/dependencies.js";
+import { type Failure, type Run, stepOf } from "../model/run.js";
 import { unknownRuns } from "../steps/wait-for-runs.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { clip } from "../support/errors.js";
 
 /** A dependency ended or was retried. News never ends a wait; it makes a look owed. */
 export interface News {
@@ -64,21 +68,16 @@ function newer(wait: DependencyWait, sightings: readonly Sighting[]): Sighting[]
   return sightings.filter(({ id, sequence }) => sequence > (wait.members.get(id)?.sequence ?? Infinity));
 }
 
-export function waitVerdict(run: Run, wait: DependencyWait): ReturnType<typeof verdictOf> {
-  const quorum = stepOf(run).dependencies?.quorum;
-  return quorum ? verdictOf(quorum, wait.ids.length, wait.completed, wait.failed) : "open";
-}
-
 /** The runs whose states the wait takes, in the list's order, if these sightings satisfy it. */
 export function winnersOf(run: Run, sightings: readonly Sighting[]): string[] | undefined {
-  const wait = run.wait && withSightings(run.wait, newer(run.wait, sightings));
+  const wait = run.progress.wait && withSightings(run.progress.wait, newer(run.progress.wait, sightings));
   if (!wait || waitVerdict(run, wait) !== "met") return undefined;
   const completed = wait.ids.filter((id) => wait.members.get(id)?.outcome === "completed");
   return stepOf(run).dependencies?.quorum.mode === WaitMode.ANY ? completed.slice(0, 1) : completed;
 }
 
 function record(decision: Decision, seen: readonly Sighting[]): void {
-  const sightings = decision.run.wait ? newer(decision.run.wait, seen) : [];
+  const sightings = decision.run.progress.wait ? newer(decision.run.progress.wait, seen) : [];
   if (sightings.length > 0) decision.emit({ type: "dependenciesChanged", sightings });
 }
 
@@ -89,9 +88,10 @@ export function news(decision: Decision, { sighting, key = "" }: News): void {
 function complete(decision: Decision, wait: DependencyWait, harvest: Harvest): void {
   const { run } = decision;
   decision.completeStep(harvest.members());
-  if (!stepOf(run).dependencies?.cancelRemaining || decision.run.transitions === run.transitions) return;
+  if (!stepOf(run).dependencies?.cancelRemaining || decision.run.usage.transitions === run.usage.transitions)
+    return;
   const remaining = wait.ids.filter((id) => wait.members.get(id)?.outcome === "active");
-  if (remaining.length === 0 || run.children.size === 0) return;
+  if (remaining.length === 0 || run.family.children.size === 0) return;
   const ids = remaining.map((id) => addressOfMember(run, id));
   decision.emit({
     type: "cancelsOwed",
@@ -110,13 +110,13 @@ function deadlock(cycle: readonly string[]): Failure {
 
 export function look(decision: Decision, command: Look): void {
   const { epoch, sightings, missingIds, harvest, cycle, cause, checkedSetbacks = 0 } = command;
-  if (decision.run.wait?.epoch !== epoch || decision.run.paused) return;
+  if (decision.run.progress.wait?.epoch !== epoch || decision.run.paused) return;
   if (missingIds.length > 0) {
     decision.fail(unknownRuns(missingIds));
     return;
   }
   record(decision, sightings);
-  const { wait } = decision.run;
+  const { wait } = decision.run.progress;
   if (harvest) {
     complete(decision, wait, harvest);
     return;

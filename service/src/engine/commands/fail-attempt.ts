@@ -1,12 +1,12 @@
-import type { Decision } from "../decision.js";
-import type { EventOf } from "../events.js";
-import type { Run } from "../run.js";
-import type { TaskPlan } from "../steps/task-plan.js";
-import { suspicionAfter } from "../suspects.js";
-import type { Lease } from "../work.js";
+import type { Decision } from "../model/decision.js";
+import type { EventOf } from "../model/events.js";
+import type { TaskPlan } from "../model/plan.js";
+import type { Lease } from "../model/progress/work.js";
+import type { Run } from "../model/run.js";
+import { suspicionAfter } from "../model/suspects.js";
 
 /** What is known of the stream that last held a lease. */
-export interface Holder {
+export interface LastStream {
   /** How many tasks its worker had. */
   readonly peers?: number | undefined;
   /** It broke off, and no other has taken the lease over. */
@@ -26,11 +26,17 @@ function isLast({ run, nowMs }: Decision, plan: TaskPlan, lease: Lease, how: How
   if (how.suspicion && !lease.suspicion?.alone) return false;
   // A task that kills a worker on its own has its earlier losses to answer for as well.
   const attempts = how.suspicion ? lease.attempt : lease.attempt - (lease.losses ?? 0);
-  const triedForMs = nowMs - (run.work?.firstFailureMs ?? nowMs);
+  const triedForMs = nowMs - (run.progress.work?.firstFailureMs ?? nowMs);
   return attempts >= plan.maxAttempts || triedForMs >= (plan.retryForMs ?? Infinity);
 }
 
-export function failAttempt(decision: Decision, plan: TaskPlan, lease: Lease, how: How, permanent = false): void {
+export function failAttempt(
+  decision: Decision,
+  plan: TaskPlan,
+  lease: Lease,
+  how: How,
+  permanent = false,
+): void {
   const { item, attempt } = lease;
   const last = permanent || isLast(decision, plan, lease, how);
   const retryAtMs = last ? undefined : decision.nowMs + backoffMs(decision.run, plan, lease);
@@ -43,7 +49,7 @@ export function loseAttempt(
   plan: TaskPlan,
   lease: Lease,
   timedOut: true | undefined,
-  { peers = 0, broken }: Holder = {},
+  { peers = 0, broken }: LastStream = {},
 ): void {
   // A timeout that is shorter than the lease strikes first, even when the worker has died.
   const withWorker = lease.peers !== undefined && (!timedOut || broken) && plan.maxAttempts > 1;
@@ -52,7 +58,9 @@ export function loseAttempt(
     ? `the attempt timed out after ${String(plan.timeoutMs)} ms`
     : `the lease was lost: no result or heartbeat came for ${String(plan.leaseMs)} ms`;
   const message =
-    withWorker && lease.suspicion?.alone ? `${what}; it ran alone, so it may be what kills its workers` : what;
+    withWorker && lease.suspicion?.alone
+      ? `${what}; it ran alone, so it may be what kills its workers`
+      : what;
   const cost = lease.charged ?? 0;
   failAttempt(decision, plan, lease, { message, cost, lost: true, timedOut, interrupted: true, suspicion });
 }

@@ -33,12 +33,12 @@ describe("leases", () => {
   test("a lost one uses up an attempt, and its result is stale but charged", () => {
     const s = scenario([task("a", { retry: { max_attempts: 2 } })]);
     const lost = s.take();
-    expect(s.pass(29_999).run.work?.leases.size).toBe(1);
+    expect(s.pass(29_999).run.progress.work?.leases.size).toBe(1);
     const second = s.pass(1).pass(1000).take();
     expect(second).toMatchObject({ attempt: 2, visit: lost.visit });
     expect(s.succeed(lost, { v: 1 })).toBe("stale");
     expect(s.pass(30_000).failure).toMatch(/^TASK_FAILED: the lease was lost/);
-    expect([s.state, s.run.costUnits]).toEqual([{}, 1]);
+    expect([s.state, s.run.usage.costUnits]).toEqual([{}, 1]);
   });
 
   test("a late result counts until the loss is recorded", () => {
@@ -60,7 +60,7 @@ describe("leases", () => {
     const s = scenario([task("a", { timeout: "5s", retry: { max_attempts: 1 } })]);
     const leased = s.take();
     s.nowMs += 5000;
-    expect([s.succeed(leased, { half: true }, 7), s.state, s.run.costUnits]).toEqual(["stale", {}, 7]);
+    expect([s.succeed(leased, { half: true }, 7), s.state, s.run.usage.costUnits]).toEqual(["stale", {}, 7]);
     expect(s.failure).toBe("TASK_FAILED: the attempt timed out after 5000 ms");
   });
 

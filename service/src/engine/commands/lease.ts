@@ -1,14 +1,14 @@
-import { awaitsRoom, obstacleTo, type Price, priceOf, reservationAt } from "../cost.js";
-import type { Decision } from "../decision.js";
 import type { State } from "../json/state.js";
-import { heldBackBy, type Need, sharedLedgers, takePermits } from "../permits/claims.js";
-import { countsTreeCost, treeLedger } from "../permits/tree-budget.js";
-import { type Ending, type Run, stepOf, taskOf } from "../run.js";
-import type { TaskPlan } from "../steps/task-plan.js";
-import type { Suspicion } from "../suspects.js";
-import { itemOf, type Undoable } from "../undo.js";
-import { liveLease, nextAttempt } from "../work.js";
-import type { LeaseRef } from "./report.js";
+import type { LeaseRef } from "../model/attempts.js";
+import { awaitsRoom, obstacleTo, type Price, priceOf, reservationAt } from "../model/cost.js";
+import type { Decision } from "../model/decision.js";
+import { countsTreeCost, sharedLedgers, treeLedger } from "../model/ledger-names.js";
+import type { TaskPlan } from "../model/plan.js";
+import { liveLease, nextAttempt, timeoutOf } from "../model/progress/work.js";
+import { type Ending, type Run, stepOf, taskOf } from "../model/run.js";
+import type { Suspicion } from "../model/suspects.js";
+import { itemOf, type Undoable } from "../model/undo.js";
+import { heldBackBy, type Need, takePermits } from "../permits/memberships.js";
 
 /** More than a leased task takes on the wire besides its state and item. */
 export const TASK_OVERHEAD_BYTES = 800;
@@ -44,7 +44,7 @@ export interface LeasedTask {
   readonly attempt: number;
   readonly suspicion: Suspicion | undefined;
   /** The worker must send a `ConfirmStart` before it begins. */
-  readonly unconfirmed: boolean;
+  readonly unconfirmed: true | undefined;
   readonly state: State;
   readonly itemJson: string;
   readonly bytes: number;
@@ -65,11 +65,6 @@ export interface UndoOrder {
   readonly stoppedAt: string;
   /** The step to undo is a for-each or a parallel step. */
   readonly fansOut: boolean;
-}
-
-/** When a lease ends unless it is extended past `untilMs`. The timeout bounds it, heartbeats or not. */
-export function leaseEnd(plan: TaskPlan, leasedAtMs: number, untilMs: number): number {
-  return Math.min(untilMs, leasedAtMs + (plan.timeoutMs ?? Infinity));
 }
 
 /** What a compensation takes on the wire that another task does not. */
@@ -124,9 +119,10 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
   const tasks: LeasedTask[] = [];
   for (let room = command.maxBytes, permits = 0; tasks.length < command.maxTasks; permits--) {
     const { run } = decision;
-    const { work } = run;
+    const { work } = run.progress;
     const next =
-      work && nextAttempt(work, nowMs, suspect, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
+      work &&
+      nextAttempt(work, nowMs, suspect, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
     const plan = next && taskOf(run, next.item);
     if (!plan || work.leases.size >= plan.maxConcurrency) break;
     const { item, attempt, suspicion } = next;
@@ -151,10 +147,10 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       const count = plans ? 1 : Math.min(open, command.maxTasks - tasks.length);
       if ((permits = takePermits(decision, needsOf(run, plan, price, command), count)) === 0) break;
     }
-    const untilMs = leaseEnd(plan, nowMs, nowMs + plan.leaseMs);
     const reserved = reservationAt(run, price);
     // Where a loss would weigh heavily, it is worth a commit to know whether the task had begun.
-    const unconfirmed = peers !== undefined && (suspect || plan.maxAttempts === 1);
+    const unconfirmed = (peers !== undefined && (suspect || plan.maxAttempts === 1)) || undefined;
+    const untilMs = Math.min(nowMs + plan.leaseMs, timeoutOf(plan, { leasedAtMs: nowMs, unconfirmed }));
     decision.emit({
       type: "taskLeased",
       item,
@@ -166,7 +162,7 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       untilMs,
       suspect: suspect || undefined,
       peers,
-      unconfirmed: unconfirmed || undefined,
+      unconfirmed,
     });
     const { sequence } = decision.run;
     const { traceparent } = origin;
@@ -192,7 +188,7 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
 
 /** Says whether the task may begin. */
 export function confirmStart(decision: Decision, { item, sequence }: ConfirmStart): boolean {
-  const held = liveLease(decision.run.work, item, sequence);
+  const held = liveLease(decision.run.progress.work, item, sequence);
   if (held?.unconfirmed) decision.emit({ type: "startConfirmed", note: true, item });
   return held !== undefined;
 }

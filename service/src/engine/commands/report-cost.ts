@@ -1,10 +1,9 @@
-import { type PastAttempt, pastAttempt } from "../attempts.js";
-import { priceOf } from "../cost.js";
-import type { Decision } from "../decision.js";
-import type { EventOf } from "../events.js";
-import type { Run } from "../run.js";
-import { liveLease } from "../work.js";
-import type { LeaseRef } from "./report.js";
+import { type LeaseRef, pastAttempt, type PastAttempt } from "../model/attempts.js";
+import { priceOf } from "../model/cost.js";
+import type { Decision } from "../model/decision.js";
+import type { EventOf } from "../model/events.js";
+import { liveLease } from "../model/progress/work.js";
+import type { Run } from "../model/run.js";
 
 /** What the history says of an attempt whose result was applied. The run itself does not remember those. */
 export interface AppliedAttempt {
@@ -40,7 +39,7 @@ function recalled(run: Run, { leased, stepIndex, charged }: AppliedAttempt): Pas
 export function reportCost(decision: Decision, command: ReportCost): "recorded" | "forgotten" {
   const { run } = decision;
   const { item, sequence, costUnits: cost } = command;
-  const lease = liveLease(run.work, item, sequence);
+  const lease = liveLease(run.progress.work, item, sequence);
   if (lease) {
     if (cost > (lease.charged ?? -1))
       decision.emit({ type: "costReported", item, attempt: lease.attempt, cost });

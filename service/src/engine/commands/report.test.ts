@@ -25,7 +25,7 @@ describe("results", () => {
     expect(s.succeed(first, { n: 1, _next_step: "a" })).toBe("applied");
     s.take();
     expect([s.succeed(first, { n: 2 }), s.fail(first)]).toEqual(["repeated", "repeated"]);
-    expect([s.state, s.run.costUnits]).toEqual([{ n: 1 }, 1]);
+    expect([s.state, s.run.usage.costUnits]).toEqual([{ n: 1 }, 1]);
   });
 
   test("a failure sent twice uses one attempt", () => {
@@ -84,7 +84,9 @@ describe("retries", () => {
   test("items that fail together come back apart", () => {
     const s = scenario([forEach()], { items: range(20) });
     for (const leased of s.lease()) s.stumble(leased);
-    expect(new Set(s.run.work!.retries.valuesArray().map(({ atMs }) => atMs)).size).toBeGreaterThan(15);
+    expect(new Set(s.run.progress.work!.retries.valuesArray().map(({ atMs }) => atMs)).size).toBeGreaterThan(
+      15,
+    );
   });
 });
 
@@ -93,7 +95,7 @@ describe("a release", () => {
     const s = scenario([task("a", { retry: { max_attempts: 1 } })]);
     s.report(s.take(), { kind: "release", afterMs: 5000 });
     expect(s.pass(4999).lease()).toEqual([]);
-    expect([s.pass(1).take().attempt, s.run.costUnits]).toEqual([1, 0]);
+    expect([s.pass(1).take().attempt, s.run.usage.costUnits]).toEqual([1, 0]);
   });
 
   test.each([

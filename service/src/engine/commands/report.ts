@@ -1,14 +1,14 @@
 import { FailureReason } from "@weir/sdk/proto";
-import { loadOf, type PastAttempt, pastAttempt } from "../attempts.js";
-import { CEILINGS } from "../ceilings.js";
-import { costOfSuccess } from "../cost.js";
-import { type Decision, REVOKED_GRACE_MS } from "../decision.js";
-import { clip, Refusal } from "../errors.js";
 import { readObject } from "../json/read.js";
-import { exceeded } from "../limits.js";
-import { type Failure, type Run, stepOf, taskOf } from "../run.js";
-import { doubtfulEntry, keyOf } from "../undo.js";
-import { liveLease, timeKey } from "../work.js";
+import { type LeaseRef, loadOf, pastAttempt, type PastAttempt, type Result } from "../model/attempts.js";
+import { exceeded } from "../model/budget.js";
+import { costOfSuccess } from "../model/cost.js";
+import { type Decision, REVOKED_GRACE_MS } from "../model/decision.js";
+import { liveLease, timeKey, timeoutOf } from "../model/progress/work.js";
+import { type Failure, type Run, stepOf, taskOf } from "../model/run.js";
+import { doubtfulEntry, keyOf } from "../model/undo.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { clip, Refusal } from "../support/errors.js";
 import { failAttempt, loseAttempt } from "./fail-attempt.js";
 import { reportCost } from "./report-cost.js";
 
@@ -17,16 +17,6 @@ const MAX_OUTPUT_BYTES = CEILINGS.stateBytes + 2048;
 
 /** As long as the longest backoff. */
 const MAX_RELEASE_MS = 365 * 24 * 3600 * 1000;
-
-export interface LeaseRef {
-  readonly item: number;
-  readonly sequence: number;
-}
-
-export type Result =
-  | { readonly kind: "output"; readonly json: string }
-  | { readonly kind: "error"; readonly message: string; readonly stack: string; readonly permanent: boolean }
-  | { readonly kind: "release"; readonly afterMs: number };
 
 export interface Report extends LeaseRef {
   readonly kind: "report";
@@ -47,7 +37,7 @@ function checkOutput(run: Run, text: string): { output: string; flaw?: Failure }
     const output = readObject(text, "the task's output");
     const bytes = Buffer.byteLength(output);
     return bytes > MAX_OUTPUT_BYTES
-      ? { output: "", flaw: exceeded(run.limits, "maxStateBytes", bytes) }
+      ? { output: "", flaw: exceeded(run.budget, "maxStateBytes", bytes) }
       : { output };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
@@ -68,7 +58,7 @@ function highest(charged: number | undefined, reported: number | undefined): num
 }
 
 /** Whether a retry of the run could take this output, in place of paying for the task again. */
-function sparesRetry({ end, work, visit }: Run, past: PastAttempt, bytes: number): boolean {
+function sparesRetry({ end, visit, progress: { work } }: Run, past: PastAttempt, bytes: number): boolean {
   if (end?.failure?.reason !== FailureReason.BUDGET_EXCEEDED || !work || past.visit !== visit) return false;
   return work.retries.has(timeKey(0, past.item)) && work.lateBytes + bytes <= CEILINGS.stateBytes;
 }
@@ -110,7 +100,7 @@ function releaseEnd(nowMs: number, afterMs: number): number {
 function handBack(decision: Decision, { item, sequence, costUnits }: Report, afterMs: number): Receipt {
   if (sequence > decision.run.sequence) return "unknown";
   if (costUnits !== undefined) reportCost(decision, { kind: "reportCost", item, sequence, costUnits });
-  const lease = liveLease(decision.run.work, item, sequence);
+  const lease = liveLease(decision.run.progress.work, item, sequence);
   if (!lease) return "repeated";
   const retryAtMs = releaseEnd(decision.nowMs, afterMs);
   decision.emit({
@@ -127,7 +117,7 @@ export function report(decision: Decision, command: Report): Receipt {
   const { run, nowMs } = decision;
   const { item, sequence, result } = command;
   const plan = taskOf(run, item);
-  const lease = liveLease(run.work, item, sequence);
+  const lease = liveLease(run.progress.work, item, sequence);
   if (result.kind === "release" && command.stillRunning) return handBack(decision, command, result.afterMs);
   if (!plan || !lease) {
     if (sequence > run.sequence) return "unknown";
@@ -138,8 +128,7 @@ export function report(decision: Decision, command: Report): Receipt {
     return past && past.result !== "applied" ? "stale" : "repeated";
   }
   // A worker stops its handler at the timeout, so what that returns half-done can get here before the tick does.
-  const neverBegan = result.kind === "release" && !command.interrupted && lease.unconfirmed;
-  if (!neverBegan && nowMs >= lease.leasedAtMs + (plan.timeoutMs ?? Infinity)) {
+  if (nowMs >= timeoutOf(plan, lease)) {
     loseAttempt(decision, plan, lease, true);
     return report(decision, command);
   }

@@ -1,9 +1,9 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
-import { CEILINGS } from "../ceilings.js";
-import type { Decision } from "../decision.js";
-import { Refusal } from "../errors.js";
-import { aboveCeiling } from "../limits.js";
-import { type Failure, statusOf, stepOf } from "../run.js";
+import { aboveCeiling } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import { type Failure, statusOf, stepOf } from "../model/run.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { Refusal } from "../support/errors.js";
 import { requireOpen } from "./control.js";
 
 export interface SendSignal {
@@ -26,7 +26,7 @@ export function refuseBrokenLimit({ run }: Decision, what: string): void {
 }
 
 export function signal(decision: Decision, { name, data, signalId }: SendSignal): "stored" | "duplicate" {
-  if (decision.run.signalIds.has(signalId)) return "duplicate";
+  if (decision.run.inbox.callIds.has(signalId)) return "duplicate";
   requireOpen(decision.run, "takes no more signals");
   decision.emit({ type: "signalReceived", name, data, id: signalId });
 
@@ -35,7 +35,7 @@ export function signal(decision: Decision, { name, data, signalId }: SendSignal)
     refuseBrokenLimit(decision, "signal");
   }
   refuseOn(aboveCeiling("the bytes of one signal", CEILINGS.stateBytes, Buffer.byteLength(data)));
-  const { signals } = decision.run;
+  const { signals } = decision.run.inbox;
   const bytes = signals.reduce((sum, pending) => sum + pending.bytes, 0);
   refuseOn(aboveCeiling("signals not yet taken", CEILINGS.pendingSignals, signals.length));
   refuseOn(aboveCeiling("the bytes of signals not yet taken", CEILINGS.pendingSignalBytes, bytes));

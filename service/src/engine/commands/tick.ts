@@ -1,13 +1,11 @@
-import { pastAttempt, revokedLeases } from "../attempts.js";
-import type { Decision } from "../decision.js";
-import { type Run, taskOf } from "../run.js";
-import { liveLease } from "../work.js";
-import { type Holder, loseAttempt } from "./fail-attempt.js";
-import { leaseEnd } from "./lease.js";
-import type { LeaseRef } from "./report.js";
+import { type LeaseRef, pastAttempt, revokedLeases } from "../model/attempts.js";
+import type { Decision } from "../model/decision.js";
+import { liveLease, timeoutOf } from "../model/progress/work.js";
+import { type Run, taskOf } from "../model/run.js";
+import { type LastStream, loseAttempt } from "./fail-attempt.js";
 
 /** A lease that looked expired, with how long its heartbeats keep it alive, if they do. */
-export interface CheckedLease extends LeaseRef, Holder {
+export interface CheckedLease extends LeaseRef, LastStream {
   readonly aliveUntilMs: number | undefined;
 }
 
@@ -19,7 +17,7 @@ export interface Tick {
 
 /** How long a heartbeat extends this lease, live or revoked. Undefined if it is neither. */
 export function leaseMsOf(run: Run, { item, sequence }: LeaseRef): number | undefined {
-  return liveLease(run.work, item, sequence)
+  return liveLease(run.progress.work, item, sequence)
     ? taskOf(run, item)?.leaseMs
     : pastAttempt(run, item, sequence)?.lease?.leaseMs;
 }
@@ -27,7 +25,7 @@ export function leaseMsOf(run: Run, { item, sequence }: LeaseRef): number | unde
 /** The leases, live or revoked, that have expired unless heartbeats say otherwise. */
 export function expiredLeases(run: Run, nowMs: number, most: number): LeaseRef[] {
   const expired: LeaseRef[] = [];
-  for (const leases of [run.work?.expiries.values() ?? [], revokedLeases(run)]) {
+  for (const leases of [run.progress.work?.expiries.values() ?? [], revokedLeases(run)]) {
     for (const { item, sequence, expiresAtMs } of leases) {
       if (expiresAtMs > nowMs || expired.length >= most) break;
       expired.push({ item, sequence });
@@ -40,11 +38,11 @@ function checkLive(decision: Decision, checked: CheckedLease): void {
   const { item, sequence, aliveUntilMs } = checked;
   const { run, nowMs } = decision;
   const plan = taskOf(run, item);
-  const lease = liveLease(run.work, item, sequence);
+  const lease = liveLease(run.progress.work, item, sequence);
   if (!plan || !lease || lease.expiresAtMs > nowMs) return;
-  const timedOut = leaseEnd(plan, lease.leasedAtMs, Infinity) <= nowMs || undefined;
+  const timedOut = timeoutOf(plan, lease) <= nowMs || undefined;
   if (!timedOut && aliveUntilMs !== undefined && aliveUntilMs > lease.expiresAtMs) {
-    const untilMs = leaseEnd(plan, lease.leasedAtMs, aliveUntilMs);
+    const untilMs = Math.min(aliveUntilMs, timeoutOf(plan, lease));
     decision.emit({ type: "leaseExtended", note: true, item, untilMs });
   } else if (lease.unconfirmed) {
     decision.emit({ type: "taskReleased", item, cost: lease.charged ?? 0, retryAtMs: nowMs, lost: true });

@@ -1,11 +1,11 @@
 import { type CelInput, isCelError } from "@bufbuild/cel";
 import { isInteger, parse as parseJson } from "lossless-json";
-import { CEILINGS } from "../ceilings.js";
-import type { Decision } from "../decision.js";
-import { invalid, quote } from "../errors.js";
 import { membersOf } from "../json/text.js";
-import { aboveCeiling, invalidState } from "../limits.js";
-import type { StepContext } from "../plan.js";
+import { aboveCeiling, invalidState } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import type { StepContext } from "../model/plan.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { invalid, quote } from "../support/errors.js";
 import { costOf } from "./cost.js";
 import { programOf } from "./program.js";
 

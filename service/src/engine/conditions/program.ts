@@ -1,6 +1,6 @@
 import { parse } from "@bufbuild/cel";
 import { LRUCache } from "lru-cache";
-import { invalid, quote, Refusal } from "../errors.js";
+import { invalid, quote, Refusal } from "../support/errors.js";
 import { evaluatorOf, isFunction } from "./library.js";
 import { APPEND, childrenOf, type Expr, nameOf, STATE, stateKeyOf, textOf } from "./syntax.js";
 

@@ -1,6 +1,6 @@
 import type { JsonValue } from "@bufbuild/protobuf";
-import { CEILINGS } from "../ceilings.js";
-import { invalid } from "../errors.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { invalid } from "../support/errors.js";
 import { compact, depthOf, describe, isObject } from "./text.js";
 
 /** Checks and compacts a JSON object from a caller. `path` names it in the refusal. */

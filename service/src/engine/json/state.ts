@@ -1,4 +1,4 @@
-import { heapBytes, textBytes } from "../heap-bytes.js";
+import { heapBytes, textBytes } from "../support/heap-bytes.js";
 import { elementsOf, isList, type Member, membersOf, objectOf } from "./text.js";
 
 /** What a key takes in a map, with the map's spare room. */

@@ -1,7 +1,7 @@
 // Users' JSON is kept as compact text and never turned into values, so no number is rounded and no
 // key is special. Every function here but `compact` takes text that `compact` has returned.
 
-import { partOf, trimmed } from "../strings.js";
+import { partOf, trimmed } from "../support/strings.js";
 
 const QUOTE = 0x22;
 const COMMA = 0x2c;

@@ -1,6 +1,6 @@
 import { type Branch, RunStatus } from "@weir/sdk/proto";
 import { compileCondition, newMeter } from "../conditions/condition.js";
-import type { Behaviour, StepContext } from "../plan.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
 import { compileJump } from "./jumps.js";
 
 export function branch({ cases, defaultStep }: Branch, context: StepContext): Behaviour {

@@ -1,29 +1,12 @@
 import type { RunWorkflow } from "@weir/sdk/proto";
-import { CEILINGS } from "../ceilings.js";
-import type { Decision } from "../decision.js";
-import { invalid, quote } from "../errors.js";
-import { aboveCeiling, exceeded, invalidState } from "../limits.js";
-import { takePermits } from "../permits/claims.js";
-import {
-  accountsOf,
-  countsTreeCost,
-  treeLedger,
-  treeRunsExceeded,
-  usesTree,
-} from "../permits/tree-budget.js";
-import type { Plan, StepContext, WorkflowName } from "../plan.js";
-import { type Failure, type Lineage, type Pin, rootIdOf, type Run } from "../run.js";
-
-export type Target = { readonly plan: Plan; readonly ref?: undefined } | { readonly ref: WorkflowName };
-
-/** What the runtime needs in order to create the runs that a step starts. */
-export interface StartPlan {
-  readonly target: Target;
-  /** Gives the first state of each child. */
-  inputs(parent: Run): (index: number) => string;
-  /** The children's idempotency keys, if they have any. */
-  keys?(parent: Run): readonly string[];
-}
+import { aboveCeiling, exceeded, invalidState } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import { accountsOf, countsTreeCost, treeLedger, treeRunsExceeded, usesTree } from "../model/ledger-names.js";
+import type { Plan, StepContext, Target, WorkflowName } from "../model/plan.js";
+import { type Failure, type Lineage, type Pin, rootIdOf, type Run } from "../model/run.js";
+import { takePermits } from "../permits/memberships.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { invalid, quote } from "../support/errors.js";
 
 export function pinOf(run: Run, ref: WorkflowName): Pin | undefined {
   return run.origin.pins.find(({ name, version }) => name === ref.name && version === ref.version);
@@ -31,7 +14,7 @@ export function pinOf(run: Run, ref: WorkflowName): Pin | undefined {
 
 /** What a parent must know of its children's definition. */
 export function traitsOf(plan: Plan): Pick<Pin, "maxStateBytes" | "starts"> {
-  return { maxStateBytes: plan.limits.maxStateBytes, starts: plan.steps.some(({ start }) => start) };
+  return { maxStateBytes: plan.budget.maxStateBytes, starts: plan.steps.some(({ start }) => start) };
 }
 
 function generationOf(run: Run): number {
@@ -75,14 +58,14 @@ export function mayStart(decision: Decision, target: Target, sizes: ReadonlyMap<
   if (count === 0) return true;
   const traits = target.ref ? pinOf(run, target.ref) : traitsOf(target.plan);
   const failure =
-    exceeded(run.limits, "maxStartedWorkflows", run.startedRuns + count) ??
+    exceeded(run.budget, "maxStartedWorkflows", run.usage.startedRuns + count) ??
     (traits
       ? oversized(traits, sizes)
       : invalidState(
           `the workflow ${quote(target.ref?.name ?? "")} was not registered when this run began`,
         )) ??
     aboveCeiling("generations of started runs", CEILINGS.generations, generationOf(run) + 1) ??
-    treeRunsExceeded(run.limits, !run.origin.parent, 1 + run.startedRuns + count);
+    treeRunsExceeded(run.budget, !run.origin.parent, 1 + run.usage.startedRuns + count);
   if (decision.fail(failure)) return false;
   // A root whose children start nothing knows the size of its tree without asking.
   if (!usesTree(run) && !traits?.starts) return true;

@@ -48,7 +48,7 @@ describe("conditions", () => {
   test("a skipped step is no transition, and a branch takes its first true case", () => {
     const cases = ["false", "true", "state.missing"].map((when, at) => ({ when, next_step: "abc"[at]! }));
     const s = scenario([{ ...GO, when: "false" }, { branch: { cases } }, task("a"), task("b"), task("c")]);
-    expect([s.step, s.run.transitions]).toEqual(["b", 1]);
+    expect([s.step, s.run.usage.transitions]).toEqual(["b", 1]);
   });
 
   test("a loop may use all its passes, and no more", () => {
@@ -74,16 +74,16 @@ describe("conditions", () => {
     const s = scenario([GO, { name: "spin", branch: { cases: [{ when: "true", next_step: "spin" }] } }]);
     const first = decide(s.run, { kind: "signal", name: "go", data: "{}", signalId: "" }, START_MS).run;
     const second = decide(first, { kind: "tick", leases: [] }, START_MS).run;
-    expect(first.transitions).toBeLessThan(2000);
+    expect(first.usage.transitions).toBeLessThan(2000);
     expect(owed(first, START_MS).wakeAtMs).toBe(0);
-    expect(second.transitions).toBeGreaterThan(first.transitions);
+    expect(second.usage.transitions).toBeGreaterThan(first.usage.transitions);
   });
 });
 
 describe("time", () => {
   test("a wait times out at its time, as one transition", () => {
     const s = scenario([{ ...GO, timeout: "1s", on_timeout: "b" }, task("a"), task("b")]);
-    expect([s.owed.wakeAtMs, s.pass(999).step, s.pass(1).step, s.run.transitions]).toEqual([
+    expect([s.owed.wakeAtMs, s.pass(999).step, s.pass(1).step, s.run.usage.transitions]).toEqual([
       START_MS + 1000,
       "go",
       "b",
@@ -157,7 +157,7 @@ describe("a parallel step", () => {
     s.fail(b!);
     expect([s.failure, s.succeed(a!)]).toEqual(['TASK_FAILED: "b" failed: broken', "stale"]);
     for (const { handler } of s.retry().owed.offers) s.succeed(s.lease({ handler })[0]!, { by: handler });
-    expect([s.state, s.run.transitions, s.run.costUnits]).toEqual([{ by: "c" }, 1, 4]);
+    expect([s.state, s.run.usage.transitions, s.run.usage.costUnits]).toEqual([{ by: "c" }, 1, 4]);
   });
 
   test("offers only the tasks that its budget has room for, and leases those", () => {
@@ -179,9 +179,9 @@ describe("a parallel step", () => {
 describe("a nested workflow", () => {
   test("is cancelled when its step times out, but not before it exists", () => {
     const s = scenario([{ ...NESTED, timeout: "1s", on_timeout: "a" }, task("a")]).pass(1000);
-    expect(s.owed.cancels).toBe(false);
+    expect(s.owed.effects.includes("cancels")).toBe(false);
     const [child] = s.createChildren();
-    expect([s.step, s.run.cancels]).toMatchObject(["a", [{ ids: [child!.id] }]]);
+    expect([s.step, s.run.family.cancels]).toMatchObject(["a", [{ ids: [child!.id] }]]);
   });
 
   test("is not run again if only its result did not fit", () => {

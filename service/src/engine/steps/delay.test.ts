@@ -9,7 +9,7 @@ test("a delay ends on time, and costs a transition but no units", () => {
   expect(s.wait).toEqual({ type: WaitType.DELAY, wakeAtMs: START_MS + 60_000 });
   expect(s.pass(59_999).status).toBe("DELAYED");
   expect(s.pass(1).status).toBe("COMPLETED");
-  expect(s.run).toMatchObject({ transitions: 1, costUnits: 0 });
+  expect(s.run.usage).toMatchObject({ transitions: 1, costUnits: 0 });
 });
 
 test("a delay of nothing goes straight on, and a shorter one than a millisecond does not", () => {

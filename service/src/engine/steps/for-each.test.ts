@@ -27,7 +27,7 @@ describe("the result", () => {
         failures: [],
       },
     });
-    expect(s.run).toMatchObject({ transitions: 1, costUnits: 2 });
+    expect(s.run.usage).toMatchObject({ transitions: 1, costUnits: 2 });
   });
 
   test("lists failures in item order", () => {
@@ -125,7 +125,7 @@ describe("modes", () => {
     const [a, b] = s.lease({ maxTasks: 2 });
     s.succeed(b!, { v: "b" });
     expect(s.state.out).toMatchObject({ succeeded: 1, skipped: 2, winner: { index: 1 } });
-    expect([s.succeed(a!), s.run.costUnits]).toEqual(["stale", 2]);
+    expect([s.succeed(a!), s.run.usage.costUnits]).toEqual(["stale", 2]);
   });
 
   test("any fails only when every item has", () => {

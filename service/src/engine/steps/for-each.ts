@@ -1,16 +1,16 @@
 import { create } from "@bufbuild/protobuf";
 import { FailureReason, type ForEach, RunStatus, TaskSchema } from "@weir/sdk/proto";
-import { apply } from "../apply.js";
-import type { Decision } from "../decision.js";
-import { quote } from "../errors.js";
-import type { Event } from "../events.js";
 import { depthOf, objectOf } from "../json/text.js";
-import { exceeded, invalidState, tooDeep } from "../limits.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import type { Failure, Run } from "../run.js";
-import { treeOf } from "../tree.js";
-import { type HeldOutput, NO_WORK, resultEntry, type Work } from "../work.js";
-import { compileQuorum, successesNeeded, verdictOf } from "./quorum.js";
+import { apply } from "../model/apply.js";
+import { exceeded, invalidState, tooDeep } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import type { Event } from "../model/events.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import { type HeldOutput, NO_WORK, resultEntry, type Work } from "../model/progress/work.js";
+import { compileQuorum, successesNeeded, verdictOf } from "../model/quorum.js";
+import type { Failure, Run } from "../model/run.js";
+import { quote } from "../support/errors.js";
+import { treeOf } from "../support/tree.js";
 import { lacking } from "./state-keys.js";
 import { compileFixedTask, jumpIn, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
@@ -45,7 +45,7 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
   const keep: Event = { type: "outputKept", note: true, discarded: message.discardOutputs || undefined };
 
   /** Judges the least that the result can come to, without building it. */
-  function outgrown({ limits, state, work = NO_WORK }: Run): Failure | undefined {
+  function outgrown({ budget: limits, state, progress: { work = NO_WORK } }: Run): Failure | undefined {
     const { total, succeeded, failures } = work;
     const met = verdictOf(quorum, total, succeeded, failures.size) === "met";
     const frame = resultOf(work, met ? total - succeeded - failures.size : 0, NO_WORK);
@@ -60,7 +60,7 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
       const sizes = `${String(needed)} to succeed, but ${quote(itemsKey)} lists ${String(total)}`;
       decision.fail(invalidState(`the step needs ${sizes}`));
     } else if (
-      !decision.breaks("maxCostUnits", decision.run.costUnits + needed * (plan.costUnits ?? 1)) &&
+      !decision.breaks("maxCostUnits", decision.run.usage.costUnits + needed * (plan.costUnits ?? 1)) &&
       tasksMayBegin(decision, [plan])
     ) {
       decision.emit({ type: "workOpened", note: true, total });
@@ -98,10 +98,12 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
       const alone = { ...NO_WORK, total: 1, succeeded: Number(output !== undefined), results, winner };
       return objectOf([[resultKey, resultSoFar(alone)]]);
     },
-    mergedSoFar: ({ work }) => (work?.succeeded ? objectOf([[resultKey, resultSoFar(work)]]) : undefined),
+    mergedSoFar: ({ progress: { work } }) =>
+      work?.succeeded ? objectOf([[resultKey, resultSoFar(work)]]) : undefined,
     advance(decision): void {
       if (decision.outOfTransitions()) return;
-      const { state, work } = decision.run;
+      const { state } = decision.run;
+      const { work } = decision.run.progress;
       const total = work?.total ?? state.items(itemsKey)?.length;
       if (total === undefined) {
         decision.fail(lacking(state, itemsKey, "a list"));
@@ -114,7 +116,7 @@ export function forEach(message: ForEach, context: StepContext): Behaviour {
         if (flaw) refuseOutput(decision, flaw);
         else decision.emit(keep);
       }
-      if (!decision.ended && decision.run.work) conclude(decision, decision.run.work);
+      if (!decision.ended && decision.run.progress.work) conclude(decision, decision.run.progress.work);
     },
   };
 }

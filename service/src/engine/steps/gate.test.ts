@@ -1,9 +1,9 @@
 import type { JsonObject } from "@bufbuild/protobuf";
 import { describe, expect, test } from "@jest/globals";
 import { GateAnswer } from "@weir/sdk/proto";
-import { refusalOf, type Scenario, scenario, task } from "../../../test/scenario.js";
-import { apply } from "../apply.js";
+import { refusalOf, scenario, type Scenario, task } from "../../../test/scenario.js";
 import type { AnswerGate } from "../commands/answer-gate.js";
+import { apply } from "../model/apply.js";
 
 const gate = (name: string, fields: JsonObject = {}, own: JsonObject = {}) => ({
   name,
@@ -119,7 +119,7 @@ describe("a step that times out", () => {
     (fields, limits, failure) => {
       const s = approve(scenario([gate("ok", fields), task("pay"), backTo("ok")], {}, { limits }));
       s.work().pass(1000);
-      expect([s.failure, s.state, s.run.transitions]).toEqual([expect.stringMatching(failure), {}, 3]);
+      expect([s.failure, s.state, s.run.usage.transitions]).toEqual([expect.stringMatching(failure), {}, 3]);
       expect(s.retry().step).toBe("ok");
     },
   );

@@ -1,16 +1,10 @@
 import { FailureReason, type Gate, GateAnswer, GateKind, RunStatus, WaitType } from "@weir/sdk/proto";
-import type { Decision } from "../decision.js";
-import { invalid } from "../errors.js";
-import { sha256 } from "../ids.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import { type Draft, type Run, stepOf } from "../run.js";
+import type { Decision } from "../model/decision.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import type { Run } from "../model/run.js";
+import { invalid } from "../support/errors.js";
+import { sha256 } from "../support/ids.js";
 import { compileJump } from "./jumps.js";
-
-export interface GatePlan {
-  readonly takes: readonly GateAnswer[];
-  /** `data` is a compact JSON object. */
-  pass(decision: Decision, answer: GateAnswer, data: string): void;
-}
 
 const ANSWERS: Record<GateKind, GateAnswer[]> = {
   [GateKind.UNSPECIFIED]: [],
@@ -25,11 +19,6 @@ const VISIT_ID_LENGTH = 16;
 export function visitIdOf({ id, origin, visit, newsSequence }: Run): string {
   const askedAt = Math.max(visit, newsSequence);
   return sha256(`visit:${id}:${String(origin.createdUs)}:${String(askedAt)}`).slice(0, VISIT_ID_LENGTH);
-}
-
-/** If the run is at a gate, notes that answers to that visit may still be on their way. */
-export function closeGateVisit(run: Draft): void {
-  if (stepOf(run).gate) run.askedGates = run.askedGates.with(run.stepIndex, true, true);
 }
 
 export function gate(message: Gate, context: StepContext): Behaviour {

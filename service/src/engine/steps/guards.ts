@@ -1,18 +1,21 @@
 import { FailureReason, RunStatus, type Step as StepMessage } from "@weir/sdk/proto";
-import { waitVerdict } from "../commands/dependencies.js";
 import { compileCondition } from "../conditions/condition.js";
-import type { Decision } from "../decision.js";
-import { millisOf } from "../duration.js";
-import { invalid } from "../errors.js";
-import { exceeded } from "../limits.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import type { Run } from "../run.js";
+import { exceeded } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import { waitVerdict } from "../model/progress/dependencies.js";
+import type { Run } from "../model/run.js";
+import { keysStoredByStep } from "../model/stored-keys.js";
+import { millisOf } from "../support/duration.js";
+import { invalid } from "../support/errors.js";
 import { compileJump } from "./jumps.js";
-import { keysStoredByStep } from "./stored-keys.js";
 
 /** A wait that is already decided, or whose run is still being created, is left to finish. */
 function mayTimeOut(run: Run): boolean {
-  return run.start?.created !== false && (!run.wait || waitVerdict(run, run.wait) !== "met");
+  return (
+    run.progress.start?.created !== false &&
+    (!run.progress.wait || waitVerdict(run, run.progress.wait) !== "met")
+  );
 }
 
 /** Adds what any kind of step may have around it: a condition and a timeout. */
@@ -38,7 +41,7 @@ export function guarded(
   function timeOut(decision: Decision): void {
     const { run } = decision;
     const removed = keysStoredByStep(run);
-    const breach = exceeded(run.limits, "maxTransitions", run.transitions + 1);
+    const breach = exceeded(run.budget, "maxTransitions", run.usage.transitions + 1);
     if (timedOutNext !== undefined && !breach) {
       behaviour.abandon?.(decision);
       decision.transition({ type: "stepTimedOut", removed }, timedOutNext);
@@ -53,7 +56,8 @@ export function guarded(
     ...behaviour,
     timesOut: timeout !== undefined,
     advance(decision): void {
-      const { visit, entered } = decision.run;
+      const { visit } = decision.run;
+      const { entered } = decision.run.progress;
       if (!entered) {
         const enters = holds ? holds(decision) : true;
         if (enters === false) decision.transition({ type: "stepSkipped" }, context.index + 1);
@@ -66,7 +70,7 @@ export function guarded(
       }
       behaviour.advance(decision);
       const { run } = decision;
-      const due = run.visit === visit && (run.entered?.timeoutAtMs ?? Infinity) <= decision.nowMs;
+      const due = run.visit === visit && (run.progress.entered?.timeoutAtMs ?? Infinity) <= decision.nowMs;
       if (due && !decision.ended && mayTimeOut(run)) timeOut(decision);
     },
   };

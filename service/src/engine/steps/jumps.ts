@@ -1,5 +1,5 @@
-import { invalid, quote } from "../errors.js";
-import type { StepContext } from "../plan.js";
+import type { StepContext } from "../model/plan.js";
+import { invalid, quote } from "../support/errors.js";
 
 const END = "_end";
 

@@ -1,10 +1,10 @@
 import { FailureReason, type Parallel, RunStatus } from "@weir/sdk/proto";
-import type { Decision } from "../decision.js";
-import { quote } from "../errors.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
-import { exceeded } from "../limits.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import { type HeldOutput, readOutput, type Work } from "../work.js";
+import { exceeded } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import { type HeldOutput, readOutput, type Work } from "../model/progress/work.js";
+import { quote } from "../support/errors.js";
 import { compileFixedTask, jumpIn, mergedOutput, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
 /** The outputs so far, and perhaps one more, merged in the order of the list. */
@@ -21,7 +21,7 @@ export function parallel(message: Parallel, context: StepContext): Behaviour {
   );
 
   function keep(decision: Decision, work: Work, held: HeldOutput): void {
-    const { limits, state } = decision.run;
+    const { budget: limits, state } = decision.run;
     // Outputs may overwrite each other, but all are kept until the last arrives, so all must fit a state.
     const flaw =
       held.flaw ??
@@ -41,18 +41,21 @@ export function parallel(message: Parallel, context: StepContext): Behaviour {
     task: tasks[0],
     tasks,
     mergedFor: mergedOutput,
-    mergedSoFar: ({ work }) => (work?.succeeded ? objectOf(merged(work)) : undefined),
+    mergedSoFar: ({ progress: { work } }) => (work?.succeeded ? objectOf(merged(work)) : undefined),
     advance(decision): void {
       if (decision.outOfTransitions()) return;
-      const before = decision.run.work;
+      const before = decision.run.progress.work;
       if (!before) {
-        const least = tasks.reduce((sum, { costUnits }) => sum + (costUnits ?? 1), decision.run.costUnits);
+        const least = tasks.reduce(
+          (sum, { costUnits }) => sum + (costUnits ?? 1),
+          decision.run.usage.costUnits,
+        );
         if (decision.breaks("maxCostUnits", least) || !tasksMayBegin(decision, tasks)) return;
         decision.emit({ type: "workOpened", note: true, total: tasks.length, unordered: true });
         return;
       }
       if (before.held) keep(decision, before, before.held);
-      const { work } = decision.run;
+      const { work } = decision.run.progress;
       if (!work || decision.ended) return;
       const failed = tasks[work.failures.minKey() ?? -1];
       if (failed) {

@@ -1,7 +1,7 @@
 import { FailureReason, type Repeat, RunStatus } from "@weir/sdk/proto";
 import { compileCondition } from "../conditions/condition.js";
-import { invalid } from "../errors.js";
-import type { Behaviour, StepContext } from "../plan.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import { invalid } from "../support/errors.js";
 import { compileJump } from "./jumps.js";
 
 export function repeat({ fromStep, condition, maxIterations }: Repeat, context: StepContext): Behaviour {

@@ -1,12 +1,12 @@
 import type { RunWorkflow } from "@weir/sdk/proto";
-import type { Decision } from "../decision.js";
-import { childId } from "../ids.js";
 import { isObject, objectOf } from "../json/text.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import { type Run, stepOf } from "../run.js";
-import { keyOf } from "../undo.js";
+import type { Decision } from "../model/decision.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import { ALL } from "../model/quorum.js";
+import { type Run, stepOf } from "../model/run.js";
+import { keyOf } from "../model/undo.js";
+import { childId } from "../support/ids.js";
 import { compileTarget, mayStart } from "./children.js";
-import { ALL } from "./quorum.js";
 import { lacking } from "./state-keys.js";
 import { runWait } from "./wait-for-runs.js";
 
@@ -15,7 +15,11 @@ export function runWorkflow(message: RunWorkflow, context: StepContext): Behavio
   const { inputKey, resultKey } = message;
   const target = compileTarget(message, context);
   const inputOf = ({ state }: Run): string => (inputKey ? (state.get(inputKey) ?? "") : state.json);
-  const wait = runWait(({ start }) => start?.ids ?? [], { quorum: ALL, resultKey, keyedById: false });
+  const wait = runWait(({ progress: { start } }) => start?.ids ?? [], {
+    quorum: ALL,
+    resultKey,
+    keyedById: false,
+  });
 
   function begin(decision: Decision): void {
     const { run } = decision;
@@ -32,14 +36,14 @@ export function runWorkflow(message: RunWorkflow, context: StepContext): Behavio
     start: { target, inputs: (parent) => () => inputOf(parent) },
     mergedFor: (_start, state) => (resultKey && state ? objectOf([[resultKey, state]]) : (state ?? "{}")),
     advance(decision): void {
-      const { start } = decision.run;
+      const { start } = decision.run.progress;
       if (decision.outOfTransitions() || start?.created === false) return;
       if (start && !start.abandoned) wait.advance(decision);
       else begin(decision);
     },
     abandon(decision): void {
       const { run } = decision;
-      const { start, wait: open } = run;
+      const { start, wait: open } = run.progress;
       if (!start || start.abandoned) return;
       // A completed child is kept, so that a retry after a broken limit need not run it again.
       const abandons = open?.completed !== 1 || undefined;

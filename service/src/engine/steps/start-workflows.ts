@@ -1,14 +1,14 @@
 import { type ChildKey, RunStatus, type StartWorkflows } from "@weir/sdk/proto";
-import { CEILINGS } from "../ceilings.js";
-import type { Decision } from "../decision.js";
-import { quote } from "../errors.js";
-import { childId, isKey, keyAddress } from "../ids.js";
 import { State } from "../json/state.js";
 import { isObject, type Member, membersOf, nameIn, objectOf } from "../json/text.js";
-import { aboveCeiling, invalidState } from "../limits.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import type { Failure, Run } from "../run.js";
-import { trimmed } from "../strings.js";
+import { aboveCeiling, invalidState } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import type { Failure, Run } from "../model/run.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { quote } from "../support/errors.js";
+import { childId, isKey, keyAddress } from "../support/ids.js";
+import { trimmed } from "../support/strings.js";
 import { compileTarget, mayStart } from "./children.js";
 import { lacking } from "./state-keys.js";
 
@@ -46,12 +46,12 @@ export function startWorkflows(message: StartWorkflows, context: StepContext): B
   function begin(decision: Decision, items: readonly string[]): void {
     const { run } = decision;
     const itemKeys = keys?.(run) ?? [];
-    if (childKey && !run.keyHolders?.found) {
-      if (!run.keyHolders && !decision.fail(keyless(childKey, itemKeys)))
+    if (childKey && !run.progress.keySearch?.found) {
+      if (!run.progress.keySearch && !decision.fail(keyless(childKey, itemKeys)))
         decision.emit({ type: "keysSought", note: true });
       return;
     }
-    const idsByKey = new Map(run.keyHolders?.found);
+    const idsByKey = new Map(run.progress.keySearch?.found);
     const base = inherited(run);
     const sizes = new Map<number, number>();
     const ids = items.map((item, index) => {
@@ -63,7 +63,7 @@ export function startWorkflows(message: StartWorkflows, context: StepContext): B
       sizes.set(index, base.bytesWith(ownMembers(item, index)));
       return id;
     });
-    if (decision.breaks("maxStartedWorkflows", run.startedRuns + sizes.size)) return;
+    if (decision.breaks("maxStartedWorkflows", run.usage.startedRuns + sizes.size)) return;
     if (
       decision.breaks("maxStateBytes", run.state.bytesWith(resultOf(ids))) ||
       !mayStart(decision, target, sizes)
@@ -88,10 +88,12 @@ export function startWorkflows(message: StartWorkflows, context: StepContext): B
         return (index) => base.with(ownMembers(items[index] ?? "null", index)).json;
       },
     },
-    mergedSoFar: ({ start }) => (start?.ids.length ? objectOf(resultOf(start.ids)) : undefined),
+    mergedSoFar: ({ progress: { start } }) => (start?.ids.length ? objectOf(resultOf(start.ids)) : undefined),
     advance(decision): void {
       if (decision.outOfTransitions()) return;
-      const { start, state, startedRuns } = decision.run;
+      const { state } = decision.run;
+      const { start } = decision.run.progress;
+      const { startedRuns } = decision.run.usage;
       if (!start) {
         const items = state.items(itemsKey);
         if (!items) decision.fail(lacking(state, itemsKey, "a list"));
@@ -100,7 +102,8 @@ export function startWorkflows(message: StartWorkflows, context: StepContext): B
             begin(decision, items);
         }
       }
-      if (decision.run.start?.created) decision.completeStep(resultOf(decision.run.start.ids));
+      if (decision.run.progress.start?.created)
+        decision.completeStep(resultOf(decision.run.progress.start.ids));
     },
   };
 }

@@ -1,8 +1,8 @@
-import { quote } from "../errors.js";
 import type { State } from "../json/state.js";
 import { describe } from "../json/text.js";
-import { invalidState } from "../limits.js";
-import type { Failure } from "../run.js";
+import { invalidState } from "../model/budget.js";
+import type { Failure } from "../model/run.js";
+import { quote } from "../support/errors.js";
 
 /** The failure for a key that does not hold what a step needs, such as "a list". */
 export function lacking(state: State, key: string, wanted: string): Failure {

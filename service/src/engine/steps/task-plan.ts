@@ -1,41 +1,18 @@
 import { FailureReason, type Task } from "@weir/sdk/proto";
-import type { Decision } from "../decision.js";
-import { millisOf } from "../duration.js";
-import { invalid } from "../errors.js";
 import type { State } from "../json/state.js";
-import { nameIn, objectOf } from "../json/text.js";
-import { ledgerName } from "../permits/permits.js";
-import type { StepContext } from "../plan.js";
-import { type Failure, stepOf } from "../run.js";
-import { NEXT_STEP_KEY, readOutput } from "../work.js";
-import { ALL, type Quorum } from "./quorum.js";
+import { objectOf } from "../json/text.js";
+import type { Decision } from "../model/decision.js";
+import { ledgerName } from "../model/permits.js";
+import { groupValueOf, type StepContext, type TaskPlan } from "../model/plan.js";
+import { NEXT_STEP_KEY, readOutput } from "../model/progress/work.js";
+import { ALL } from "../model/quorum.js";
+import { type Failure, stepOf } from "../model/run.js";
+import { millisOf } from "../support/duration.js";
+import { invalid } from "../support/errors.js";
 import { lacking } from "./state-keys.js";
 
 export const DEFAULT_QUEUE = "default";
 
-/** How the tasks of a step are leased and retried. */
-export interface TaskPlan {
-  readonly handler: string;
-  readonly queue: string;
-  readonly costUnits: number | undefined;
-  readonly maxAttempts: number;
-  /** No attempt follows one that fails this long after the first did. */
-  readonly retryForMs?: number;
-  readonly initialBackoffMs: number;
-  readonly maxBackoffMs: number;
-  readonly leaseMs: number;
-  readonly timeoutMs: number | undefined;
-  readonly maxConcurrency: number;
-  readonly quorum: Quorum;
-  /** The ledger of the queue's shared limit, should it have one. */
-  readonly queueLedger: string;
-  readonly limitGroup: string;
-  readonly limitGroupKey: string;
-  /** Set for a for-each. */
-  readonly itemsKey?: string;
-}
-
-const MAX_GROUP_VALUE_BYTES = 256;
 const NO_JUMPS = "only a plain task step can jump; put one after this step";
 
 export function compileTask(task: Task, { definition }: StepContext, path: string): TaskPlan {
@@ -77,13 +54,6 @@ export function jumpIn(output: string): Failure | undefined {
   };
 }
 
-/** Empty if the task's group does not depend on the state, and undefined if the state does not name one. */
-export function groupValueOf(state: State, { limitGroupKey }: TaskPlan): string | undefined {
-  if (!limitGroupKey) return "";
-  const value = nameIn(state.get(limitGroupKey));
-  return value && Buffer.byteLength(value) <= MAX_GROUP_VALUE_BYTES ? value : undefined;
-}
-
 export function groupMissing(state: State, plan: TaskPlan): Failure | undefined {
   return groupValueOf(state, plan) === undefined
     ? lacking(state, plan.limitGroupKey, "a short string or an integer")
@@ -98,7 +68,7 @@ export function tasksMayBegin(decision: Decision, plans: readonly TaskPlan[]): b
 /** An output that cannot be applied fails the run. If it still cannot after a retry, its task runs again. */
 export function refuseOutput(decision: Decision, failure: Failure): void {
   const { run } = decision;
-  if (run.work?.held?.refused)
+  if (run.progress.work?.held?.refused)
     decision.emit({ type: "outputDropped", note: true, undoable: stepOf(run).undo && true });
   else decision.fail(failure);
 }

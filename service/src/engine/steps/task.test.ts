@@ -1,6 +1,6 @@
 import { describe, expect, test } from "@jest/globals";
 import { forEach, scenario, task } from "../../../test/scenario.js";
-import { isPublic } from "../events.js";
+import { isPublic } from "../model/events.js";
 
 describe("outputs", () => {
   test("are merged key by key, at the top level only", () => {
@@ -64,7 +64,7 @@ describe("_next_step", () => {
 
   test.each(["draft", "review", "publish"])("jumps to %s, and is not stored", (target) => {
     const s = scenario(steps).work().work({ _next_step: target, note: 1 });
-    expect([s.step, s.state, s.run.transitions]).toEqual([target, { note: 1 }, 2]);
+    expect([s.step, s.state, s.run.usage.transitions]).toEqual([target, { note: 1 }, 2]);
   });
 
   test("completes the run with _end", () => {

@@ -1,11 +1,11 @@
 import { FailureReason, RunStatus, type Task } from "@weir/sdk/proto";
-import type { Decision } from "../decision.js";
-import { quote } from "../errors.js";
 import { describe, stringOf } from "../json/text.js";
-import { exceeded } from "../limits.js";
-import type { Behaviour, StepContext } from "../plan.js";
-import type { Failure } from "../run.js";
-import { type HeldOutput, NEXT_STEP_KEY, readOutput } from "../work.js";
+import { exceeded } from "../model/budget.js";
+import type { Decision } from "../model/decision.js";
+import type { Behaviour, StepContext } from "../model/plan.js";
+import { type HeldOutput, NEXT_STEP_KEY, readOutput } from "../model/progress/work.js";
+import type { Failure } from "../model/run.js";
+import { quote } from "../support/errors.js";
 import { compileJump } from "./jumps.js";
 import { compileTask, mergedOutput, refuseOutput, tasksMayBegin } from "./task-plan.js";
 
@@ -28,7 +28,7 @@ export function task(message: Task, context: StepContext): Behaviour {
   );
 
   function applyOutput(decision: Decision, output: string): Failure | undefined {
-    const { limits, state, stepIndex } = decision.run;
+    const { budget: limits, state, stepIndex } = decision.run;
     const { members, jump } = readOutput(output);
     const next = jump === undefined ? stepIndex + 1 : jumps.get(stringOf(jump));
     if (next === undefined) return forbiddenJump(jump ?? "");
@@ -48,7 +48,8 @@ export function task(message: Task, context: StepContext): Behaviour {
     mergedFor: mergedOutput,
     advance(decision): void {
       if (decision.outOfTransitions()) return;
-      const { work, costUnits } = decision.run;
+      const { work } = decision.run.progress;
+      const { costUnits } = decision.run.usage;
       if (!work) {
         if (
           decision.breaks("maxCostUnits", costUnits + (plan.costUnits ?? 0)) ||

@@ -1,5 +1,5 @@
 import { RunStatus, type Task } from "@weir/sdk/proto";
-import type { Step, StepContext } from "../plan.js";
+import type { Step, StepContext } from "../model/plan.js";
 import { compileFixedTask, groupMissing } from "./task-plan.js";
 
 const DAY_MS = 86_400_000;
@@ -14,7 +14,8 @@ export function undoStep(task: Task, context: StepContext, path: string): Step {
     status: RunStatus.COMPENSATING,
     task: plan,
     advance(decision): void {
-      const { work, state } = decision.run;
+      const { state } = decision.run;
+      const { work } = decision.run.progress;
       if (!work && !groupMissing(state, plan)) decision.emit({ type: "workOpened", note: true, total: 1 });
       // What it returns is not used, so any result is a success.
       else if (!work || work.held || work.failures.size > 0)

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "@jest/globals";
 import { WaitMode, WaitType } from "@weir/sdk/proto";
-import { range, type Scenario, scenario, start, task } from "../../../test/scenario.js";
-import { sightingOf } from "../run.js";
+import { range, scenario, type Scenario, start, task } from "../../../test/scenario.js";
+import { sightingOf } from "../model/progress/dependencies.js";
 
 const ANY = { mode: "WAIT_MODE_ANY" };
 const TWO = { mode: "WAIT_MODE_QUORUM", quorum: 2 };
@@ -27,7 +27,7 @@ describe("one run", () => {
     expect([s.status, s.owed.offers]).toEqual(["WAITING_FOR_WORKFLOWS", []]);
     expect(s.wait).toMatchObject({ type: WaitType.WORKFLOW, members: { all: [a.id] } });
     expect(s.hear(a.work({ v: 1 })).state).toEqual({ a: { v: 1 } });
-    expect(s.run).toMatchObject({ transitions: 1, costUnits: 0 });
+    expect(s.run.usage).toMatchObject({ transitions: 1, costUnits: 0 });
   });
 
   test("that has completed lets the waiter straight on, and is merged without result_key", () => {
@@ -141,20 +141,20 @@ describe("news", () => {
     s.send({ kind: "news", sighting: sightingOf(failed(a).run) });
     a.retry();
     // The retry may have closed a cycle, so one more look is owed, and then none.
-    expect([s.look().status, s.owed.look]).toEqual(["WAITING_FOR_WORKFLOWS", true]);
-    expect([s.look().status, s.owed.look]).toEqual(["WAITING_FOR_WORKFLOWS", false]);
+    expect([s.look().status, s.owed.effects.includes("look")]).toEqual(["WAITING_FOR_WORKFLOWS", true]);
+    expect([s.look().status, s.owed.effects.includes("look")]).toEqual(["WAITING_FOR_WORKFLOWS", false]);
   });
 
   test("of a retry outranks an older look, and a look for an earlier wait is ignored", () => {
     const a = failed(live());
     const old = { kind: "look", sightings: [sightingOf(a.run)], missingIds: [] } as const;
     const s = scenario([{ wait_for_workflow: { run_id: a.id } }]);
-    const { epoch } = s.run.wait!;
+    const { epoch } = s.run.progress.wait!;
     s.look()
       .retry()
       .send({ ...old, epoch });
     expect(s.status).toBe("WAITING_FOR_WORKFLOWS");
-    s.hear(a.retry()).send({ ...old, epoch: s.run.wait!.epoch });
+    s.hear(a.retry()).send({ ...old, epoch: s.run.progress.wait!.epoch });
     expect(s.status).toBe("WAITING_FOR_WORKFLOWS");
   });
 });

@@ -1,13 +1,13 @@
 import { RunStatus, type WaitForWorkflow, type WaitForWorkflows, WaitMode, WaitType } from "@weir/sdk/proto";
-import { CEILINGS } from "../ceilings.js";
-import { invalid, quote } from "../errors.js";
-import { isKey, isRunId } from "../ids.js";
 import { describe, stringOf } from "../json/text.js";
-import { aboveCeiling, invalidState } from "../limits.js";
-import type { Behaviour, DependencyPlan, StepContext, WaitView } from "../plan.js";
-import type { Failure, Run } from "../run.js";
-import { trimmed } from "../strings.js";
-import { ALL, compileQuorum, successesNeeded } from "./quorum.js";
+import { aboveCeiling, invalidState } from "../model/budget.js";
+import type { Behaviour, DependencyPlan, StepContext, WaitView } from "../model/plan.js";
+import { ALL, compileQuorum, successesNeeded } from "../model/quorum.js";
+import type { Failure, Run } from "../model/run.js";
+import { CEILINGS } from "../support/ceilings.js";
+import { invalid, quote } from "../support/errors.js";
+import { isKey, isRunId } from "../support/ids.js";
+import { trimmed } from "../support/strings.js";
 import { lacking } from "./state-keys.js";
 
 // A step here only opens the wait. It ends on a look at the dependencies: see commands/dependencies.ts.
@@ -54,7 +54,8 @@ function fromGroup(group: string, { definition, path }: StepContext): Source {
   if (!definition.steps.some(({ kind }) => kind.case === "startWorkflows" && kind.value.groupKey === group)) {
     throw invalid(`${path}.group_key`, `no step starts the group ${quote(group)}`);
   }
-  return ({ groups }) => groups.get(group) ?? invalidState(`the group ${quote(group)} has not been started`);
+  return ({ family: { groups } }) =>
+    groups.get(group) ?? invalidState(`the group ${quote(group)} has not been started`);
 }
 
 function unfit(ids: readonly string[], { quorum, byKey }: DependencyPlan): Failure | undefined {
@@ -79,7 +80,7 @@ export function runWait(source: Source, dependencies: DependencyPlan, groupKey =
     dependencies,
     resultKey,
     advance(decision): void {
-      if (decision.run.wait) return;
+      if (decision.run.progress.wait) return;
       const found = source(decision.run);
       if ("reason" in found) {
         decision.fail(found);
@@ -90,7 +91,7 @@ export function runWait(source: Source, dependencies: DependencyPlan, groupKey =
       if (ids.length > 0) decision.emit({ type: "waitOpened", note: true, ids });
       else decision.completeStep(resultKey ? [[resultKey, "{}"]] : []);
     },
-    view: ({ wait }): WaitView | undefined =>
+    view: ({ progress: { wait } }): WaitView | undefined =>
       wait && {
         type: WaitType.WORKFLOW,
         ...quorum,

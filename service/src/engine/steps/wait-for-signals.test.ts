@@ -4,7 +4,7 @@ import { refusalOf, scenario, task } from "../../../test/scenario.js";
 
 const one = (fields = {}) => ({ wait_for_signal: { name: "go", ...fields } });
 const many = (fields = {}) => ({ wait_for_signals: { names: ["a", "b", "c"], ...fields } });
-const pending = (s: ReturnType<typeof scenario>) => s.run.signals.map(({ name }) => name);
+const pending = (s: ReturnType<typeof scenario>) => s.run.inbox.signals.map(({ name }) => name);
 
 describe("a signal", () => {
   test("ends a wait, with its data merged or under result_key", () => {
@@ -12,7 +12,7 @@ describe("a signal", () => {
     expect([s.status, s.wait?.type]).toEqual(["WAITING_FOR_SIGNAL", WaitType.SIGNAL]);
     s.signal("go", { v: 1 });
     s.signal("go", { v: 2 });
-    expect([s.status, s.state, s.run.costUnits]).toEqual(["COMPLETED", { v: 1, r: { v: 2 } }, 0]);
+    expect([s.status, s.state, s.run.usage.costUnits]).toEqual(["COMPLETED", { v: 1, r: { v: 2 } }, 0]);
   });
 
   test("that comes early is kept, and taken once, oldest first", () => {
@@ -34,7 +34,7 @@ describe("a signal", () => {
   test("with an id is stored once", () => {
     const s = scenario([one(), one()]);
     expect([s.signal("go", {}, "id"), s.signal("go", {}, "id")]).toEqual(["stored", "duplicate"]);
-    expect(s.run.transitions).toBe(1);
+    expect(s.run.usage.transitions).toBe(1);
   });
 
   test.each(["completed", "cancelled"])("is refused by a %s run, unless it is a duplicate", (status) => {

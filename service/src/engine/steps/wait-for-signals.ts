@@ -9,9 +9,10 @@ import {
 import { contains, sameValue } from "../json/compare.js";
 import { readStruct } from "../json/read.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
-import type { Behaviour, StepContext, WaitView } from "../plan.js";
-import type { Run, Signal } from "../run.js";
-import { ALL, compileQuorum, type Quorum, verdictOf } from "./quorum.js";
+import type { Signal } from "../model/inbox.js";
+import type { Behaviour, StepContext, WaitView } from "../model/plan.js";
+import { ALL, compileQuorum, type Quorum, verdictOf } from "../model/quorum.js";
+import type { Run } from "../model/run.js";
 import { lacking } from "./state-keys.js";
 
 function compileFilter(
@@ -55,7 +56,7 @@ function signalWait(
   /** The oldest signal that passes for each name, oldest first. */
   function matches(run: Run): Map<string, Signal> {
     const found = new Map<string, Signal>();
-    for (const signal of run.signals) {
+    for (const signal of run.inbox.signals) {
       if (wanted.has(signal.name) && !found.has(signal.name) && passes(run, signal))
         found.set(signal.name, signal);
     }

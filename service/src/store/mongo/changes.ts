@@ -5,7 +5,7 @@ import type { ChangeListener, Notice } from "../store.js";
 import type { Database } from "./database.js";
 import { commitKeyOf } from "./documents.js";
 import { messageOf } from "./errors.js";
-import { pulse } from "./pulse.js";
+import { nudgeShards } from "./nudge-shards.js";
 
 const REOPEN_MS = 250;
 const COMPLAIN_EVERY_MS = 10_000;
@@ -27,7 +27,7 @@ export class Changes {
   ) {}
 
   async follow(writer: string, listener: ChangeListener): Promise<void> {
-    if (this.database.sharded) void pulse(this.database, this.log, () => this.closed);
+    if (this.database.sharded) void nudgeShards(this.database, this.log, () => this.closed);
     while (!this.closed) {
       try {
         await this.read(writer, listener);

@@ -1,6 +1,6 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Binary, type Document } from "mongodb";
-import { addressOf, RUN_ID_LENGTH } from "../../engine/ids.js";
+import { addressOf, RUN_ID_LENGTH } from "../../engine/support/ids.js";
 import type { RunFilter } from "../monitor-store.js";
 import type { CommitKey, CommitRecord, Header, Registration, RunRecord, StoredRun } from "../store.js";
 
@@ -92,7 +92,7 @@ function commitOf(
 }
 
 export function toCommitDocument(commit: CommitRecord): Document {
-  return { _id: commitId(commit), due: commit.markMs, ...commitFields(commit) };
+  return { _id: commitId(commit), due: commit.reminderMs, ...commitFields(commit) };
 }
 
 export function fromCommitDocument(document: CommitDocument): CommitRecord {

@@ -1,5 +1,5 @@
 import { MongoError, MongoServerError, MongoWriteConcernError } from "mongodb";
-import { clip } from "../../engine/errors.js";
+import { clip } from "../../engine/support/errors.js";
 import { StoreError, StoreRefusal } from "../store.js";
 
 const MESSAGE_LENGTH = 500;

@@ -5,7 +5,7 @@ import {
   MongoServerError,
   Timestamp,
 } from "mongodb";
-import { invalid, Refusal } from "../../engine/errors.js";
+import { invalid, Refusal } from "../../engine/support/errors.js";
 import type { HeaderFeed, RunFilter } from "../monitor-store.js";
 import type { Database } from "./database.js";
 import { runsMatching } from "./documents.js";

@@ -1,4 +1,4 @@
-import { addressOf } from "../../engine/ids.js";
+import { addressOf } from "../../engine/support/ids.js";
 import type { Header } from "../store.js";
 import type { Update } from "./database.js";
 import { laneField } from "./documents.js";

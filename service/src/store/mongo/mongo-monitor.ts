@@ -1,4 +1,4 @@
-import { sha256 } from "../../engine/ids.js";
+import { sha256 } from "../../engine/support/ids.js";
 import {
   type HeaderFeed,
   type LaneCount,
@@ -69,7 +69,10 @@ export class MongoMonitor implements MonitorStore {
   async writeWorkers(workers: readonly WorkerRecord[]): Promise<void> {
     const updates = workers.map(({ namespace, workerId, queue, handlers, load, seenMs }) => ({
       q: { _id: sha256(JSON.stringify([namespace, workerId, queue])) },
-      u: { $set: { ns: namespace, worker: workerId, queue, handlers, load }, $max: { seen: new Date(seenMs) } },
+      u: {
+        $set: { ns: namespace, worker: workerId, queue, handlers, load },
+        $max: { seen: new Date(seenMs) },
+      },
       upsert: true,
     }));
     await this.database.update("workers", updates);

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Document } from "mongodb";
 import type { Logger } from "pino";
-import { addressOf } from "../../engine/ids.js";
+import { addressOf } from "../../engine/support/ids.js";
 import type * as s from "../store.js";
 import { Changes } from "./changes.js";
 import type { Database } from "./database.js";
@@ -116,13 +116,18 @@ export class MongoStore extends MongoCatalog implements s.Store {
     return (await this.claimByTime("headers", byMs, untilMs, limit, fromMs)).map(({ id }) => id);
   }
 
-  async claimMarks(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<s.CommitKey[]> {
+  async claimReminders(
+    byMs: number,
+    untilMs: number,
+    limit: number,
+    fromMs?: number,
+  ): Promise<s.CommitKey[]> {
     return (await this.claimByTime("commits", byMs, untilMs, limit, fromMs)).map(({ _id }) =>
       documents.commitKeyOf(_id),
     );
   }
 
-  async clearMarks(keys: readonly s.CommitKey[]): Promise<void> {
+  async clearReminders(keys: readonly s.CommitKey[]): Promise<void> {
     const q = { _id: { $in: keys.map(documents.commitId) } };
     await this.database.update("commits", [{ q, u: { $unset: { due: 1, claim: 1 } }, multi: true }]);
   }
@@ -158,7 +163,11 @@ export class MongoStore extends MongoCatalog implements s.Store {
     const unseen = new Set(lanes);
     const options = { projection: { lane: 1 }, limit: RUNS_PER_SEARCH, hint: "lane" };
     for (let full = true; full && unseen.size > 0;) {
-      const found = await this.database.find<{ lane: string[] }>("headers", { lane: { $in: [...unseen] } }, options);
+      const found = await this.database.find<{ lane: string[] }>(
+        "headers",
+        { lane: { $in: [...unseen] } },
+        options,
+      );
       for (const lane of found.flatMap((run) => run.lane)) unseen.delete(lane);
       full = found.length === RUNS_PER_SEARCH;
     }
@@ -235,7 +244,9 @@ export class MongoStore extends MongoCatalog implements s.Store {
 
   async readHeartbeats(tokens: readonly string[]): Promise<(s.LastHeard | undefined)[]> {
     const found = await this.database.findByIds<LeaseDocument>("leases", tokens);
-    return found.map((beat) => beat && { untilMs: beat.until.getTime(), peers: beat.peers, broken: beat.broken });
+    return found.map(
+      (beat) => beat && { untilMs: beat.until.getTime(), peers: beat.peers, broken: beat.broken },
+    );
   }
 
   postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {

@@ -1,10 +1,10 @@
 import type { Logger } from "pino";
 import { FORMAT_VERSION } from "../format.js";
 import type { Database } from "./database.js";
-import { FENCE_POSTS } from "./fence-posts.js";
 import { readFormat, recordFormat } from "./format-record.js";
 import { withProgress } from "./progress.js";
 import { COLLECTIONS } from "./schema.js";
+import { SEARCH_STOPS } from "./search-stops.js";
 import { beginUpgrade, finishUpgrade } from "./upgrade/upgrade.js";
 
 const WIRE_VERSION_OF_7_0 = 21;
@@ -56,6 +56,6 @@ export async function prepare(database: Database, log: Logger): Promise<void> {
   await checkServer(database);
   await openFormat(database, log);
   await withProgress(log, "building indexes", createIndexes(database));
-  const posts = await database.find("waits", { _id: { $in: FENCE_POSTS.map(({ _id }) => _id) } });
-  if (posts.length < FENCE_POSTS.length) await database.insertMissing("waits", FENCE_POSTS);
+  const stops = await database.find("waits", { _id: { $in: SEARCH_STOPS.map(({ _id }) => _id) } });
+  if (stops.length < SEARCH_STOPS.length) await database.insertMissing("waits", SEARCH_STOPS);
 }

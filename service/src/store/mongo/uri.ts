@@ -1,6 +1,6 @@
 import type { MongoClientOptions } from "mongodb";
 import { ConnectionString } from "mongodb-connection-string-url";
-import { quote } from "../../engine/errors.js";
+import { quote } from "../../engine/support/errors.js";
 
 /** What Weir uses where the URI says nothing. */
 const DEFAULTS = {

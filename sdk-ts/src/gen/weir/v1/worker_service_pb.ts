@@ -212,7 +212,8 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
 
   /**
    * On a stream: send the token in `starting`, and begin only once that is
-   * acknowledged and the token is not stale. Until then, a lost lease costs nothing.
+   * acknowledged and the token is not stale. Until then, a lost lease costs nothing,
+   * and the timeout does not run.
    *
    * @generated from field: bool confirm_start = 14;
    */

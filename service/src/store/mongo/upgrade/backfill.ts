@@ -1,7 +1,7 @@
 // Brings the documents of format 1 up to what format 2 expects of them. It reads commits as the text that 0.1 wrote, and
 // not through the engine, so that it does the same whatever the engine becomes.
 import type { Document } from "mongodb";
-import { addressOf, RUN_ID_LENGTH } from "../../../engine/ids.js";
+import { addressOf, RUN_ID_LENGTH } from "../../../engine/support/ids.js";
 import type { Database, Update } from "../database.js";
 import { type RunDocument, type StoredText, unpackText } from "../documents.js";
 import { FEW, isUpgrading, pagesOf } from "./pages.js";

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ADDRESS_LENGTH, RUN_ID_LENGTH } from "../../../engine/ids.js";
+import { ADDRESS_LENGTH, RUN_ID_LENGTH } from "../../../engine/support/ids.js";
 import type { Database } from "../database.js";
 import { commitId } from "../documents.js";
 

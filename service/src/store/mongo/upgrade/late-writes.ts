@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { addressOf, RUN_ID_LENGTH } from "../../../engine/ids.js";
+import { addressOf, RUN_ID_LENGTH } from "../../../engine/support/ids.js";
 import type { Database } from "../database.js";
 import type { CommitDocument } from "../documents.js";
 import type { CollectionName } from "../schema.js";

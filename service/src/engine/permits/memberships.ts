@@ -1,0 +1,240 @@
+import canonicalize from "canonicalize";
+import { type Price, reservationAt, reservedCost } from "../model/cost.js";
+import type { Decision } from "../model/decision.js";
+import { accountsOf, countsTreeCost, sharedLedgers, treeLedger } from "../model/ledger-names.js";
+import {
+  type Amount,
+  holding,
+  holdsNothing,
+  type LedgerAnswer,
+  type Membership,
+  NOTHING,
+  plus,
+  plusPriced,
+  type Statement,
+} from "../model/permits.js";
+import type { TaskPlan } from "../model/plan.js";
+import type { Run } from "../model/run.js";
+
+/** How long a run keeps permits that no worker uses. */
+const SPARE_MS = 1000;
+/** The longest that it keeps one ledger's permits while it stands in line at another. */
+const LONGEST_HOLD_MS = 300_000;
+
+export interface Need {
+  readonly ledger: string;
+  readonly each: Amount;
+  readonly price?: Price;
+}
+
+/** The ledger whose answer a task waits for, if there is one. */
+export function heldBackBy(run: Run, plan: TaskPlan): string | undefined {
+  if (run.memberships.size === 0) return undefined;
+  return [treeLedger(run), ...sharedLedgers(run, plan)].find((ledger) => {
+    const membership = run.memberships.get(ledger);
+    if (membership?.visit !== run.visit) return false;
+    // In a parallel step, the tree's permit for one handler is used before another is asked for.
+    const { handler } = membership.spare?.price ?? plan;
+    return (membership.want ?? membership.refusal) !== undefined || handler !== plan.handler;
+  });
+}
+
+function change(decision: Decision, ledger: string, membership: Membership | undefined): void {
+  decision.emit({ type: "claimChanged", note: true, ledger, claim: membership });
+}
+
+/** Without what belongs to an earlier visit, or to a run that is not going on. */
+function current(run: Run, membership: Membership | undefined): Membership {
+  if (membership?.visit === run.visit && !run.end && !run.paused) return membership;
+  return { visit: run.visit, stated: membership?.stated, answered: membership?.answered };
+}
+
+/** Takes as many permits from each ledger as all have given, up to `count`. If that is none, it asks for some. */
+export function takePermits(decision: Decision, needs: readonly Need[], count: number): number {
+  const memberships = needs.map((need) => ({
+    ...need,
+    membership: current(decision.run, decision.run.memberships.get(need.ledger)),
+  }));
+  let taken = count;
+  const yields = Math.max(0, ...memberships.map(({ membership }) => membership.yields ?? 0)) || undefined;
+  for (const { ledger, each, price, membership } of memberships) {
+    const { spare, want, refusal } = membership;
+    if (spare && spare.each.cost >= each.cost && spare.each.runs >= each.runs) {
+      taken = Math.min(taken, spare.count);
+      continue;
+    }
+    if (!want && !refusal)
+      change(decision, ledger, {
+        ...membership,
+        spare: undefined,
+        want: { each, count: taken, price },
+        yields,
+      });
+    return 0;
+  }
+  for (const { ledger, membership } of memberships) {
+    const spare =
+      membership.spare && membership.spare.count > taken
+        ? { ...membership.spare, count: membership.spare.count - taken }
+        : undefined;
+    change(decision, ledger, { ...membership, spare, yields: undefined });
+  }
+  return taken;
+}
+
+export interface Permit extends LedgerAnswer {
+  readonly kind: "permit";
+  readonly ledger: string;
+}
+
+/** Answers whether the ledger must remember the run. */
+export function permit(decision: Decision, command: Permit): boolean {
+  takeAnswer(decision, command);
+  const { stated, answered } = decision.run.memberships.get(command.ledger) ?? {};
+  return stated !== undefined && (!answered || stated.want !== undefined || !holdsNothing(stated));
+}
+
+function takeAnswer(decision: Decision, { ledger, serial, granted, refusal, breach }: Permit): void {
+  const membership = decision.run.memberships.get(ledger);
+  if (membership?.stated?.serial !== serial) return;
+  const { stated } = membership;
+  if (stated.want && (granted ?? refusal)) {
+    const untilMs = decision.nowMs + SPARE_MS;
+    const spare = granted ? { ...stated.want, count: granted, untilMs } : undefined;
+    // A refusal of what an earlier visit wanted says nothing of this visit's want.
+    const asked = JSON.stringify(membership.want) === JSON.stringify(stated.want);
+    const outcome = asked ? { want: undefined, spare, refusal } : {};
+    change(decision, ledger, {
+      ...membership,
+      ...outcome,
+      answered: true,
+      stated: { ...holding(stated, stated.want, granted ?? 0), want: undefined },
+    });
+    for (const [other, kept] of decision.run.memberships.toArray()) {
+      if (other !== ledger && kept.spare)
+        change(decision, other, { ...kept, spare: { ...kept.spare, untilMs } });
+    }
+  } else if (!membership.answered) change(decision, ledger, { ...membership, answered: true });
+  if (!membership.answered && !decision.ended) decision.fail(breach);
+}
+
+/** The ledger has paged the run out of its line, and has room for it again. */
+export interface Recall {
+  readonly kind: "recall";
+  readonly ledger: string;
+}
+
+function restated({ serial }: Run, membership: Membership, statement: Statement): Membership {
+  const spentBefore = membership.stated?.spent ?? NOTHING;
+  return { ...membership, answered: false, stated: { ...statement, spentBefore, serial: serial + 1 } };
+}
+
+export function recall(decision: Decision, { ledger }: Recall): void {
+  const membership = decision.run.memberships.get(ledger);
+  if (membership?.answered && membership.stated?.want)
+    change(decision, ledger, restated(decision.run, membership, membership.stated));
+}
+
+/**
+ * A run that kept one limit's permits while it stood in line at another would pass a stop on to all that share the
+ * first. So it gives them back at once. Each time that happens it keeps the next ones twice as long, so that it is
+ * not passed over for ever where both limits are always full.
+ */
+function spareEndMs(run: Run, ledger: string, { spare }: Membership): number {
+  if (!spare) return Infinity;
+  const wanting = run.memberships.toArray().find(([other, { want }]) => other !== ledger && want)?.[1];
+  if (!wanting) return spare.untilMs;
+  const { answered, stated, yields = 0 } = wanting;
+  // The other ledger has yet to answer, and may well have room.
+  if (!answered || !stated?.want) return Infinity;
+  const holdMs = yields === 0 ? 0 : Math.min(SPARE_MS * 2 ** (yields - 1), LONGEST_HOLD_MS);
+  return spare.untilMs - SPARE_MS + holdMs;
+}
+
+export function membershipsWakeMs(run: Run): number {
+  return run.memberships.reduce(
+    (soonest, [ledger, membership]) => Math.min(soonest, spareEndMs(run, ledger, membership)),
+    Infinity,
+  );
+}
+
+function sharedPart({ attempts }: Run, ledger: string): Pick<Statement, "held"> {
+  let held = NOTHING;
+  for (const { ledgers, price, tasks } of attempts.loads)
+    if (ledgers.includes(ledger)) held = plus(held, { tasks: 1, cost: price.cost, runs: 0 }, tasks);
+  return { held };
+}
+
+function treePart(run: Run): Partial<Statement> {
+  const { maxTreeCostUnits, maxTreeRuns } = run.budget;
+  const spent = { ...NOTHING, runs: run.usage.startedRuns };
+  const part = { spent, accounts: accountsOf(run), limits: { maxTreeCostUnits, maxTreeRuns } };
+  if (!countsTreeCost(run)) return part;
+  const { loads, seen } = run.attempts;
+  const priced = loads.map(({ price, tasks }) => ({
+    key: price.key,
+    tasks,
+    cost: tasks * reservationAt(run, price),
+  }));
+  return {
+    ...part,
+    spent: { ...spent, cost: run.usage.costUnits },
+    held: { ...NOTHING, cost: reservedCost(run) },
+    priced: plusPriced([], priced),
+    seen: seen.size > 0 ? seen.toArray() : undefined,
+  };
+}
+
+function statementOf(run: Run, ledger: string, { spare, want, stated }: Membership): Statement {
+  const rank =
+    String(2 ** 31 - run.plan.priority).padStart(10, "0") + String(run.origin.createdUs).padStart(17, "0");
+  const { serial = 0, spentBefore } = stated ?? {};
+  const statement = {
+    ...{ member: run.id, serial, rank, spent: NOTHING, spentBefore, held: NOTHING, want },
+    ...(ledger === treeLedger(run) ? treePart(run) : sharedPart(run, ledger)),
+  };
+  return spare ? holding(statement, spare, spare.count) : statement;
+}
+
+/** A statement that was read from the journal lacks its unset fields, so they may come in another order. */
+function isSame(a: Statement, b: Statement | undefined): boolean {
+  return canonicalize(a) === canonicalize(b);
+}
+
+/** Fails the run if a ledger has refused it and nothing in flight may yet make that moot. */
+export function heedRefusals(decision: Decision): void {
+  const { run } = decision;
+  if (run.progress.work && run.progress.work.leases.size > 0) return;
+  decision.fail(
+    run.memberships.valuesArray().find((membership) => current(run, membership).refusal)?.refusal,
+  );
+}
+
+/** Makes a new statement wherever the last one is answered and no longer true. */
+export function restateMemberships(decision: Decision): void {
+  // A compensation asks for no permit, and a tree limit may be added after tasks have run.
+  if (decision.run.usage.costUnits > 0 && countsTreeCost(decision.run)) {
+    const tree = treeLedger(decision.run);
+    if (!decision.run.memberships.has(tree)) change(decision, tree, { visit: decision.run.visit });
+  }
+  const { run } = decision;
+  if (run.memberships.size === 0) return;
+  const all = run.memberships.toArray();
+  const lapsed = all.filter(([ledger, membership]) => spareEndMs(run, ledger, membership) <= decision.nowMs);
+  for (const [ledger, before] of all) {
+    let membership = before.want || before.spare || before.refusal ? current(run, before) : before;
+    if (lapsed.some(([name]) => name === ledger)) membership = { ...membership, spare: undefined };
+    if (lapsed.length > 0 && membership.want)
+      membership = { ...membership, yields: (membership.yields ?? 0) + 1 };
+    if (!membership.stated || membership.answered) {
+      const statement = statementOf(run, ledger, membership);
+      if (!isSame(statement, membership.stated)) {
+        membership = restated(decision.run, membership, statement);
+      } else if (!statement.accounts && holdsNothing(statement) && !membership.want && !membership.refusal) {
+        change(decision, ledger, undefined);
+        continue;
+      }
+    }
+    if (membership !== before) change(decision, ledger, membership);
+  }
+}

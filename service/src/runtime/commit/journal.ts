@@ -1,0 +1,320 @@
+import { LRUCache } from "lru-cache";
+import { applyAll, type Entity, entityOf, LEDGER_DEFINITION, type StoredEvent } from "../../engine/entity.js";
+import { EMPTY_LEDGER } from "../../engine/ledger/ledger.js";
+import { blankRun } from "../../engine/model/blank-run.js";
+import { owed } from "../../engine/owed.js";
+import { fromSnapshot } from "../../engine/snapshot.js";
+import { addressOf } from "../../engine/support/ids.js";
+import {
+  type CommitKey,
+  type CommitRecord,
+  type Insertion,
+  type RunRecord,
+  StoreError,
+  StoreRefusal,
+} from "../../store/store.js";
+import type { Definitions } from "../catalog/definitions.js";
+import type { Context } from "../support/context.js";
+import { sleep } from "../support/host.js";
+import { FromNewerRelease, isNewerSnapshot } from "../support/newer-release.js";
+import { nextPageSize } from "../support/pages.js";
+import { TIMING } from "../support/timing.js";
+import { type Body, bodyOf, bodyText } from "./body.js";
+import { type AnyRevision, headerOf, type Position, revisionOf } from "./revision.js";
+
+/** What reading and replaying a commit costs besides its text, in bytes of text. */
+const COMMIT_OVERHEAD_BYTES = 300;
+
+/** What is stored for one run makes no sense. Other runs are not affected. */
+export class UnreadableRun extends Error {
+  override readonly name = "UnreadableRun";
+
+  constructor(runId: string, cause: unknown) {
+    super(`what is stored for run ${runId} cannot be read`, { cause });
+  }
+}
+
+/** What a commit means for the finding of its run after a crash. */
+export interface Terms {
+  readonly rests: Body["rests"];
+  /** The header may say that nothing is owed, so the commit itself must be findable until it says otherwise. */
+  readonly reminds: boolean;
+}
+
+export interface Proposal extends Terms {
+  readonly entity: Entity;
+  readonly events: readonly StoredEvent[];
+  readonly timeMs: number;
+}
+
+function isKeyedChild({ origin }: Entity): boolean {
+  return origin.key !== undefined && origin.parent !== undefined;
+}
+
+function runRecordOf(revision: AnyRevision, first: CommitRecord): RunRecord {
+  const { run, timeMs } = revision;
+  const { id, origin } = entityOf(revision);
+  const todo = run && restsAtBirth(revision) ? owed(run, timeMs) : undefined;
+  return {
+    header: headerOf(revision, todo?.offers ?? [], todo ? todo.wakeAtMs : timeMs + TIMING.graceMs),
+    first,
+    workflowName: run?.plan.name ?? LEDGER_DEFINITION,
+    labels: origin.labels,
+    parentId: origin.parent?.id,
+    rootId: origin.parent?.rootId ?? id,
+    priority: run?.plan.priority ?? 0,
+    createdUs: origin.createdUs,
+  };
+}
+
+/** What a call that failed says about an insert. */
+function outcomeOf(error: unknown): Insertion {
+  if (!(error instanceof StoreError)) throw error;
+  return error instanceof StoreRefusal ? error : "unknown";
+}
+
+/** Reads and appends the commits of runs. */
+export class Journal {
+  private serial = 0;
+  /** The runs that this replica has just tried to create, and found to have been deleted already. */
+  private readonly deleted = new LRUCache<string, true>({ max: 10_000 });
+  private warnedOfNewer = false;
+
+  constructor(
+    private readonly context: Context,
+    private readonly definitions: Definitions,
+  ) {}
+
+  /** A ledger's journal may be trimmed just as its snapshot has been read. By a second try there is a newer one. */
+  load(address: string): Promise<AnyRevision | undefined> {
+    return this.loadOnce(address).catch((error: unknown) => {
+      if (error instanceof UnreadableRun) return this.loadOnce(address);
+      throw error;
+    });
+  }
+
+  private async loadOnce(address: string): Promise<AnyRevision | undefined> {
+    const stored = await this.context.io.readRun.add(address);
+    if (!stored) return undefined;
+    const start = await this.restore(stored.first, stored.hasSnapshot).catch(this.blame(stored.first.runId));
+    return this.catchUp(start, stored.position);
+  }
+
+  /** Returns the same revision if the journal ends there. It is known to reach `position`. */
+  catchUp(revision: AnyRevision, position = revision.position): Promise<AnyRevision> {
+    return this.replay(revision, position)
+      .catch(async (error: unknown) => {
+        // A first commit that was stored again after its run's deletion need not fit the journal that is left.
+        const tombstone =
+          revision.position === 0 &&
+          isKeyedChild(entityOf(revision)) &&
+          !(error instanceof StoreError) &&
+          (await this.tombstoneOf(entityOf(revision).id));
+        if (!tombstone) throw error;
+        return this.extend(entityOf(revision), revision, tombstone, false);
+      })
+      .catch(this.blame(entityOf(revision).id));
+  }
+
+  wasDeleted(runId: string): boolean {
+    return this.deleted.has(runId);
+  }
+
+  /** The commits from a position on, up to the first that is missing. */
+  async read(runId: string, from: number, count: number): Promise<CommitRecord[]> {
+    const { io } = this.context;
+    const reads = Array.from({ length: count }, (_, offset) =>
+      from + offset === 0
+        ? io.readRun.add(addressOf(runId)).then((stored) => stored?.first)
+        : io.readCommit.add({ runId, position: from + offset }),
+    );
+    const commits = await Promise.all(reads);
+    const missing = commits.indexOf(undefined);
+    return (missing === -1 ? commits : commits.slice(0, missing)) as CommitRecord[];
+  }
+
+  /** Fills the position after `base`, or creates the run. Returns undefined if another commit was first. */
+  async append(base: AnyRevision | undefined, proposal: Proposal): Promise<AnyRevision | undefined> {
+    const { io, replicaId } = this.context;
+    const { entity, events, timeMs, rests, reminds } = proposal;
+    const { sequence = 0, stepIndex = 0 } = base?.run ?? {};
+    const body = bodyText({ sequence, stepIndex, timeMs, rests, events });
+    const revision = revisionOf(entity, {
+      position: base ? base.position + 1 : 0,
+      timeMs,
+      rests: !!rests,
+      deleted: rests === "deleted",
+      own: true,
+      journalBytes: (base?.journalBytes ?? 0) + body.length + COMMIT_OVERHEAD_BYTES,
+      snapshot: base?.snapshot ?? { journalBytes: 0, bytes: 0 },
+    });
+    const commit: CommitRecord = {
+      runId: entity.id,
+      position: revision.position,
+      namespace: entity.origin.namespace,
+      writer: replicaId,
+      serial: ++this.serial,
+      news: entity.kind === "run" && entity.newsSequence > sequence,
+      body,
+      reminderMs: revision.deleted
+        ? timeMs + TIMING.tombstoneMs
+        : reminds
+          ? timeMs + TIMING.graceMs
+          : undefined,
+    };
+    const insert = (): Promise<Insertion> =>
+      base ? io.insertCommit.add(commit) : io.insertRun.add(runRecordOf(revision, commit));
+    return (await this.win(commit, insert, entity)) ? revision : undefined;
+  }
+
+  /** Deals with a reminder whose run is gone. That of a tombstone says when the journal may go too, after what `first` deletes. */
+  async tidy(reminder: CommitKey, first: (tombstone: CommitRecord) => Promise<void>): Promise<void> {
+    const { io } = this.context;
+    const commit = await io.readCommit.add(reminder);
+    if (!commit || bodyOf(commit).rests !== "deleted") return io.clearReminder.add(reminder);
+    await first(commit);
+    await io.eraseRun.add(reminder.runId);
+    await io.eraseJournal.add(reminder);
+  }
+
+  /** After an unknown outcome, absence proves nothing: resend until the position is filled, then see by whom. */
+  private async win(
+    commit: CommitRecord,
+    insert: () => Promise<Insertion>,
+    entity: Entity,
+  ): Promise<boolean> {
+    const { host } = this.context;
+    const untilMs = host.monotonicMs() + TIMING.resendMs;
+    for (let tries = 0; !this.context.closed && host.monotonicMs() < untilMs; tries++) {
+      const outcome = await insert().catch(outcomeOf);
+      // The refusal of a later try says nothing of an earlier one, which may hold a lease that a worker should get.
+      if (outcome instanceof StoreRefusal && tries === 0) throw outcome;
+      const won = await this.verdict(commit, outcome, tries, entity).catch(outcomeOf);
+      // Past the limit, the position may have been free only because its run was deleted and its journal erased.
+      if (typeof won === "boolean" && host.monotonicMs() < untilMs) return won;
+      await sleep(host, Math.min(20 * 2 ** tries, 500));
+    }
+    throw new StoreError("the replica gave up on a commit whose outcome the database has not told");
+  }
+
+  /** Whether the commit has won its position, if that can be told yet. */
+  private async verdict(
+    commit: CommitRecord,
+    outcome: Insertion,
+    tries: number,
+    entity: Entity,
+  ): Promise<boolean | undefined> {
+    if (outcome === "unknown") return undefined;
+    if (outcome !== "inserted") {
+      if (tries === 0) return false;
+      const [winner] = await this.read(commit.runId, commit.position, 1);
+      if (!winner) return undefined;
+      const own = winner.writer === commit.writer && winner.serial === commit.serial;
+      if (!own) return false;
+    }
+    // Deleting a run with a key frees its address at once. So an insert can succeed although an earlier try of it, or
+    // another replica that derived the same id for a child, has created this very run before.
+    const mayBeOld =
+      commit.position === 0 && (isKeyedChild(entity) || (tries > 0 && entity.origin.key !== undefined));
+    if (!mayBeOld || !(await this.tombstoneOf(entity.id))) return true;
+    // The next load meets the tombstone, and erases the header again.
+    this.deleted.set(entity.id, true);
+    return false;
+  }
+
+  /** The last commit of a deleted run. Nothing is replayed, so it does not matter what the first commit holds. */
+  private async tombstoneOf(runId: string): Promise<CommitRecord | undefined> {
+    let last: CommitRecord | undefined;
+    for (let size = 1, full = true; full;) {
+      const commits = await this.read(runId, (last?.position ?? 0) + 1, size);
+      last = commits.at(-1) ?? last;
+      full = commits.length === size;
+      size = nextPageSize(
+        size,
+        commits.reduce((sum, { body }) => sum + body.length, 0),
+      );
+    }
+    return last && bodyOf(last).rests === "deleted" ? last : undefined;
+  }
+
+  private blame(runId: string): (error: unknown) => never {
+    return (error) => {
+      if (error instanceof StoreError) throw error;
+      if (!(error instanceof FromNewerRelease)) throw new UnreadableRun(runId, error);
+      if (!this.warnedOfNewer)
+        this.context.log.warn(
+          { reason: error.message },
+          "some runs need a newer release; upgrade this replica",
+        );
+      this.warnedOfNewer = true;
+      throw error;
+    };
+  }
+
+  private async blankOf(first: CommitRecord): Promise<Entity> {
+    const [dispatched] = bodyOf(first).events;
+    if (dispatched?.type !== "runDispatched") throw new Error("its history does not begin with its dispatch");
+    const { definitionHash, origin } = dispatched;
+    if (definitionHash === LEDGER_DEFINITION) return { ...EMPTY_LEDGER, id: first.runId, origin };
+    const plan = await this.definitions.byHash(first.namespace, definitionHash);
+    if (!plan) throw new Error("its definition is missing");
+    return blankRun(first.runId, plan, origin);
+  }
+
+  private async restore(first: CommitRecord, hasSnapshot: boolean): Promise<AnyRevision> {
+    const blank = await this.blankOf(first);
+    const found = hasSnapshot ? await this.context.io.readSnapshot.add(first.runId) : undefined;
+    const newer = found && isNewerSnapshot(found);
+    // A run can be replayed from its start, but a ledger's journal may have been trimmed.
+    if (newer && blank.kind === "ledger")
+      throw new FromNewerRelease("a ledger has a snapshot that this replica cannot use");
+    const restored = found && !newer ? fromSnapshot(found.text, blank) : undefined;
+    const stored = restored && found;
+    const [commit] = stored ? await this.read(first.runId, stored.position, 1) : [first];
+    if (!commit) throw new Error("its snapshot is ahead of its journal");
+    const snapshot = { journalBytes: 0, bytes: stored?.text.length ?? 0 };
+    return this.extend(restored ?? blank, { journalBytes: 0, snapshot }, commit, !stored);
+  }
+
+  private async replay(start: AnyRevision, position: number): Promise<AnyRevision> {
+    let revision = start;
+    // A mere check that the revision is current reads one position. Anything else most likely has a few more.
+    let size =
+      revision.own && position === revision.position
+        ? 1
+        : Math.min(Math.max(position - revision.position, 0) + 2, 32);
+    for (;;) {
+      const from = revision;
+      const commits = await this.read(entityOf(revision).id, revision.position + 1, size);
+      for (const commit of commits) revision = this.extend(entityOf(revision), revision, commit, true);
+      if (commits.length < size) break;
+      size = nextPageSize(size, revision.journalBytes - from.journalBytes);
+    }
+    if (revision.position < position)
+      throw new Error(`its journal lacks position ${String(revision.position + 1)}`);
+    return revision;
+  }
+
+  private extend(
+    entity: Entity,
+    { journalBytes, snapshot }: Pick<Position, "journalBytes" | "snapshot">,
+    commit: CommitRecord,
+    fold: boolean,
+  ): AnyRevision {
+    const { timeMs, rests, events } = bodyOf(commit);
+    return revisionOf(fold ? applyAll(entity, events, timeMs) : entity, {
+      position: commit.position,
+      timeMs,
+      rests: !!rests,
+      deleted: rests === "deleted",
+      own: commit.writer === this.context.replicaId,
+      journalBytes: journalBytes + (fold ? commit.body.length + COMMIT_OVERHEAD_BYTES : 0),
+      snapshot,
+    });
+  }
+}
+
+/** The insert that created the run has told its header all that the run owes, so nobody need track it. */
+export function restsAtBirth({ position, rests, run }: AnyRevision): boolean {
+  return position === 0 && rests && !run?.end;
+}

@@ -1,0 +1,119 @@
+import { RunStatus } from "@weir/sdk/proto";
+import { canonical } from "../../engine/json/compare.js";
+import type { StartPlan } from "../../engine/model/plan.js";
+import type { Start } from "../../engine/model/progress/start.js";
+import { type Run, stepOf } from "../../engine/model/run.js";
+import { lineageUnder, pinOf } from "../../engine/steps/children.js";
+import { addressOf, sha256 } from "../../engine/support/ids.js";
+import type { Definitions } from "../catalog/definitions.js";
+import { keepNeeded } from "../commit/headers.js";
+import { byKey, ignoreNotFound, refOf } from "../commit/refs.js";
+import type { Runs } from "../commit/runs.js";
+import type { Context } from "../support/context.js";
+import { inPages } from "../support/pages.js";
+import { TIMING } from "../support/timing.js";
+
+/** What tells two dispatches under one key apart. */
+export function inputHashOf(input: string): string {
+  return sha256(canonical(input));
+}
+
+/** Creates and cancels the runs that a run starts. */
+export class Children {
+  constructor(
+    private readonly context: Context,
+    private readonly runs: Runs,
+    private readonly definitions: Definitions,
+  ) {}
+
+  async start(parent: Run): Promise<void> {
+    const plan = stepOf(parent).start;
+    if (plan)
+      await (parent.progress.start
+        ? this.create(parent, parent.progress.start, plan)
+        : this.findKeys(parent, plan));
+  }
+
+  /** Carries out the parent's first order. Each child passes a cascade on by an order of its own. */
+  async cancel(parent: Run): Promise<void> {
+    const [order] = parent.family.cancels;
+    if (!order) return;
+    const { serial, reason, cascade, undoKey, ids = parent.family.children.valuesArray().flat() } = order;
+    const command = { kind: "cancel", reason, cascade, parentId: parent.id } as const;
+    let completedState: string | undefined;
+    await inPages(ids, async (id) => {
+      const ref = { kind: "run", namespace: parent.origin.namespace, address: addressOf(id) } as const;
+      const done = await this.runs.submit(ref, command).catch(ignoreNotFound);
+      if (undoKey && done?.revision.run.end?.status === RunStatus.COMPLETED)
+        completedState = done.revision.run.state.json;
+      return done?.revision.run;
+    });
+    await this.runs.submit(refOf(parent), { kind: "cancelsSent", serial, completedState });
+  }
+
+  private async findKeys(parent: Run, plan: StartPlan): Promise<void> {
+    const found: [string, string][] = [];
+    await inPages([...new Set(plan.keys?.(parent))], async (key) => {
+      const revision = await this.runs.read(byKey(parent.origin.namespace, key));
+      if (revision) found.push([key, revision.run.id]);
+      return revision?.run;
+    });
+    await this.runs.submit(refOf(parent), { kind: "keysFound", visit: parent.visit, found });
+  }
+
+  /**
+   * Gives a check that the start is not yet carried out. A replica that was frozen for long enough could otherwise
+   * create a child again that has since ended and been erased.
+   */
+  private watchOver(parent: Run, sequence: number): () => Promise<boolean> {
+    const { clock } = this.context;
+    let checkedMs = parent.progress.start?.timeMs ?? 0;
+    let owed = Promise.resolve(true);
+    return () => {
+      if (clock.nowMs() - checkedMs < TIMING.cacheMs) return owed;
+      checkedMs = clock.nowMs();
+      const read = this.runs.read(refOf(parent));
+      return (owed = read.then(
+        (revision) =>
+          revision?.run.progress.start?.sequence === sequence && !revision.run.progress.start.created,
+      ));
+    };
+  }
+
+  /** Creates whichever of the runs do not exist yet. */
+  private async create(parent: Run, { ids, sequence }: Start, start: StartPlan): Promise<void> {
+    const { namespace, labels, traceparent } = parent.origin;
+    const { target } = start;
+    const plan = target.ref
+      ? await this.definitions.byHash(namespace, pinOf(parent, target.ref)?.hash ?? "")
+      : target.plan;
+    if (!plan) throw new Error("the definition of the runs to start is missing");
+    await this.definitions.save(namespace, plan);
+    const pins = await this.definitions.pin(namespace, plan);
+    const shared = { namespace, labels, pins, traceparent, parent: lineageUnder(parent) };
+    const inputOf = start.inputs(parent);
+    const keys = start.keys?.(parent);
+
+    const isStillOwed = this.watchOver(parent, sequence);
+    const replaced = new Map<string, string>();
+    const createOne = async (id: string, index: number): Promise<Run | undefined> => {
+      const [input, key] = [inputOf(index), keys?.[index]];
+      const origin = {
+        ...shared,
+        createdUs: this.context.clock.uniqueUs(),
+        key,
+        inputHash: key && inputHashOf(input),
+      };
+      if (!(await isStillOwed())) return undefined;
+      const revision = (await this.runs.create({ id, plan, origin, input }).catch(ignoreNotFound))?.revision;
+      if (!revision) return undefined;
+      const { run } = revision;
+      if (run.id === id && plan.needs.runs.length > 0) await keepNeeded(this.context, revision);
+      if (run.id !== id) replaced.set(id, run.id);
+      return run;
+    };
+    // A child's input comes out of its parent's state.
+    await inPages(ids, createOne, parent.state.heapBytes);
+    await this.runs.submit(refOf(parent), { kind: "childrenCreated", sequence, replaced: [...replaced] });
+  }
+}

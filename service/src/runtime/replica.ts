@@ -1,0 +1,24 @@
+// All that the API, the command and the telemetry may import of the runtime.
+export { unknownHash } from "./catalog/definitions.js";
+export { UnreadableRun } from "./commit/journal.js";
+export { byId, byKey, type RunRef, unknownRun } from "./commit/refs.js";
+export type { Revision } from "./commit/revision.js";
+export type { TreeUsage } from "./effects/ledgers.js";
+export type { Dispatched, DispatchOrder, Target } from "./effects/starter.js";
+export type { Outgoing } from "./matching/outbox.js";
+export type { PollRequest } from "./matching/poll.js";
+export type { StateUpdate } from "./matching/sent-states.js";
+export type { Incoming, Session } from "./matching/session.js";
+export type { WorkerSpec } from "./matching/taker.js";
+export { formatToken, parseToken, type Token } from "./matching/tokens.js";
+export type { CostReport, TaskReport } from "./matching/workers.js";
+export { type Follower, hasEnded } from "./queries/followers.js";
+export type { Entry, EventReader } from "./queries/history.js";
+export { Runtime } from "./runtime.js";
+export { takeBounded } from "./support/batcher.js";
+export type { PlanCache } from "./support/cache.js";
+export { Cancellation } from "./support/cancellation.js";
+export { type Context, type Log, logFailure, repeat } from "./support/context.js";
+export { type Host, nodeHost, sleep } from "./support/host.js";
+export type { Observer } from "./support/observer.js";
+export { type Load, Shares } from "./support/shares.js";

@@ -1,0 +1,74 @@
+import type { Entity } from "../../engine/entity.js";
+import { blankRun } from "../../engine/model/blank-run.js";
+import type { Plan } from "../../engine/model/plan.js";
+import type { Run } from "../../engine/model/run.js";
+import { heapBytes } from "../../engine/support/heap-bytes.js";
+
+/** A run's own object, its revision, and its entries in the maps that hold it. */
+const RUN_BYTES = 1200;
+
+/** A field that still has its first value takes no memory, since all runs share that value. */
+const BLANK = blankRun("", undefined as never, undefined as never);
+
+/** After a commit the cache and the tracker weigh the same run, one after the other. */
+let lastEntity: Entity | undefined;
+let lastBytes = 0;
+
+/** What a run or a ledger takes in memory, at most. That leaves out a run's plan, which it shares with other runs. */
+export function entityHeapBytes(entity: Entity): number {
+  if (entity !== lastEntity)
+    lastBytes = RUN_BYTES + (entity.kind === "run" ? ownBytes(entity) : heapBytes(entity));
+  lastEntity = entity;
+  return lastBytes;
+}
+
+function ownBytes(run: Run): number {
+  const { plan, state } = run;
+  let bytes = state.heapBytes;
+  for (const key in run) {
+    const value = run[key as keyof Run];
+    if (value && value !== plan && value !== state && value !== BLANK[key as keyof Run])
+      bytes += heapBytes(value);
+  }
+  return bytes;
+}
+
+/** The memory that some runs take together, with each of their plans counted once. */
+export class Footprint {
+  bytes = 0;
+  private readonly runs = new Map<string, { readonly bytes: number; readonly plan: Plan | undefined }>();
+  private readonly users = new Map<Plan, number>();
+
+  /** No one run or plan counts for more than `mostEach`. */
+  constructor(private readonly mostEach = Infinity) {}
+
+  /** Adds the run, in place of any earlier version of it. */
+  set(entity: Entity): void {
+    const { id } = entity;
+    const plan = entity.kind === "run" ? entity.plan : undefined;
+    const bytes = Math.min(entityHeapBytes(entity), this.mostEach);
+    const earlier = this.runs.get(id);
+    this.runs.set(id, { bytes, plan });
+    this.bytes += bytes - (earlier?.bytes ?? 0);
+    if (earlier?.plan === plan) return;
+    if (earlier) this.count(earlier.plan, -1);
+    this.count(plan, 1);
+  }
+
+  delete(runId: string): void {
+    const entry = this.runs.get(runId);
+    if (!entry) return;
+    this.runs.delete(runId);
+    this.bytes -= entry.bytes;
+    this.count(entry.plan, -1);
+  }
+
+  private count(plan: Plan | undefined, change: 1 | -1): void {
+    if (!plan) return;
+    const before = this.users.get(plan) ?? 0;
+    const after = before + change;
+    if (after > 0) this.users.set(plan, after);
+    else this.users.delete(plan);
+    if (before === 0 || after === 0) this.bytes += change * Math.min(plan.heapBytes, this.mostEach);
+  }
+}
