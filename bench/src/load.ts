@@ -4,13 +4,16 @@ import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { percentile } from "./report.js";
+import { isLastOutput, randomText, type Work } from "./work.js";
 
 export interface Job {
-  kind: "steps" | "stubs" | "children" | "used-key" | "signal";
+  kind: "steps" | "stubs" | "children" | "used-key" | "signal" | "work";
   /** The steps of a run, or the children of a parent. */
   size: number;
   inFlight: number;
   seconds: number;
+  /** For the kind `work`. */
+  shape?: { documentBytes: number } & Pick<Work, "addBytes" | "sleepMs">;
 }
 
 export interface Outcome {
@@ -26,6 +29,8 @@ export interface Client {
   steps(key: string, size: number, n: number): Promise<number>;
   /** The same through generated stubs. */
   stubs?(key: string, size: number, n: number): Promise<number>;
+  /** Runs the steps of `work.ts`, and returns the last one's output. */
+  work?(key: string, work: Work): Promise<string>;
   /** Runs a parent that has a one-step child for each number, and returns their results in order. */
   children(key: string, numbers: number[]): Promise<number[]>;
   /** Dispatches a 3-step run without waiting for it, and says whether the key was recognised as used. */
@@ -62,11 +67,21 @@ export async function keepInFlight(
 }
 
 /** Returns a function that makes one checked operation, and gives its latency. */
-async function operation(client: Client, { kind, size }: Job): Promise<(n: number) => Promise<number>> {
+async function operation(
+  client: Client,
+  { kind, size, shape }: Job,
+): Promise<(n: number) => Promise<number>> {
   switch (kind) {
     case "steps":
     case "stubs":
       return (n) => timeMs(async () => strictEqual(await client[kind]?.(randomUUID(), size, n), n + size));
+    case "work": {
+      const { documentBytes = 0, addBytes = 0, sleepMs = 0 } = shape ?? {};
+      return (n) => {
+        const work = { n, steps: size, document: randomText(documentBytes), addBytes, sleepMs };
+        return timeMs(async () => ok(isLastOutput(work, (await client.work?.(randomUUID(), work)) ?? "")));
+      };
+    }
     case "children":
       return (n) => {
         const numbers = range(size).map((index) => n + index);
@@ -116,7 +131,7 @@ export async function serveJobs(client: Client): Promise<void> {
   console.log("ready");
   for await (const line of createInterface(process.stdin)) {
     const job = JSON.parse(line) as Job;
-    const name = `${job.kind} ${job.size}`;
+    const name = JSON.stringify([job.kind, job.size, job.shape]);
     const operate = prepared.get(name) ?? (await operation(client, job));
     prepared.set(name, operate);
     console.log(JSON.stringify(await measure(job, operate)));

@@ -59,7 +59,11 @@ export function parseOptions(args: string[]): Options {
   return {
     command: values.help ? "help" : command ? "scale" : "compare",
     systems: pick("systems", SYSTEMS, values.systems ?? names(SYSTEMS.filter(({ extra }) => !extra))),
-    workloads: pick("workloads", WORKLOADS, values.workloads),
+    workloads: pick(
+      "workloads",
+      WORKLOADS,
+      values.workloads ?? names(WORKLOADS.filter(({ extra }) => !extra)),
+    ),
     rounds: Math.ceil(positive("rounds", values.rounds)),
     seconds: positive("seconds", values.seconds),
     warmupSeconds: positive("warmup", values.warmup),

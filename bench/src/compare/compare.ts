@@ -30,7 +30,7 @@ async function playRound(
   await server.onWorker?.();
   const client = await stage.start("client", system.client, server.env);
 
-  for (const [at, { name, job, weighed }] of workloadsOf(system, options.workloads).entries()) {
+  for (const [at, { name, job, weighed, stretch = 1 }] of workloadsOf(system, options.workloads).entries()) {
     const load = (seconds: number): Promise<Outcome> =>
       stage.within(seconds * 1000 + OVERRUN_LIMIT_MS, client.ask({ ...job, seconds }));
     const weigh = (): Promise<number> => sleep(LATE_WRITES_MS).then(() => server.storedBytes());
@@ -38,9 +38,11 @@ async function playRound(
     const bytesBefore = weighed && (await (at === 0 ? server.storedBytes() : weigh()));
     // No pause follows, so the work that the warm-up put off is paid for in place of the measurement's own.
     const warmup = await load(options.warmupSeconds / (at === 0 ? 1 : 8));
+    const before = await server.traffic?.();
     const { result, cpuMs } = await stage.observe(`${system.name}-${name}-${round}`, () =>
-      load(options.seconds),
+      load(options.seconds * stretch),
     );
+    const after = await server.traffic?.();
     const steps = (warmup.count + result.count) * job.size;
     record({
       system: system.name,
@@ -49,6 +51,8 @@ async function playRound(
       ...result,
       perSecond: (result.count * 1000) / result.elapsedMs,
       cpuMs,
+      cpuMsPerRun: Object.values(cpuMs).reduce((a, b) => a + b) / result.count,
+      writesPerRun: before && after && (after.writes - before.writes) / result.count,
       bytesPerStep: bytesBefore === undefined ? undefined : ((await weigh()) - bytesBefore) / steps,
     });
   }

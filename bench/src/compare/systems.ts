@@ -9,6 +9,7 @@ import { startWeir } from "../servers/weir.js";
 import type { Stage } from "../stage.js";
 import { GO } from "./go.js";
 import { PYTHON } from "./python.js";
+import { WORKLOADS } from "./workloads.js";
 
 /** A column of the results: a server, with a client and a worker in some language. */
 export interface System {
@@ -30,15 +31,18 @@ function programs(folder: string): Pick<System, "client" | "worker"> {
   return { client: node(join(BENCH, folder, "client.js")), worker: node(join(BENCH, folder, "worker.js")) };
 }
 
-function weirWith(name: string, title: string, settings: Record<string, string>): System {
+function weirWith(name: string, title: string, settings: Record<string, string>, replicas = 1): System {
   return {
     name,
     title,
-    start: (stage) => startWeir(stage, 1, settings),
+    start: (stage) => startWeir(stage, replicas, settings),
     ...programs("dist/weir"),
     extra: true,
+    skips: replicas > 1 ? ["stubs"] : [],
   };
 }
+
+const REALISTIC = WORKLOADS.filter(({ job }) => job.kind === "work").map(({ name }) => name);
 
 export const BASELINE = "restate";
 
@@ -46,6 +50,8 @@ export const SYSTEMS: System[] = [
   { name: "weir", title: "Weir", start: startWeir, ...programs("dist/weir") },
   weirWith("weir-bare", "Weir, metrics off", { WEIR_METRICS: "off" }),
   weirWith("weir-auth", "Weir, metrics and authentication on", { WEIR_AUTH: "on" }),
+  weirWith("weir-2", "Weir, 2 replicas", {}, 2),
+  weirWith("weir-4", "Weir, 4 replicas", {}, 4),
   ...PYTHON,
   ...GO,
   { name: "restate", title: "Restate", start: startRestate, ...programs("peers/dist/restate"), peer: true },
@@ -57,6 +63,7 @@ export const SYSTEMS: System[] = [
     peer: true,
     tool: "postgres",
     maxRounds: 1,
+    skips: REALISTIC,
   },
   {
     name: "temporal",
@@ -66,6 +73,6 @@ export const SYSTEMS: System[] = [
     peer: true,
     tool: "temporal",
     maxRounds: 1,
-    skips: ["steps10", "children1000"],
+    skips: ["steps10", "children1000", ...REALISTIC],
   },
 ];

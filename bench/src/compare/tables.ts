@@ -10,10 +10,17 @@ export interface Measurement extends Outcome {
   round: number;
   perSecond: number;
   cpuMs: CpuMs;
+  cpuMsPerRun: number;
+  writesPerRun: number | undefined;
   bytesPerStep: number | undefined;
 }
 
-const UNITS: Record<Metric, string> = { perSecond: "per s", p50Ms: "p50 ms", p99Ms: "p99 ms" };
+const UNITS: Record<Metric, string> = {
+  perSecond: "per s",
+  p50Ms: "p50 ms",
+  p99Ms: "p99 ms",
+  cpuMsPerRun: "CPU ms",
+};
 
 /** The medians against the targets, and what each run cost. */
 export function tables(systems: System[], workloads: Workload[], measurements: Measurement[]): string {
@@ -43,15 +50,17 @@ export function tables(systems: System[], workloads: Workload[], measurements: M
       const cell = (pick: (one: Measurement) => number | undefined): string =>
         figure(median(rounds.map((one) => pick(one) ?? NaN)));
       const perRole = ROLES.map((role) => cell(({ cpuMs, count }) => (cpuMs[role] ?? NaN) / count));
-      const total = cell(({ cpuMs, count }) => Object.values(cpuMs).reduce((a, b) => a + b) / count);
-      return [[workload.title, system.title, ...perRole, total, cell((one) => one.bytesPerStep)]];
+      const totals = (["cpuMsPerRun", "writesPerRun", "bytesPerStep"] as const).map((key) =>
+        cell((one) => one[key]),
+      );
+      return [[workload.title, system.title, ...perRole, ...totals]];
     }),
   );
 
   const ratioTitles = judged.flatMap(({ title }) => [`${title} / ${baseline?.title}`, "Target"]);
   return [
     table(["Workload", "Median", ...systems.map(({ title }) => title), ...ratioTitles], results),
-    "CPU in ms per run (or per parent, or per call), and stored bytes per step:",
-    table(["Workload", "System", ...ROLES, "all", "bytes"], costs),
+    "CPU in ms and documents written per run (or per parent, or per call), and stored bytes per step:",
+    table(["Workload", "System", ...ROLES, "all", "writes", "bytes"], costs),
   ].join("\n\n");
 }

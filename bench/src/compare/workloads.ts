@@ -1,6 +1,6 @@
 import type { Job } from "../load.js";
 
-export type Metric = "perSecond" | "p50Ms" | "p99Ms";
+export type Metric = "perSecond" | "p50Ms" | "p99Ms" | "cpuMsPerRun";
 
 export interface Workload {
   name: string;
@@ -12,6 +12,10 @@ export interface Workload {
   peersRun?: string;
   /** Whether the growth of the store is measured. */
   weighed?: true;
+  /** Its runs last seconds, so it is measured for this many times as long. */
+  stretch?: number;
+  /** It runs only when it is named. */
+  extra?: true;
 }
 
 export const WORKLOADS: Workload[] = [
@@ -19,7 +23,7 @@ export const WORKLOADS: Workload[] = [
     name: "steps3",
     title: "3 steps, 256 in flight",
     job: { kind: "steps", size: 3, inFlight: 256 },
-    targets: { perSecond: 3 },
+    targets: { perSecond: 3.5 },
     weighed: true,
   },
   {
@@ -28,6 +32,44 @@ export const WORKLOADS: Workload[] = [
     job: { kind: "steps", size: 10, inFlight: 256 },
     targets: { perSecond: 3 },
     weighed: true,
+  },
+  {
+    name: "document",
+    title: "Document: 20 KB, and 3 steps that add 2 KB",
+    job: {
+      kind: "work",
+      size: 3,
+      inFlight: 256,
+      shape: { documentBytes: 20_000, addBytes: 2000, sleepMs: 0 },
+    },
+    targets: { perSecond: 1.5 },
+    weighed: true,
+  },
+  {
+    name: "conversation",
+    title: "Conversation: 40 steps that add 4 KB",
+    job: { kind: "work", size: 40, inFlight: 64, shape: { documentBytes: 0, addBytes: 4000, sleepMs: 0 } },
+    targets: { perSecond: 1 },
+    weighed: true,
+  },
+  {
+    name: "slow",
+    title: "Slow: 3 steps of about 1.5 s, 2,048 in flight",
+    job: { kind: "work", size: 3, inFlight: 2048, shape: { documentBytes: 0, addBytes: 16, sleepMs: 1500 } },
+    targets: { cpuMsPerRun: 0.5 },
+    stretch: 3,
+  },
+  {
+    name: "report",
+    title: "Report: 150 KB, and 6 steps of about 0.2 s that add 9 KB",
+    job: {
+      kind: "work",
+      size: 6,
+      inFlight: 300,
+      shape: { documentBytes: 150_000, addBytes: 9000, sleepMs: 200 },
+    },
+    targets: { cpuMsPerRun: 1 },
+    extra: true,
   },
   {
     name: "stubs",
@@ -64,7 +106,7 @@ export const WORKLOADS: Workload[] = [
     name: "single",
     title: "One 3-step run at a time",
     job: { kind: "steps", size: 3, inFlight: 1 },
-    targets: { p50Ms: 1 },
+    targets: { p50Ms: 0.7 },
   },
   {
     name: "signal",

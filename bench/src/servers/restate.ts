@@ -21,6 +21,9 @@ default-num-partitions = 4
 
 [worker]
 max-command-batch-size = 256
+
+[worker.invoker]
+concurrent-invocations-limit = 8192
 `;
 
 async function post(url: string, body: unknown): Promise<void> {

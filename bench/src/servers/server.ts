@@ -4,5 +4,12 @@ export interface Server {
   env: Record<string, string>;
   /** Called once the worker is ready. */
   onWorker?(): Promise<void>;
+  /** The documents that the store has written so far, and the bytes that it has sent. */
+  traffic?(): Promise<Traffic>;
   storedBytes(): Promise<number>;
+}
+
+export interface Traffic {
+  writes: number;
+  sentBytes: number;
 }

@@ -6,10 +6,11 @@ import { node } from "../child.js";
 import { range } from "../load.js";
 import { ROOT } from "../paths.js";
 import type { Stage } from "../stage.js";
-import type { Server } from "./server.js";
+import type { Server, Traffic } from "./server.js";
 
 export interface WeirServer extends Server {
   env: { WEIR_ADDRESS: string; WEIR_HTTP_URL: string };
+  traffic(): Promise<Traffic>;
 }
 
 const WEIR = join(ROOT, "service/dist/cli/main.js");
@@ -52,19 +53,30 @@ export async function startWeir(
       WEIR_ADDRESS: ports.map(({ grpcPort }) => `127.0.0.1:${grpcPort}`).join(),
       WEIR_HTTP_URL: `http://127.0.0.1:${ports[0]?.httpPort}`,
     },
-    storedBytes: () => storedBytes(uri),
+    storedBytes: () => ask(uri, storedBytes),
+    traffic: () => ask(uri, traffic),
   };
 }
 
-/** Documents before compression, and indexes. */
-async function storedBytes(uri: string): Promise<number> {
+async function ask<T>(uri: string, read: (client: MongoClient) => Promise<T>): Promise<T> {
   const client = new MongoClient(uri);
   try {
-    // An index has no size until a checkpoint has written it.
-    await client.db("admin").command({ fsync: 1 });
-    const stats = await client.db("weir").command({ dbStats: 1, freeStorage: 1 });
-    return stats.dataSize + stats.indexSize - stats.indexFreeStorageSize;
+    return await read(client);
   } finally {
     await client.close();
   }
+}
+
+/** Documents before compression, and indexes. */
+async function storedBytes(client: MongoClient): Promise<number> {
+  // An index has no size until a checkpoint has written it.
+  await client.db("admin").command({ fsync: 1 });
+  const stats = await client.db("weir").command({ dbStats: 1, freeStorage: 1 });
+  return stats.dataSize + stats.indexSize - stats.indexFreeStorageSize;
+}
+
+async function traffic(client: MongoClient): Promise<Traffic> {
+  const { metrics, network } = await client.db("admin").command({ serverStatus: 1 });
+  const { inserted, updated, deleted } = metrics.document;
+  return { writes: inserted + updated + deleted, sentBytes: network.bytesOut };
 }

@@ -1,11 +1,15 @@
 import type { Weir } from "@weir/sdk";
 import type { Client } from "../load.js";
-import { gate, parent, steps } from "./workflows.js";
+import { gate, parent, steps, workChain } from "./workflows.js";
 
 export function sdkClient(weir: Weir): Client {
   return {
     async steps(idempotencyKey, size, n) {
       return (await weir.execute(steps(size), { n }, { idempotencyKey })).n;
+    },
+    async work(idempotencyKey, input) {
+      const state = await weir.execute(workChain(input.steps), input, { idempotencyKey });
+      return state[`output${input.steps - 1}`] ?? "";
     },
     async children(idempotencyKey, numbers) {
       const items = numbers.map((n) => ({ n }));

@@ -1,5 +1,7 @@
 import { Weir } from "@weir/sdk";
-import { SERVED } from "./workflows.js";
+import { SERVED, workChain } from "./workflows.js";
 
-new Weir().worker({ workflows: SERVED });
+const weir = new Weir();
+weir.worker({ workflows: SERVED });
+weir.worker({ workflows: [workChain(1)], concurrency: 8192 });
 console.log("ready");

@@ -1,5 +1,6 @@
 import { strictEqual } from "node:assert";
 import { handler, type Task, type Workflow, workflow } from "@weir/sdk";
+import { doStep, type Work } from "../work.js";
 
 export interface Counter {
   n: number;
@@ -44,5 +45,25 @@ const visit = handler("visit", (_state: object, task: Task<number>) =>
 export const forEach = workflow<{ items: number[] }>("for_each").forEach("items", visit, {
   discardOutputs: true,
 });
+
+/** Each step writes a key of its own. */
+export type WorkState = Work & Record<`output${number}`, string>;
+
+export const work = handler("work", async (state: WorkState) => {
+  const earlier: string[] = [];
+  for (let output; (output = state[`output${earlier.length}`]);) earlier.push(output);
+  return { [`output${earlier.length}`]: await doStep(state, earlier) };
+});
+
+const WORK_CHAINS = new Map<number, Workflow<Work, WorkState>>();
+
+export function workChain(size: number): Workflow<Work, WorkState> {
+  let flow = WORK_CHAINS.get(size);
+  if (flow) return flow;
+  flow = workflow<Work>(`work${size}`) as Workflow<Work, WorkState>;
+  for (let step = 0; step < size; step++) flow = flow.step(work) as Workflow<Work, WorkState>;
+  WORK_CHAINS.set(size, flow);
+  return flow;
+}
 
 export const SERVED = [...CHAINS.values(), loop, forEach];

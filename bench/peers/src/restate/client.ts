@@ -23,6 +23,7 @@ function call<Answer>(method: "GET" | "POST", path: string, input?: unknown): Pr
 
 void serveJobs({
   steps: (key, size, n) => call("POST", `/steps/${key}/run`, { size, n }),
+  work: (key, work) => call("POST", `/work/${key}/run`, work),
   children: (key, numbers) => call("POST", `/parent/${key}/run`, numbers),
   async redispatch(key, n) {
     const { status } = await call<{ status: string }>("POST", `/steps/${key}/run/send`, { size: 3, n });

@@ -1,5 +1,6 @@
 import { createServer } from "node:http2";
 import * as restate from "@restatedev/restate-sdk";
+import { doStep, type Work } from "../../../dist/work.js";
 
 const steps = restate.workflow({
   name: "steps",
@@ -8,6 +9,17 @@ const steps = restate.workflow({
       let { n } = input;
       for (let step = 0; step < input.size; step++) n = await context.run(() => n + 1);
       return n;
+    },
+  },
+});
+
+const work = restate.workflow({
+  name: "work",
+  handlers: {
+    async run(context: restate.WorkflowContext, input: Work): Promise<string | undefined> {
+      const outputs: string[] = [];
+      while (outputs.length < input.steps) outputs.push(await context.run(() => doStep(input, outputs)));
+      return outputs.at(-1);
     },
   },
 });
@@ -37,7 +49,7 @@ const gate = restate.workflow({
 });
 
 // restate.serve() would listen on every interface.
-createServer(restate.createEndpointHandler({ services: [steps, parent, gate] })).listen(
+createServer(restate.createEndpointHandler({ services: [steps, work, parent, gate] })).listen(
   Number(process.env.WORKER_PORT),
   "127.0.0.1",
   () => console.log("ready"),
