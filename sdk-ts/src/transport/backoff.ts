@@ -9,6 +9,9 @@ const MAX_PAUSE_MS = 2000;
 /** The service takes a JWT for 2 s past its expiry, so a new one that fails sooner than this was never valid. */
 const MIN_TOKEN_LIFE_MS = 1000;
 
+/** When grpc-js looks a name up again, it forgets why the last connection failed. */
+const CAUSE_FORGOTTEN = /Last error: null/;
+
 /** Doubles with each failure. The jitter keeps clients that failed together from returning together. */
 export function pauseMs(failures: number): number {
   return Math.min(FIRST_PAUSE_MS * 2 ** failures, MAX_PAUSE_MS) * (0.5 + Math.random() / 2);
@@ -25,6 +28,7 @@ export class Backoff {
   private failures = 0;
   private giveUpAtMs: number | undefined;
   private tokenRenewedAtMs = -Infinity;
+  private lastExplained: WeirError | undefined;
 
   constructor(
     private readonly settings: Pick<Settings, "retryForMs" | "renewsToken">,
@@ -47,9 +51,11 @@ export class Backoff {
       return;
     }
     if (!isTransient(error)) throw error;
+    if (!CAUSE_FORGOTTEN.test(error.message)) this.lastExplained = error;
     const leftMs = (this.giveUpAtMs ??= nowMs + retryForMs) - nowMs;
     if (leftMs <= 0) {
-      throw new WeirError(error.code, `${error.message} (retried for ${retryForMs} ms)`, { cause: error });
+      const cause = this.lastExplained ?? error;
+      throw new WeirError(cause.code, `${cause.message} (retried for ${retryForMs} ms)`, { cause });
     }
     await pause(Math.min(pauseMs(this.failures++), leftMs), ...this.signals);
   }
