@@ -39,6 +39,22 @@ func (r *Run) Watch(ctx context.Context, afterSequence int64) iter.Seq2[*pb.Watc
 	}
 }
 
+// Events yields the events of Watch one by one.
+func (r *Run) Events(ctx context.Context, afterSequence int64) iter.Seq2[*pb.RunEvent, error] {
+	return func(yield func(*pb.RunEvent, error) bool) {
+		for update, err := range r.Watch(ctx, afterSequence) {
+			if err != nil {
+				yield(nil, err)
+			}
+			for _, event := range update.GetEvents() {
+				if !yield(event, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // WatchRuns yields the runs that are dispatched or change status, each at least once and without state, until the
 // loop is left. The first update and heartbeats have no runs. A nil filter matches all. An error comes last.
 func (c *Client) WatchRuns(ctx context.Context, filter *pb.WatchRunsRequest) iter.Seq2[*pb.WatchRunsResponse, error] {

@@ -70,6 +70,11 @@ func TestAgainstTheServiceEveryCallWorks(t *testing.T) {
 		equal(t, must(event, err).Sequence, events)
 	}
 	equal(t, int64(len(exported.Events)), events)
+	var lastTwo []int64
+	for event, err := range run.Events(ctx, events-2) {
+		lastTwo = append(lastTwo, must(event, err).Sequence)
+	}
+	equal(t, fmt.Sprint(lastTwo), fmt.Sprint([]int64{events - 1, events}))
 
 	other := must(client.Dispatch(ctx, flow, nil, &DispatchOptions{IdempotencyKey: "other"}))
 	equal(t, must(other.CancelTree(ctx, "enough")).CancelReason, "enough")

@@ -124,10 +124,10 @@ test("a replica that sees a newer format turns unready, ends its calls and leave
 
   // Another database shows how long a sweep takes to claim what is due.
   const control = openDatabase((await startService()).env.WEIR_MONGODB_DATABASE);
-  const mark = { _id: commitId({ runId: "f".repeat(40), position: 1 }), body: "[0,0,0,false,[]]" };
+  const reminding = { _id: commitId({ runId: "f".repeat(40), position: 1 }), body: "[0,0,0,false,[]]" };
   const due = Date.now();
-  await db.collection<Stored>("commits").insertOne({ ...mark, due });
-  await control.collection<Stored>("commits").insertOne({ ...mark, due: due + 1000 });
+  await db.collection<Stored>("commits").insertOne({ ...reminding, due });
+  await control.collection<Stored>("commits").insertOne({ ...reminding, due: due + 1000 });
   await eventually(async () =>
     expect(await control.collection("commits").countDocuments({ due: due + 1000 })).toBe(0),
   );

@@ -149,7 +149,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect((await store.claimDue(20, FAR, 9)).sort()).toEqual(ids.slice(0, 4).sort());
   });
 
-  test("a mark is claimed from its time on, until it is cleared, and its commit stays", async () => {
+  test("a reminder is claimed from its time on, until it is cleared, and its commit stays", async () => {
     const runId = newId();
     const key = { runId, position: 2 };
     await store.insertCommits([commit(runId, 1), commit(runId, 2, { reminderMs: 10 })]);
@@ -232,7 +232,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     expect((await read(runId))?.first).toEqual(successor.first);
   });
 
-  test("erasing a journal takes its marks too, and no other run's commits", async () => {
+  test("erasing a journal takes its reminders too, and no other run's commits", async () => {
     const [runId, neighbour] = [newId(), commit(newId(), 1)];
     const commits = [
       commit(runId, 1),

@@ -46,7 +46,7 @@ beforeAll(async () => {
     }),
   );
   await store.insertRuns(runs);
-  // Only a checkpoint stores the time of a run's end.
+  // Only a write of its header stores the time of a run's end.
   await store.writeHeaders(runs.map((each) => each.header));
   await store.insertCommits(ids.map((id, index) => commit(id, 1, { reminderMs: index })));
   await store.writeHeartbeats(ids.map((token) => ({ namespace: "ns", token, untilMs: nowMs })));

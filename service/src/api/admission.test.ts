@@ -14,7 +14,7 @@ test("while results queue up, each namespace may have one dispatch under way", (
   expect(() => admission.checkRoomForRun("busy", 0)).not.toThrow();
 });
 
-test("while checkpoints lag, a namespace with no dispatch under way is still served", () => {
+test("while headers lag, a namespace with no dispatch under way is still served", () => {
   const admission = new Admission({ saturated: true } as Runtime);
   admission.dispatches.of(callFrom("busy")).tryEnter();
   expect(["busy", "other"].map((namespace) => admission.yields(namespace))).toEqual([true, false]);

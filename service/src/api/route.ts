@@ -49,6 +49,6 @@ export interface Api {
   ready(): boolean;
   /** Turns unready, refuses new calls, and ends held calls and streams so that clients resume elsewhere. */
   drain(): void;
-  /** Finishes commits and checkpoints, then closes the database. Call it after the ports have closed. */
+  /** Finishes commits and headers, then closes the database. Call it after the ports have closed. */
   close(): Promise<void>;
 }

@@ -194,7 +194,7 @@ export interface Store {
 
   /** The runs that are due by `byMs` but not before `fromMs`, each handed to one caller and not due again before `untilMs`. */
   claimDue(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<string[]>;
-  /** The same for marked commits. */
+  /** The same for commits with a reminder. */
   claimReminders(byMs: number, untilMs: number, limit: number, fromMs?: number): Promise<CommitKey[]>;
   clearReminders(keys: readonly CommitKey[]): Promise<void>;
   /**

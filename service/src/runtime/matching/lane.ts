@@ -6,7 +6,7 @@ import { FIRST_PAGE, pageSizeFor } from "../support/pages.js";
 import { TIMING } from "../support/timing.js";
 import type { TaskKind } from "./taker.js";
 
-/** A run in this replica's care that has tasks for a worker. */
+/** A run that this replica tracks, and that has tasks for a worker. */
 export interface Ready extends QueuedRun, TaskKind {
   readonly lane: Lane;
   readonly count: number;

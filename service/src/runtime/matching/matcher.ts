@@ -176,7 +176,7 @@ export class Matcher {
         peers: reservation.peers,
         limited: this.hooks.limited(namespace),
       }),
-      done: (_head, tasks) => reservation.settle(tasks),
+      done: (_revision, tasks) => reservation.settle(tasks),
       fail: (error): void => {
         logFailure(this.context, "a task could not be leased", runId)(error);
         reservation.settle([]);

@@ -12,7 +12,7 @@ const LARGEST_CLAIM = 1000;
 const PAUSE_AFTER_FAILURE_MS = 500;
 
 export interface QueueHooks {
-  /** Takes claimed runs into this replica's care, which offers their tasks. See `Tracker.adopt`. */
+  /** Has this replica track claimed runs, and so offer their tasks. See `Tracker.adopt`. */
   adopt(runIds: string[]): Promise<number | undefined>;
   lease(taker: Taker, ready: Ready, count: number): void;
 }

@@ -32,16 +32,16 @@ export class Sweeper {
     const fromMs = Math.max(0, Math.min(byMs, ...ripe.map(({ backMs, sweptAtMs }) => sweptAtMs - backMs)));
     while (this.hasRoom()) {
       const untilMs = clock.nowMs() + TIMING.graceMs;
-      const [due, marked] = await Promise.all([
+      const [due, reminded] = await Promise.all([
         store.claimDue(byMs + TIMING.sweepAheadMs, untilMs, PAGE, fromMs),
         store.claimReminders(byMs, untilMs, PAGE, fromMs),
       ]);
       // A short page proves nothing, as another replica may have claimed the rest of it.
-      if (due.length + marked.length === 0) {
+      if (due.length + reminded.length === 0) {
         for (const reach of ripe) reach.sweptAtMs = byMs;
         return;
       }
-      await this.tracker.adopt([...due.map((runId) => ({ runId })), ...marked]);
+      await this.tracker.adopt([...due.map((runId) => ({ runId })), ...reminded]);
     }
   }
 }

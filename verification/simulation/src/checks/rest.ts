@@ -63,5 +63,5 @@ export function unrest(world: World, truth: Truth, cluster: Cluster): string | u
   if ([...truth.tables.settings.keys()].some((id) => id.includes("limit change")))
     return "a change to a limit has not been passed on";
   const holder = cluster.replicas.find(({ runtime }) => holdings(runtime) > 0);
-  return holder && `${holder.machine.name} still has a run in its care`;
+  return holder && `${holder.machine.name} still tracks a run`;
 }

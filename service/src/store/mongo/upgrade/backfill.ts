@@ -77,7 +77,7 @@ function scopeOf({ body }: RunDocument): Scope | undefined {
   });
 }
 
-/** The runs that were deleted in the last minutes of 0.1. They may still have a header, and their tombstone has a mark. */
+/** The runs that were deleted in the last minutes of 0.1. They may still have a header, and their tombstone has a reminder. */
 async function recentlyDeleted(database: Database): Promise<Set<string>> {
   const filter = { due: { $gte: 0 }, body: TOMBSTONE };
   const found = await database.find<{ _id: string }>("commits", filter, { projection: { _id: 1 } });
@@ -136,7 +136,7 @@ async function tidyLedgers(database: Database, nowMs: number): Promise<void> {
 }
 
 /**
- * A run that has been queued since its dispatch has had no checkpoint, so nothing yet keeps the runs that its definition
+ * A run that has been queued since its dispatch has had no write of its header, so nothing yet keeps the runs that its definition
  * names from being deleted. Making it due gets it one.
  */
 async function wakeQueuedRuns(database: Database, nowMs: number): Promise<void> {

@@ -11,7 +11,7 @@ const WATCH_MS = 3000;
 const LOOK_EVERY_MS = 100;
 
 /**
- * Replicas of 0.1 leave no sign of life, but each sweeps `journal` for marks that are due. This plants one, on a commit
+ * Replicas of 0.1 leave no sign of life, but each sweeps `journal` for reminders that are due. This plants one, on a commit
  * of no run, and sees whether it is claimed. A replica that is frozen, cut off or not sweeping goes unseen.
  */
 export async function isOldReplicaAlive(database: Database): Promise<boolean> {

@@ -4,7 +4,7 @@ import type { Database } from "../database.js";
 import { asStoreError, hasCode } from "../errors.js";
 
 /**
- * The journal goes first. A replica of 0.1 that found a mark and not its run would clear the mark, and nothing would
+ * The journal goes first. A replica of 0.1 that found a reminder and not its run would clear it, and nothing would
  * then lead a sweep to that run.
  */
 export const RENAMES = [
