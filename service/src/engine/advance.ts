@@ -8,8 +8,8 @@ import { heedRefusals, restateMemberships } from "./permits/memberships.js";
 import { CEILINGS } from "./support/ceilings.js";
 
 /** In the units of a condition's cost. A loop that needs no worker gives other runs a turn after this much. */
-const EFFORT_PER_DECISION = 25_000_000;
-const EFFORT_PER_EVENT = 8000;
+const EFFORT_PER_DECISION = 4_000_000;
+const EFFORT_PER_EVENT = 2000;
 
 /** Takes the run as far as it can go without news from outside. */
 export function advance(decision: Decision): void {

@@ -70,6 +70,7 @@ export function compile(
 ): Plan {
   const stepIndexes = indexSteps(definition, path);
   const needs: Needs = { workflows: [], runs: [] };
+  const earlierConditionBytes = conditions.bytes;
   let childrenBytes = 0;
   const compileChild = (child: Workflow, childPath: string): Plan => {
     const plan = compile(child, childPath, conditions);
@@ -112,6 +113,7 @@ export function compile(
     budget: limitsOf(budget),
     timeoutMs: definition.timeout && millisOf(definition.timeout),
     compensatesOnFailure: definition.compensateOnFailure,
+    hasConditions: conditions.bytes > earlierConditionBytes,
     steps,
     needs,
   };

@@ -24,6 +24,7 @@ import { Health, PROBE_EVERY_MS } from "./queries/health.js";
 import { History } from "./queries/history.js";
 import { Lister } from "./queries/lister.js";
 import { Monitor } from "./queries/monitor.js";
+import { Past } from "./queries/past.js";
 import { Sweeper } from "./recovery/sweeper.js";
 import type { Effects } from "./recovery/tracked.js";
 import { MAX_TRACKED, Tracker } from "./recovery/tracker.js";
@@ -68,6 +69,7 @@ export class Runtime {
   private readonly presence: Presence;
   private readonly matcher: Matcher;
   private readonly holdings: Holdings;
+  private readonly past: Past;
   private readonly waits: Waits;
   private readonly tracker: Tracker;
 
@@ -101,7 +103,8 @@ export class Runtime {
     this.presence = new Presence(context);
     this.monitor = new Monitor(context, this.presence);
     this.retention = new Retention(context, this.runs, this.settings, this.ledgers);
-    this.history = new History(journal, this.runs, this.definitions);
+    this.past = new Past(host, journal);
+    this.history = new History(journal, this.runs, this.definitions, this.past);
     this.workers = new Workers(context, this.runs, this.matcher, this.presence, this.history);
     this.waits = new Waits(context, this.runs);
     this.children = new Children(context, this.runs, this.definitions);
@@ -150,7 +153,10 @@ export class Runtime {
       this.tracker.review.bind(this.tracker),
     );
     repeat(context, TIMING.recheckMs, "queues could not be checked", () => this.matcher.recheck());
-    repeat(context, TIMING.recheckMs, "the cache could not be cleared", () => this.cache.dropStale());
+    repeat(context, TIMING.recheckMs, "the cache could not be cleared", () => {
+      this.cache.dropStale();
+      this.past.dropStale();
+    });
     repeat(context, TIMING.presenceMs, "workers could not be listed", () => this.presence.flush());
     if (!this.options.sweep) return;
     // A few large runs that are never quiet may keep the tracker overweight, and must not stop every timer.

@@ -28,6 +28,20 @@ describe("results", () => {
     expect([s.state, s.run.usage.costUnits]).toEqual([{ n: 1 }, 1]);
   });
 
+  test("a task that is released again and again gets a growing pause, until an attempt has ended", () => {
+    const s = scenario([task("a")]);
+    const pauseMs = (afterMs = 0) => {
+      s.report(s.take(), { kind: "release", afterMs });
+      const ms = (s.owed.wakeAtMs ?? s.nowMs) - s.nowMs;
+      s.pass(ms);
+      return ms;
+    };
+    expect(range(12).map(() => pauseMs())).toEqual([0, 0, 0, 10, 20, 40, 80, 160, 320, 640, 1000, 1000]);
+    expect(pauseMs(5000)).toBe(5000);
+    backoffMs(s);
+    expect(pauseMs()).toBe(0);
+  });
+
   test("a failure sent twice uses one attempt", () => {
     const s = scenario([task("a")]);
     const leased = s.take();

@@ -4,7 +4,7 @@ import { type LeaseRef, loadOf, pastAttempt, type PastAttempt, type Result } fro
 import { exceeded } from "../model/budget.js";
 import { costOfSuccess } from "../model/cost.js";
 import { type Decision, REVOKED_GRACE_MS } from "../model/decision.js";
-import { liveLease, timeKey, timeoutOf } from "../model/progress/work.js";
+import { type Lease, liveLease, timeKey, timeoutOf } from "../model/progress/work.js";
 import { type Failure, type Run, stepOf, taskOf } from "../model/run.js";
 import { doubtfulEntry, keyOf } from "../model/undo.js";
 import { CEILINGS } from "../support/ceilings.js";
@@ -17,6 +17,7 @@ const MAX_OUTPUT_BYTES = CEILINGS.stateBytes + 2048;
 
 /** As long as the longest backoff. */
 const MAX_RELEASE_MS = 365 * 24 * 3600 * 1000;
+const RELEASE_PAUSE = { free: 3, firstMs: 10, longestMs: 1000 };
 
 export interface Report extends LeaseRef {
   readonly kind: "report";
@@ -92,8 +93,11 @@ function reportLate(decision: Decision, past: PastAttempt, command: Report): voi
   });
 }
 
-function releaseEnd(nowMs: number, afterMs: number): number {
-  return nowMs + Math.min(Math.max(0, afterMs), MAX_RELEASE_MS);
+/** A release uses up neither attempts nor budget, so only a growing pause keeps a handler from releasing in a tight loop. */
+function releaseEnd(nowMs: number, afterMs: number, { releases = 0 }: Lease): number {
+  const { free, firstMs, longestMs } = RELEASE_PAUSE;
+  const leastMs = releases < free ? 0 : Math.min(firstMs * 2 ** (releases - free), longestMs);
+  return nowMs + Math.min(Math.max(leastMs, afterMs), MAX_RELEASE_MS);
 }
 
 /** Offers the task again, and treats the attempt as revoked, since its handler goes on spending and acting. */
@@ -102,7 +106,7 @@ function handBack(decision: Decision, { item, sequence, costUnits }: Report, aft
   if (costUnits !== undefined) reportCost(decision, { kind: "reportCost", item, sequence, costUnits });
   const lease = liveLease(decision.run.progress.work, item, sequence);
   if (!lease) return "repeated";
-  const retryAtMs = releaseEnd(decision.nowMs, afterMs);
+  const retryAtMs = releaseEnd(decision.nowMs, afterMs, lease);
   decision.emit({
     type: "taskReleased",
     item,
@@ -139,7 +143,7 @@ export function report(decision: Decision, command: Report): Receipt {
     const { output, flaw } = checkOutput(run, result.json);
     decision.emit({ type: "taskCompleted", item, attempt: lease.attempt, cost, output, flaw });
   } else if (result.kind === "release") {
-    const retryAtMs = releaseEnd(nowMs, result.afterMs);
+    const retryAtMs = releaseEnd(nowMs, result.afterMs, lease);
     decision.emit({ type: "taskReleased", item, cost: reported ?? 0, retryAtMs, interrupted });
   } else {
     const { permanent } = result;

@@ -29,6 +29,8 @@ export interface Plan extends WorkflowName {
   readonly priority: number;
   readonly timeoutMs?: number;
   readonly compensatesOnFailure?: boolean;
+  /** It or a definition inside it has one. */
+  readonly hasConditions: boolean;
   readonly steps: readonly Step[];
   /** Those of the definitions nested in it too. */
   readonly needs: Needs;

@@ -1,6 +1,8 @@
 import type { StoredEvent } from "../../engine/entity.js";
+import type { State } from "../../engine/json/state.js";
 import type { CommitRecord } from "../../store/store.js";
 import { checkBody } from "../support/newer-release.js";
+import { lengthen, shorten } from "./shortening.js";
 
 /** What a commit holds. It says where the run stood before, so that it can be shown on its own. */
 export interface Body {
@@ -19,13 +21,22 @@ type StoredBody = [
   events: Body["events"],
 ];
 
-export function bodyText({ sequence, stepIndex, timeMs, rests, events }: Body): string {
-  return JSON.stringify([sequence, stepIndex, timeMs, rests, events] satisfies StoredBody);
+/** `before` is the run's state before the commit. A first commit and a ledger's have none. */
+export function bodyText({ sequence, stepIndex, timeMs, rests, events }: Body, before?: State): string {
+  const stored = before ? events.map((event) => shorten(event, before)) : events;
+  return JSON.stringify([sequence, stepIndex, timeMs, rests, stored] satisfies StoredBody);
 }
 
-export function bodyOf(commit: CommitRecord): Body {
+/** Without the state before the commit, events that were shortened stay so. */
+export function bodyOf(commit: CommitRecord, before?: State): Body {
   const stored = JSON.parse(commit.body) as StoredBody;
   checkBody(commit.runId, stored);
   const [sequence, stepIndex, timeMs, rests, events] = stored;
-  return { sequence, stepIndex, timeMs, rests, events };
+  return {
+    sequence,
+    stepIndex,
+    timeMs,
+    rests,
+    events: before ? events.map((event) => lengthen(event, before)) : events,
+  };
 }

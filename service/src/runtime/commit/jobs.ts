@@ -1,4 +1,4 @@
-import { type Answer, type Command, decide } from "../../engine/decide.js";
+import { type Answer, type Command, decide, type NewRun } from "../../engine/decide.js";
 import type { Entity, Holder, StoredEvent } from "../../engine/entity.js";
 import { isNamedBy, type RunRef, unknownRun } from "./refs.js";
 import type { AnyRevision } from "./revision.js";
@@ -21,8 +21,8 @@ export interface Job<A = unknown> {
   /** Called once the turn's outcome is durable, or proven current. */
   done(revision: AnyRevision | undefined, answer: A): void;
   fail(error: unknown): void;
-  /** It acts on what most likely does not exist, so the turn need not look for that first. */
-  readonly creates?: boolean | undefined;
+  /** It acts on what most likely does not exist, so the turn need not look for that first. True for a ledger. */
+  readonly creates?: NewRun | true | undefined;
   /** The user data that it may add to the commit. */
   readonly bytes?: number | undefined;
   /** Has first call on one of the tasks that the turn makes ready. The matcher knows what it is. */

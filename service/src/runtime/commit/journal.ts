@@ -21,9 +21,17 @@ import { nextPageSize } from "../support/pages.js";
 import { TIMING } from "../support/timing.js";
 import { type Body, bodyOf, bodyText } from "./body.js";
 import { type AnyRevision, headerOf, type Position, revisionOf } from "./revision.js";
+import { objectLength } from "./shortening.js";
 
 /** What reading and replaying a commit costs besides its text, in bytes of text. */
 const COMMIT_OVERHEAD_BYTES = 300;
+/** Text that is taken from the state is this many times quicker to replay than text that must be read. */
+const SHARED_TEXT_DISCOUNT = 16;
+
+function replayBytes(body: string, events: readonly StoredEvent[]): number {
+  const shared = events.reduce((sum, event) => sum + objectLength(event), -body.length);
+  return COMMIT_OVERHEAD_BYTES + body.length + Math.max(0, shared) / SHARED_TEXT_DISCOUNT;
+}
 
 /** What is stored for one run makes no sense. Other runs are not affected. */
 export class UnreadableRun extends Error {
@@ -116,6 +124,23 @@ export class Journal {
       .catch(this.blame(entityOf(revision).id));
   }
 
+  /** The run as it was at a position. It goes on from `earlier`, if there is one. */
+  async loadAt(runId: string, position: number, earlier?: AnyRevision): Promise<AnyRevision> {
+    const start = async (): Promise<AnyRevision> => {
+      const stored = await this.context.io.readRun.add(addressOf(runId));
+      if (stored?.first.runId !== runId) throw new Error("its first commit is gone");
+      return this.restore(stored.first, stored.hasSnapshot, position);
+    };
+    return (earlier ? Promise.resolve(earlier) : start())
+      .then((revision) => this.replay(revision, position, position))
+      .catch(this.blame(runId));
+  }
+
+  /** The revision after the commit that follows this one. */
+  after(revision: AnyRevision, commit: CommitRecord): AnyRevision {
+    return this.extend(entityOf(revision), revision, commit, true);
+  }
+
   wasDeleted(runId: string): boolean {
     return this.deleted.has(runId);
   }
@@ -138,14 +163,14 @@ export class Journal {
     const { io, replicaId } = this.context;
     const { entity, events, timeMs, rests, reminds } = proposal;
     const { sequence = 0, stepIndex = 0 } = base?.run ?? {};
-    const body = bodyText({ sequence, stepIndex, timeMs, rests, events });
+    const body = bodyText({ sequence, stepIndex, timeMs, rests, events }, base?.run?.state);
     const revision = revisionOf(entity, {
       position: base ? base.position + 1 : 0,
       timeMs,
       rests: !!rests,
       deleted: rests === "deleted",
       own: true,
-      journalBytes: (base?.journalBytes ?? 0) + body.length + COMMIT_OVERHEAD_BYTES,
+      journalBytes: (base?.journalBytes ?? 0) + replayBytes(body, events),
       snapshot: base?.snapshot ?? { journalBytes: 0, bytes: 0 },
     });
     const commit: CommitRecord = {
@@ -261,14 +286,14 @@ export class Journal {
     return blankRun(first.runId, plan, origin);
   }
 
-  private async restore(first: CommitRecord, hasSnapshot: boolean): Promise<AnyRevision> {
+  private async restore(first: CommitRecord, hasSnapshot: boolean, last = Infinity): Promise<AnyRevision> {
     const blank = await this.blankOf(first);
     const found = hasSnapshot ? await this.context.io.readSnapshot.add(first.runId) : undefined;
     const newer = found && isNewerSnapshot(found);
     // A run can be replayed from its start, but a ledger's journal may have been trimmed.
     if (newer && blank.kind === "ledger")
       throw new FromNewerRelease("a ledger has a snapshot that this replica cannot use");
-    const restored = found && !newer ? fromSnapshot(found.text, blank) : undefined;
+    const restored = found && !newer && found.position <= last ? fromSnapshot(found.text, blank) : undefined;
     const stored = restored && found;
     const [commit] = stored ? await this.read(first.runId, stored.position, 1) : [first];
     if (!commit) throw new Error("its snapshot is ahead of its journal");
@@ -276,7 +301,7 @@ export class Journal {
     return this.extend(restored ?? blank, { journalBytes: 0, snapshot }, commit, !stored);
   }
 
-  private async replay(start: AnyRevision, position: number): Promise<AnyRevision> {
+  private async replay(start: AnyRevision, position: number, last = Infinity): Promise<AnyRevision> {
     let revision = start;
     // A mere check that the revision is current reads one position. Anything else most likely has a few more.
     let size =
@@ -285,8 +310,12 @@ export class Journal {
         : Math.min(Math.max(position - revision.position, 0) + 2, 32);
     for (;;) {
       const from = revision;
-      const commits = await this.read(entityOf(revision).id, revision.position + 1, size);
-      for (const commit of commits) revision = this.extend(entityOf(revision), revision, commit, true);
+      const commits = await this.read(
+        entityOf(revision).id,
+        revision.position + 1,
+        Math.min(size, last - revision.position),
+      );
+      for (const commit of commits) revision = this.after(revision, commit);
       if (commits.length < size) break;
       size = nextPageSize(size, revision.journalBytes - from.journalBytes);
     }
@@ -301,14 +330,17 @@ export class Journal {
     commit: CommitRecord,
     fold: boolean,
   ): AnyRevision {
-    const { timeMs, rests, events } = bodyOf(commit);
+    const { timeMs, rests, events } = bodyOf(
+      commit,
+      fold && entity.kind === "run" ? entity.state : undefined,
+    );
     return revisionOf(fold ? applyAll(entity, events, timeMs) : entity, {
       position: commit.position,
       timeMs,
       rests: !!rests,
       deleted: rests === "deleted",
       own: commit.writer === this.context.replicaId,
-      journalBytes: journalBytes + (fold ? commit.body.length + COMMIT_OVERHEAD_BYTES : 0),
+      journalBytes: journalBytes + (fold ? replayBytes(commit.body, events) : 0),
       snapshot,
     });
   }

@@ -98,7 +98,7 @@ export class Runs {
         answer: { created, answer: decided.answer },
       };
     };
-    return this.change(ref, act, { bytes, creates: true });
+    return this.change(ref, act, { bytes, creates: fresh });
   }
 
   /** Gives a ledger a command. With `blank`, the ledger is created if there is none. */
@@ -113,7 +113,7 @@ export class Runs {
       const decided = decideLedger(blank, command, nowMs);
       return { ...decided, events: [openingOf(blank), ...decided.events] };
     };
-    return this.change(ref, act, { creates: blank !== undefined });
+    return this.change(ref, act, { creates: blank && true });
   }
 
   /** Commits that the run rests, unless it has moved on. */

@@ -10,6 +10,7 @@ import { sleep } from "../support/host.js";
 import { TIMING } from "../support/timing.js";
 import type { Job } from "./jobs.js";
 import type { Journal, Proposal, Terms } from "./journal.js";
+import { Pacer } from "./pacer.js";
 import { refOf, unknownRun } from "./refs.js";
 import type { AnyRevision, Revision } from "./revision.js";
 
@@ -29,6 +30,11 @@ export interface TurnHooks {
 
 type Verdict = { readonly answer: unknown } | { readonly error: unknown };
 
+interface Outcome {
+  readonly verdicts: Verdict[];
+  readonly proposal?: Proposal | undefined;
+}
+
 /** A deletion has a turn to itself, as no other job could be answered from what it leaves. */
 function weightOf({ commit, bytes = 0 }: Job): number {
   return commit?.kind === "deletion" ? Infinity : bytes;
@@ -43,13 +49,16 @@ export class Turns {
   /** Cached revisions that another replica is known to have built on. */
   private readonly outdated = new WeakSet<AnyRevision>();
   private readonly yieldUntilMs = new LRUCache<string, number>({ max: 1000 });
+  private readonly pacer: Pacer;
 
   constructor(
     private readonly context: Context,
     private readonly cache: Cache<AnyRevision>,
     private readonly journal: Journal,
     private readonly hooks: TurnHooks,
-  ) {}
+  ) {
+    this.pacer = new Pacer(context.host);
+  }
 
   get idle(): boolean {
     return this.waiting.size === 0;
@@ -99,7 +108,8 @@ export class Turns {
         revision = await this.refresh(address, revision);
         current = true;
       }
-      const { verdicts, proposal } = this.propose(revision, jobs);
+      const decided = this.decide(revision, jobs);
+      const { verdicts, proposal } = decided instanceof Promise ? await decided : decided;
       if (proposal) {
         const { entity } = proposal;
         const committed = await this.journal.append(revision, proposal);
@@ -145,11 +155,16 @@ export class Turns {
     return this.refresh(address, undefined);
   }
 
+  /** Only conditions let a run use the processor for long, with no worker to wait for. */
+  private decide(revision: AnyRevision | undefined, jobs: Job[]): Outcome | Promise<Outcome> {
+    const run = revision?.run ?? jobs.find(({ creates }) => creates)?.creates;
+    if (!run || run === true || !run.plan.hasConditions || !jobs.some(({ act }) => act))
+      return this.propose(revision, jobs);
+    return this.pacer.run(run.origin.namespace, () => this.propose(revision, jobs));
+  }
+
   /** Decides every job in order. It adds the jobs of any leases to `jobs`. */
-  private propose(
-    revision: AnyRevision | undefined,
-    jobs: Job[],
-  ): { verdicts: Verdict[]; proposal?: Proposal } {
+  private propose(revision: AnyRevision | undefined, jobs: Job[]): Outcome {
     const timeMs = Math.max(this.context.clock.nowMs(), revision?.timeMs ?? 0);
     const events: StoredEvent[] = [];
     let entity = revision && entityOf(revision);

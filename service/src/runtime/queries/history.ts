@@ -5,11 +5,12 @@ import type { Plan } from "../../engine/model/plan.js";
 import { invalid } from "../../engine/support/errors.js";
 import type { CommitRecord } from "../../store/store.js";
 import type { Definitions } from "../catalog/definitions.js";
-import { bodyOf } from "../commit/body.js";
+import { type Body, bodyOf } from "../commit/body.js";
 import { type Journal, UnreadableRun } from "../commit/journal.js";
 import { type RunRef, unknownRun } from "../commit/refs.js";
 import type { Revision } from "../commit/revision.js";
 import type { Runs } from "../commit/runs.js";
+import type { Past } from "./past.js";
 
 /** What a page of commits is meant to weigh. Their sizes are known only once they are read. */
 const PAGE_BYTES = 1024 * 1024;
@@ -26,8 +27,7 @@ export interface Entry {
   readonly event: PublicEvent;
 }
 
-function entriesOf(plan: Plan, commit: CommitRecord): Entry[] {
-  const { sequence: before, stepIndex: firstStep, timeMs, events } = bodyOf(commit);
+function entriesOf(plan: Plan, { sequence: before, stepIndex: firstStep, timeMs, events }: Body): Entry[] {
   let stepIndex = firstStep;
   return (events as readonly Event[]).filter(isPublic).map((event, offset) => {
     if (event.type === "stepStarted" || event.type === "undoStarted") stepIndex = event.index;
@@ -56,6 +56,7 @@ export class EventReader {
   constructor(
     private readonly journal: Journal,
     private readonly definitions: Definitions,
+    private readonly past: Past,
     revision: Revision,
     /** Of the last event that was read. */
     public sequence: number,
@@ -73,7 +74,8 @@ export class EventReader {
 
   /** A guess at the text of the next page. */
   get pageBytes(): number {
-    return Math.min(this.unreadBytes, PAGE_BYTES);
+    // A commit that was shortened is shown whole, which can take as much as the state.
+    return Math.min(this.unreadBytes && this.unreadBytes + this.stateBytes, PAGE_BYTES);
   }
 
   /** Lets it read on, as far as this revision. */
@@ -95,11 +97,11 @@ export class EventReader {
   async page(): Promise<Entry[]> {
     let entries: Entry[] = [];
     while (entries.length === 0 && !this.caughtUp) {
-      const commits = await this.readCommits();
+      const bodies = await this.readBodies();
       const plan = await this.definitions.byHash(this.namespace, this.hash);
       if (!plan) throw new UnreadableRun(this.runId, new Error("its definition is missing"));
-      entries = commits
-        .flatMap((commit) => entriesOf(plan, commit))
+      entries = bodies
+        .flatMap((body) => entriesOf(plan, body))
         .filter(({ sequence }) => sequence > this.sequence);
     }
     this.sequence = entries.at(-1)?.sequence ?? this.sequence;
@@ -111,16 +113,18 @@ export class EventReader {
     this.unreadBytes = 0;
   }
 
-  private async readCommits(): Promise<CommitRecord[]> {
+  private async readBodies(): Promise<Body[]> {
     const last = this.end?.position ?? 0;
     const from = this.next ?? (await this.positionOfNext(last));
     const commits = await this.read(from, Math.min(this.pageSize, last + 1 - from));
-    const bytes = commits.reduce((sum, { body }) => sum + body.length, 0);
-    this.next = from + commits.length;
+    const bodies = await this.past.bodiesOf(commits, PAGE_BYTES);
+    const { length } = bodies;
+    const bytes = commits.slice(0, length).reduce((sum, { body }) => sum + body.length, 0);
+    this.next = from + length;
     this.unreadBytes -= bytes;
-    const fitting = Math.min((commits.length * PAGE_BYTES) / bytes, WORST_PAGE_BYTES / this.stateBytes);
-    this.pageSize = Math.max(1, Math.floor(Math.min(8 * commits.length, LARGEST_PAGE, fitting)));
-    return commits;
+    const fitting = Math.min((length * PAGE_BYTES) / bytes, WORST_PAGE_BYTES / this.stateBytes);
+    this.pageSize = Math.max(1, Math.floor(Math.min(8 * length, LARGEST_PAGE, fitting)));
+    return bodies;
   }
 
   /** By bisection. */
@@ -149,6 +153,7 @@ export class History {
     private readonly journal: Journal,
     private readonly runs: Runs,
     private readonly definitions: Definitions,
+    private readonly past: Past,
   ) {}
 
   /** The run as it is now, which must have got as far as this sequence. */
@@ -190,6 +195,6 @@ export class History {
 
   /** Reads the events after a sequence and up to the revision. */
   reader(revision: Revision, afterSequence: number): EventReader {
-    return new EventReader(this.journal, this.definitions, revision, afterSequence);
+    return new EventReader(this.journal, this.definitions, this.past, revision, afterSequence);
   }
 }

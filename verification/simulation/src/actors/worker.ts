@@ -123,6 +123,9 @@ export class Worker implements Linked {
       output._next_step = state[`${step}_jump`];
       output[`${step}_laps`] = laps + 1;
     }
+    // A text that grows, of which a commit stores only the new end.
+    if (this.bulky && !itemJson)
+      output.log = `${(state.log as string | undefined) ?? BULK.slice(0, 1100)}${token}`;
     // A key's last value wins, so this weighs on the history and not on the state.
     const padding = this.bulky && !itemJson ? `{"pad":"${BULK}${BULK}","pad":0,` : "{";
     const json = random.chance(0.01) ? "[]" : padding + JSON.stringify(output).slice(1);

@@ -112,7 +112,7 @@ export class Truth implements Witness, Others {
 
   commit(commit: CommitRecord): void {
     const { runId, position, writer } = commit;
-    const { sequence, timeMs, rests, events: stored } = bodyOf(commit);
+    const { sequence, timeMs, rests, events: stored } = bodyOf(commit, this.accounts.get(runId)?.run.state);
     const events = stored as readonly Event[];
     const types = events.map(({ type }) => type).join(" ");
     this.world.record(

@@ -9,6 +9,8 @@ export class Machine implements Host {
   timers = 0;
   readonly onDeath = new Set<() => void>();
   private frozenUntilMs = 0;
+  /** What came due during a freeze. It keeps its order, as the messages of one connection do. */
+  private readonly heldUp: (() => void)[] = [];
   private readonly clockStartMs: number;
   private readonly clockRate: number;
 
@@ -51,13 +53,21 @@ export class Machine implements Host {
   /** Runs something in this process, as soon after the delay as it is able to. */
   after(delayMs: number, callback: () => void): void {
     const { scheduler } = this.world;
-    // What comes due during a freeze keeps its order, as the messages of one connection do.
-    const attempt = (): void => {
+    scheduler.after(delayMs, () => {
       if (!this.alive) return;
-      if (scheduler.nowMs < this.frozenUntilMs) scheduler.at(this.frozenUntilMs, attempt);
-      else callback();
-    };
-    scheduler.after(delayMs, attempt);
+      if (scheduler.nowMs >= this.frozenUntilMs && this.heldUp.length === 0) callback();
+      else if (this.heldUp.push(callback) === 1) this.thaw();
+    });
+  }
+
+  private thaw(): void {
+    const { scheduler } = this.world;
+    scheduler.after(this.frozenUntilMs - scheduler.nowMs + 0.001, () => {
+      if (!this.alive) return;
+      const callback = scheduler.nowMs < this.frozenUntilMs ? undefined : this.heldUp.shift();
+      if (this.heldUp.length > 0) this.thaw();
+      callback?.();
+    });
   }
 
   sleep(delayMs: number): Promise<void> {

@@ -18,13 +18,8 @@ export class Scheduler {
   private readonly heap: Task[] = [];
 
   after(delayMs: number, run: () => void): void {
-    this.at(this.nowMs + Math.max(0, delayMs), run);
-  }
-
-  /** Tasks for the same time run in the order in which they were given. */
-  at(atMs: number, run: () => void): void {
     const { heap } = this;
-    const task = { atMs, order: this.scheduled++, run };
+    const task = { atMs: this.nowMs + Math.max(0, delayMs), order: this.scheduled++, run };
     let at = heap.length;
     for (let up; at > 0 && before(task, heap[(up = (at - 1) >> 1)] as Task); at = up)
       heap[at] = heap[up] as Task;

@@ -220,6 +220,7 @@ export const workAppliers: Appliers<WorkEvent> = {
       attempt,
       losses: retry?.losses,
       suspicion: retry?.suspicion,
+      releases: retry?.releases,
       peers,
       unconfirmed,
       sequence: run.sequence,
@@ -295,9 +296,13 @@ export const workAppliers: Appliers<WorkEvent> = {
     const work = edit(run);
     const running = graceMs !== undefined && work.leases.get(item);
     if (running) revokeLease(run, work, running, graceMs, timeMs);
-    const { attempt, losses, suspicion } =
-      running || (lost ? abandonLease(run, work, item) : settleLease(run, work, item, cost, false));
-    addRetry(work, { item, attempt, losses, suspicion, atMs: retryAtMs });
+    const {
+      attempt,
+      losses,
+      suspicion,
+      releases = 0,
+    } = running || (lost ? abandonLease(run, work, item) : settleLease(run, work, item, cost, false));
+    addRetry(work, { item, attempt, losses, suspicion, releases: releases + 1, atMs: retryAtMs });
     if (running || interrupted) noteDoubt(run, item, running ? undefined : timeMs);
   },
 

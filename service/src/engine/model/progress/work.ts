@@ -14,6 +14,8 @@ export interface Attempt {
   readonly losses?: number | undefined;
   /** Set if the last one was. */
   readonly suspicion?: Suspicion | undefined;
+  /** How often this attempt has been released. */
+  readonly releases?: number | undefined;
 }
 
 export interface Lease extends Attempt {
