@@ -71,6 +71,23 @@ describe("a task that may have succeeded is undone", () => {
     expect([undoAll(s.pass(1)).length, s.status]).toEqual([1, "CANCELLED"]);
   });
 
+  test.each([
+    ["at once", { compensate_on_failure: true }],
+    ["on a later cancellation", {}],
+  ])(
+    "a success with a flawed output, %s, though an earlier attempt turns out to have done nothing",
+    (_when, fields) => {
+      const s = scenario([charge()], fields);
+      const first = s.take();
+      leave(s, first);
+      s.succeed(s.take(), "[]");
+      if (s.status === "FAILED") s.send({ kind: "retry" });
+      s.report(first, { kind: "release", afterMs: 0 });
+      if (s.status === "RUNNING") s.cancel();
+      expect(undoAll(s)).toMatchObject([{ ids: [idOf(first)] }]);
+    },
+  );
+
   test("only once a handler that its worker left running has ended", () => {
     const s = scenario([charge({ cost_units: 10 })], {}, { limits: { maxCostUnits: 10 } });
     const leased = s.take();

@@ -17,7 +17,7 @@ export type UndoEvent =
 export const undoAppliers: Appliers<UndoEvent> = {
   compensationStarted(run, { ending, undoesHeld, retriesFailed, id }): void {
     const held = run.progress.work?.held;
-    if (undoesHeld && held) noteTask(run, held.item, held.output || undefined);
+    if (undoesHeld && held) noteTask(run, held.item, held.output);
     for (const [key, entry] of retriesFailed ? run.undo.failed.toArray() : []) {
       shelve(run, "failed", key, undefined);
       shelve(run, "stack", key, entry);

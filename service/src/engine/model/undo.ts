@@ -28,6 +28,8 @@ export interface Undoable {
   readonly result?: string | undefined;
   /** How many attempts at the piece may have succeeded unheard. */
   readonly doubts?: number;
+  /** An attempt is known to have succeeded, even if its output could not be kept. */
+  readonly succeeded?: true | undefined;
   /** When a handler was last stopped part-way through the piece. */
   readonly interruptedAtMs?: number | undefined;
   /** Which tasks did the work, if any did. */
@@ -92,16 +94,22 @@ export function noteVisit(run: Draft, result: string, items: Items | undefined):
   shelve(run, "stack", keyOf(entry), entry);
 }
 
-/** Records a task of the current visit that has succeeded, given its output, or that may have. */
+/** Records a task of the current visit that has succeeded, given its output, or that may have. A flawed output is empty. */
 export function noteTask(run: Draft, item: number, output: string | undefined): void {
   const key = keyOf({ visit: run.visit, piece: item });
-  const { result = output, doubts = 0, interruptedAtMs } = run.undo.stack.get(key) ?? {};
+  const {
+    result = output || undefined,
+    doubts = 0,
+    succeeded,
+    interruptedAtMs,
+  } = run.undo.stack.get(key) ?? {};
   shelve(run, "stack", key, {
     stepIndex: run.stepIndex,
     visit: run.visit,
     piece: item,
     result,
     doubts: doubts + 1,
+    succeeded: output === undefined ? succeeded : true,
     interruptedAtMs,
     items: { from: item, to: item + 1, except: [] },
   });
@@ -134,7 +142,7 @@ export function forgetPiece(run: Draft, piece: number): void {
 /** One attempt at the piece is known to have done nothing. */
 export function settleDoubt(run: Draft, key: string): void {
   const entry = run.undo.stack.get(key);
-  if (!entry?.doubts || entry.result !== undefined) return;
+  if (!entry?.doubts || entry.succeeded || entry.result !== undefined) return;
   shelve(run, "stack", key, entry.doubts > 1 ? { ...entry, doubts: entry.doubts - 1 } : undefined);
 }
 

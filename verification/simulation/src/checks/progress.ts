@@ -74,7 +74,7 @@ export class Progress {
           .map((worker) => worker.link.idleSinceMs ?? nowMs);
         stall(
           run,
-          `run ${run.id} has kept a task from an idle worker`,
+          `run ${run.id} has kept a task of ${offers.map(({ handler }) => handler).join()} from an idle worker`,
           PROMPT_TASK_MS,
           Math.min(nowMs, ...idle),
         );

@@ -331,7 +331,7 @@ export const workAppliers: Appliers<WorkEvent> = {
     const work = edit(run);
     const { item, output } = takeHeld(work);
     addRetry(work, { item, attempt: 1, atMs: 0 });
-    if (undoable) noteTask(run, item, output || undefined);
+    if (undoable) noteTask(run, item, output);
   },
 };
 
