@@ -111,6 +111,19 @@ test("a worker whose slots are all taken is listed, with what it says of them", 
   expect((await monitor.listQueues({})).queues).toMatchObject([{ handler: "a", workerCount: 1 }]);
 });
 
+test("a worker that has stopped or died is not listed, until it is back", async () => {
+  const { weir } = enter();
+  const { monitor } = stubs(service, "gRPC", weir.namespace);
+  const listed = async () => (await monitor.listWorkers({})).workers.map(({ workerId }) => workerId).sort();
+  const open = (workerId: string) => WorkStream.open(weir, ["a"], 1, { workerId });
+  const [stopping, dying] = await Promise.all([open("stopping"), open("dying")]);
+  expect(await listed()).toEqual(["dying", "stopping"]);
+  await Promise.all([stopping.close(), dying.break()]);
+  await eventually(async () => expect(await listed()).toEqual([]));
+  await open("dying");
+  expect(await listed()).toEqual(["dying"]);
+});
+
 describe("tasks that were lost with their worker", () => {
   const brief = { lease: "1s", retry: { initial_backoff: "0s" } };
 

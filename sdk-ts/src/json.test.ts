@@ -114,3 +114,7 @@ test("takes empty objects and classes with public fields, and follows toJSON to 
   ];
   expect(stringifyJson(values)).toBe('[{},{},{},{"x":1},"1970-01-01T00:00:00.000Z"]');
 });
+
+test("an exact number's class has a name that an error can show", () => {
+  expect((parseJson("3.333333333333333333333333333") as object).constructor.name).toBe("LosslessNumber");
+});

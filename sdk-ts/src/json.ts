@@ -2,6 +2,9 @@ import { compareNumber, isInteger, isLosslessNumber, LosslessNumber, parse, stri
 import { placeOf } from "./checks.js";
 import { invalid } from "./errors.js";
 
+// The library ships minified, and schemas name a value's class in their errors.
+Object.defineProperty(LosslessNumber, "name", { value: "LosslessNumber" });
+
 /** Without an exponent, 15 digits always survive a double. A match inside a string only costs time. */
 const DOUBTFUL_NUMBER =
   /(?:^|[:,[\s])(-?(?=[\d.]{16}|[\d.]+[eE])\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=[,\]}\s]|$)/g;

@@ -16,7 +16,7 @@ import (
 
 // The causes with which a handler's context ends, besides context.DeadlineExceeded.
 var (
-	ErrLeaseLost = errors.New("weir: the task's lease was lost")
+	ErrLeaseLost = errors.New("weir: the task is no longer wanted: its run was cancelled or went on without it, or its lease was lost")
 	ErrStopping  = errors.New("weir: the worker is stopping")
 )
 

@@ -18,6 +18,8 @@ export interface StopOptions {
   graceMs?: number;
 }
 
+const UNWANTED =
+  "the task is no longer wanted: its run was cancelled or went on without it, or its lease was lost";
 const TICK_MS = 100;
 const TICKS_PER_LOAD_CHECK = 5;
 const TICKS_PER_RENEWAL = 300;
@@ -205,10 +207,7 @@ export class Worker {
       if (!attempt) continue;
       // The service's clock for the timeout starts a moment sooner, so its news can come first.
       const timedOut = attempt.timeoutAtMs - performance.now() < Math.min(attempt.timeoutMs, 1000);
-      this.abort(
-        attempt,
-        timedOut ? attempt.timeoutError : new WeirError("aborted", "the task's lease was lost"),
-      );
+      this.abort(attempt, timedOut ? attempt.timeoutError : new WeirError("aborted", UNWANTED));
     }
   }
 

@@ -26,6 +26,8 @@ export interface WorkerRecord {
   readonly queue: string;
   readonly handlers: readonly string[];
   readonly seenMs: number;
+  /** It has ended its stream, or died. */
+  readonly gone?: boolean | undefined;
 }
 
 export interface RegisteredVersion extends Registration {

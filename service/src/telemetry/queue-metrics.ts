@@ -33,7 +33,10 @@ export function queueMetrics(registry: Registry): (queues: readonly QueueFigures
     new Gauge<string>({ name, help, labelNames: ["namespace", "queue", "handler"], registers });
   const waiting = gauge("weir_queue_waiting_runs", "Runs whose tasks wait for a worker, on all replicas.");
   const age = gauge("weir_queue_oldest_age_seconds", "How long ago the first in line was dispatched.");
-  const workers = gauge("weir_queue_workers", "Workers that have polled lately, on all replicas.");
+  const workers = gauge(
+    "weir_queue_workers",
+    "Workers that are connected or have polled lately, on all replicas.",
+  );
   const read = new Gauge({
     name: "weir_queues_read",
     help: "1 if the queues could be read, else 0.",

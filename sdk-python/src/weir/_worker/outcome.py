@@ -91,6 +91,8 @@ def _describe(error: BaseException) -> str:
     """Gives "Type: outer: inner". Without its type, a KeyError, for one, would be only the key."""
     summary = traceback.TracebackException.from_exception(error, limit=0)
     message = next(line for line in summary.format_exception_only() if not line.startswith(" ")).strip()
+    if type(error) is PermanentError:
+        message = str(error) or "PermanentError"
     for cause in _causes(summary):
         text = str(cause) or next(iter(cause.format_exception_only())).strip()
         # Many errors quote their cause already.

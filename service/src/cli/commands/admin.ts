@@ -11,7 +11,7 @@ export function addAdminCommands(program: Command): void {
   const lists = {
     workflows: "list the registered workflows and their versions",
     queues: "list the handlers that have tasks waiting or workers polling",
-    workers: "list the workers that have polled lately",
+    workers: "list the workers that are connected, and how busy they are",
   };
   for (const name of ["workflows", "queues", "workers"] as const) {
     addClientCommand(program, {

@@ -10,6 +10,8 @@ export interface SeenWorker {
   worker: WorkerSpec;
   load?: WorkerLoad;
   openCalls: number;
+  /** Its last stream here has ended without being told to move on. */
+  left?: boolean;
 }
 
 /** Remembers which workers call here, and writes that down now and then, so that a call costs no write. */
@@ -25,15 +27,17 @@ export class Presence {
     if (this.workers.size < MAX_WORKERS) this.workers.set(key, sighting);
     sighting.worker = worker;
     sighting.openCalls++;
+    sighting.left = false;
     return sighting;
   }
 
   async flush(): Promise<void> {
     const seenMs = this.context.clock.nowMs();
     const records: WorkerRecord[] = [];
-    for (const [key, { worker, load, openCalls }] of this.workers) {
+    for (const [key, { worker, load, openCalls, left }] of this.workers) {
       const { namespace, workerId, queue, costs } = worker;
-      records.push({ namespace, workerId, queue, handlers: [...costs.keys()], load, seenMs });
+      const gone = left && openCalls === 0;
+      records.push({ namespace, workerId, queue, handlers: [...costs.keys()], load, seenMs, gone });
       if (openCalls === 0) this.workers.delete(key);
     }
     for (let from = 0; from < records.length; from += WORKERS_PER_WRITE)

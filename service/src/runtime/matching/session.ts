@@ -178,6 +178,7 @@ export class Session implements Taker {
     this.ended = this.closing = true;
     this.seat.leave();
     this.sighting.openCalls--;
+    this.sighting.left = broken;
     for (const cancel of this.cancelTimers) cancel?.();
     for (const { waiters = [] } of this.leasing) for (const waiter of waiters) waiter();
     workers.release(this.outbox.close());

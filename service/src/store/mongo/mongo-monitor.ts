@@ -67,10 +67,10 @@ export class MongoMonitor implements MonitorStore {
   }
 
   async writeWorkers(workers: readonly WorkerRecord[]): Promise<void> {
-    const updates = workers.map(({ namespace, workerId, queue, handlers, load, seenMs }) => ({
+    const updates = workers.map(({ namespace, workerId, queue, handlers, load, seenMs, gone = false }) => ({
       q: { _id: sha256(JSON.stringify([namespace, workerId, queue])) },
       u: {
-        $set: { ns: namespace, worker: workerId, queue, handlers, load },
+        $set: { ns: namespace, worker: workerId, queue, handlers, load, gone },
         $max: { seen: new Date(seenMs) },
       },
       upsert: true,
@@ -79,7 +79,7 @@ export class MongoMonitor implements MonitorStore {
   }
 
   async readWorkers(namespace: string | undefined, sinceMs: number, limit: number): Promise<WorkerRecord[]> {
-    const filter = { ns: namespace, seen: { $gte: new Date(sinceMs) } };
+    const filter = { ns: namespace, seen: { $gte: new Date(sinceMs) }, gone: { $ne: true } };
     const found = await this.database.find<WorkerDocument>("workers", filter, { limit });
     return found.map(({ ns, worker, queue, handlers, load, seen }) => ({
       load,
