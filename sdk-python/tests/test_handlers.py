@@ -117,6 +117,13 @@ def test_an_error_is_recorded_with_its_causes(error: BaseException, message: str
     assert result_of(act).error.message.endswith(message)
 
 
+def test_a_permanent_error_is_recorded_as_its_own_words() -> None:
+    def act(state: State, task: Task) -> None:
+        raise PermanentError("declined")
+
+    assert result_of(act).error.message == "declined"
+
+
 def test_a_task_group_hides_neither_a_permanent_error_nor_a_release() -> None:
     def raising(*errors: Exception) -> Any:
         def act(state: State, task: Task) -> None:
