@@ -1,10 +1,10 @@
 import { beforeAll, expect, test } from "@jest/globals";
-import { RunStatus, type Run } from "@weir/sdk/proto";
+import { type Run, RunStatus } from "@weir/sdk/proto";
 import { range, signal, task, workflow } from "./support/definitions.js";
 import { byId, Driver } from "./support/driver.js";
-import { Service, startService } from "./support/index.js";
+import { type Service, startService } from "./support/index.js";
 
-// With the sweep off, nothing but the change stream can carry news from one replica to the other.
+// With the sweep off, nothing but notices can carry news from one replica to the other.
 let here: Service;
 let there: Service;
 

@@ -131,7 +131,7 @@ function startUnsharded(database: string) {
       other = new Driver(await service.replica(), "gRPC", one.namespace);
     });
 
-    // If idle servers held the change stream back, each round would take seconds, and the test would time out.
+    // If idle servers held notices back, each round would take seconds, and the test would time out.
     test("one replica wakes another's watcher, 30 times in a row", async () => {
       for (let round = 0; round < 30; round++) {
         const run = await one.dispatch(workflow([signal("go")]));

@@ -59,7 +59,7 @@ test("the user's values take the place of Weir's defaults, and reach the driver 
   expect(database.db.client.options).toMatchObject(given);
   const sent: Document[] = [];
   database.db.client.on("commandStarted", ({ command }) => sent.push(command));
-  await database.insertMissing("notices", [{}]);
+  await database.insertMissing("leases", [{}]);
   expect(sent).toMatchObject([{ writeConcern: { w: "majority", j: true, wtimeout: 7008 } }]);
 });
 

@@ -49,7 +49,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
   test("of the commits that race for a position, one wins, and reads back as written", async () => {
     const id = newId();
     const rivals = [
-      commit(id, 1, { writer: "a", news: true, body: "zażółć \0" }),
+      commit(id, 1, { writer: "a", body: "zażółć \0" }),
       commit(id, 1, { writer: "b", serial: 2 }),
     ];
     const outcomes = (
@@ -371,29 +371,25 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
     ]);
   });
 
-  test("a subscriber hears a gap, and from then on what other writers commit and post", async () => {
+  test("a subscriber hears a gap, and from then on what other writers post", async () => {
     const heard: unknown[] = [];
     const events = new EventEmitter();
     const subscribed = once(events, "gap");
     const posted = once(events, "notice");
+    await store.postNotices("me", [{ kind: "settings" }], 1);
     other.subscribe("other", {
       gap: () => events.emit("gap"),
-      commit: (key) => heard.push(key),
-      notice(notice) {
-        heard.push(notice);
+      notices(...told) {
+        heard.push(told);
         events.emit("notice");
       },
     });
     await subscribed;
-    const runId = newId();
     const notice: Notice = { kind: "queued", lane: "l", priority: 1, createdUs: 2 };
-    await other.insertCommits([commit(runId, 1, { writer: "other" })]);
-    await other.postNotices("other", [{ kind: "contended", runId }]);
-    await store.insertRuns([run()]);
-    await store.insertCommits([commit(runId, 2, { news: true })]);
-    await store.postNotices("me", [notice]);
+    await other.postNotices("other", [{ kind: "contended", runId: newId() }], 2);
+    await store.postNotices("me", [notice], 3);
     await posted;
-    expect(heard).toMatchObject([{ runId, position: 2, news: true }, notice]);
+    expect(heard).toEqual([[[notice], 3]]);
   });
 
   test("the format is the current one", async () => {

@@ -36,7 +36,7 @@ export function newId() {
 }
 
 export function commit(runId: string, position: number, fields?: Partial<CommitRecord>): CommitRecord {
-  return { runId, position, namespace: "ns", writer: "me", serial: 1, news: false, body: "[]", ...fields };
+  return { runId, position, namespace: "ns", writer: "me", serial: 1, body: "[]", ...fields };
 }
 
 export function header(runId: string, position: number, fields?: Partial<Header>): Header {

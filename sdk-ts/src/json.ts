@@ -5,22 +5,52 @@ import { invalid } from "./errors.js";
 // The library ships minified, and schemas name a value's class in their errors.
 Object.defineProperty(LosslessNumber, "name", { value: "LosslessNumber" });
 
-/** Without an exponent, 15 digits always survive a double. A match inside a string only costs time. */
-const DOUBTFUL_NUMBER =
-  /(?:^|[:,[\s])(-?(?=[\d.]{16}|[\d.]+[eE])\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=[,\]}\s]|$)/g;
+/** Without an exponent, this many digits always survive a double. */
+const SAFE_DIGITS = 15;
+
+const [QUOTE, BACKSLASH, ZERO, NINE] = [0x22, 0x5c, 0x30, 0x39];
+const NUMBER_SIGNS = Array.from(".+-eE", (sign) => sign.charCodeAt(0));
 
 /** Far above the service's limit, and far below the stack's. */
 const MAX_DEPTH = 1000;
 
 /** Like `JSON.parse`, but a number that a double would change becomes a bigint or a `LosslessNumber`. */
 export function parseJson(text: string): unknown {
-  DOUBTFUL_NUMBER.lastIndex = 0;
-  for (let match = DOUBTFUL_NUMBER.exec(text); match; match = DOUBTFUL_NUMBER.exec(text)) {
-    if (!fitsDouble(match[1] as string)) {
-      return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+  if (!hasInexactNumber(text)) return JSON.parse(text);
+  return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+}
+
+/** Long strings are most of a large state, and this jumps over them. */
+function hasInexactNumber(text: string): boolean {
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = closingQuote(text, at);
+    else if (isDigit(code)) {
+      const from = at;
+      let hasExponent = false;
+      for (
+        let next = text.charCodeAt(at + 1);
+        isDigit(next) || NUMBER_SIGNS.includes(next);
+        next = text.charCodeAt(++at + 1)
+      )
+        hasExponent ||= next > NINE;
+      if ((hasExponent || at - from >= SAFE_DIGITS) && !fitsDouble(text.slice(from, at + 1))) return true;
     }
   }
-  return JSON.parse(text);
+  return false;
+}
+
+function isDigit(code: number): boolean {
+  return code >= ZERO && code <= NINE;
+}
+
+function closingQuote(text: string, opening: number): number {
+  for (let at = text.indexOf('"', opening + 1); at !== -1; at = text.indexOf('"', at + 1)) {
+    let backslashes = 0;
+    while (text.charCodeAt(at - 1 - backslashes) === BACKSLASH) backslashes++;
+    if (backslashes % 2 === 0) return at;
+  }
+  return text.length;
 }
 
 function fitsDouble(digits: string): boolean {

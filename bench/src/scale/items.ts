@@ -1,16 +1,21 @@
 import { deepStrictEqual, ok, strictEqual } from "node:assert";
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { Agent } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import { WorkflowService } from "@weir/sdk/proto";
+import { MonitorService, WorkflowService } from "@weir/sdk/proto";
 import { range } from "../load.js";
 import { sdkClient } from "../weir/sdk.js";
 import { type Dispatch, grpcDispatch, runInOneCall } from "../weir/stubs.js";
 import * as flows from "../weir/workflows.js";
+import { randomText } from "../work.js";
 import { FEATURES } from "./features.js";
+import { BESIDE } from "./neighbours.js";
 import { MOST_PARKED_MIB, parked } from "./parked.js";
 import { type Scene, times } from "./scene.js";
+
+const MEGABYTE = 1_000_000;
 
 export interface Item {
   name: string;
@@ -68,6 +73,32 @@ async function backlog(scene: Scene, size: number): Promise<void> {
   await scene.timed("drain", () => scene.expectAll(ids, (n) => n + 1));
 }
 
+/** The results are counted only afterwards, since reading them would read the states again. */
+async function largeBacklog(scene: Scene, size: number): Promise<void> {
+  const { weir, server } = scene;
+  const text = randomText(MEGABYTE);
+  await times(size, (n) => weir.dispatch(flows.steps(1), { ...{ text }, n }), 4);
+  await scene.settle();
+  const before = await server.traffic();
+  await scene.startWorker();
+  await scene.timed("drain", async () => {
+    for (let left = size; left > 0; await sleep(100)) {
+      const { queues } = await weir.call(MonitorService.method.listQueues, {});
+      left = queues.reduce((sum, { waitingRuns }) => sum + waitingRuns, 0);
+    }
+  });
+  await scene.settle();
+  const readBytes = (await server.traffic()).sentBytes - before.sentBytes;
+  scene.figures.push({
+    name: "times that each state is read",
+    value: readBytes / size / MEGABYTE,
+    most: 1.5,
+  });
+  let completed = 0;
+  for await (const _run of weir.list({ workflowName: "steps1", statuses: ["completed"] })) completed++;
+  strictEqual(completed, size);
+}
+
 async function watches(scene: Scene, size: number): Promise<void> {
   const ids = await scene.dispatchAll(size, () => scene.weir.dispatch(flows.gate, {}));
   const runs = ids.map((id) => scene.weir.run(id));
@@ -89,8 +120,7 @@ async function watches(scene: Scene, size: number): Promise<void> {
 
 async function states(scene: Scene, bytes: number): Promise<void> {
   await scene.startWarmWorker();
-  // Random, so that the database cannot compress it away.
-  const text = randomBytes(bytes).toString("base64").slice(0, bytes);
+  const text = randomText(bytes);
   async function run(n: number): Promise<void> {
     const input = { n, text };
     const state = (await scene.weir.execute(flows.steps(3), input)) as typeof input;
@@ -127,6 +157,7 @@ export const ITEMS: Item[] = [
   { name: "waiters", unit: "waiters", size: 1000, play: waiters },
   { name: "loop", unit: "steps", size: 1000, play: loop },
   { name: "backlog", unit: "tasks", size: 10_000, play: backlog },
+  { name: "large-backlog", unit: "states of 1 MB", size: 60, play: largeBacklog },
   { name: "parked", unit: "runs", size: 100_000, mostPeakMib: MOST_PARKED_MIB, play: parked },
   { name: "watches", unit: "streams", size: 500, play: watches },
   { name: "states", unit: "bytes", size: Math.ceil(2 ** 20 / 10), play: states },
@@ -134,4 +165,5 @@ export const ITEMS: Item[] = [
   { name: "replicas-parent", unit: "children", size: 1000, replicas: 2, play: children },
   { name: "replicas-backlog", unit: "tasks", size: 10_000, replicas: 2, play: backlog },
   ...FEATURES,
+  ...BESIDE,
 ];

@@ -1,9 +1,10 @@
 import type { Entity } from "../engine/entity.js";
 import type { Event } from "../engine/model/events.js";
-import type { Store } from "../store/store.js";
+import type { Notice, Store } from "../store/store.js";
 import { Definitions } from "./catalog/definitions.js";
 import { Settings } from "./catalog/settings.js";
 import { Journal, type Proposal } from "./commit/journal.js";
+import { CommitNotices } from "./commit/notices.js";
 import type { AnyRevision } from "./commit/revision.js";
 import { Runs } from "./commit/runs.js";
 import { Turns } from "./commit/turns.js";
@@ -65,6 +66,7 @@ export class Runtime {
   readonly retention: Retention;
   readonly monitor: Monitor;
   private readonly turns: Turns;
+  private readonly notices: CommitNotices;
   private readonly children: Children;
   private readonly presence: Presence;
   private readonly matcher: Matcher;
@@ -87,8 +89,9 @@ export class Runtime {
       leases: (run, nowMs, jobs) => this.matcher.leases(run, nowMs, jobs),
       terms: (run, before, nowMs) => this.tracker.terms(run, before, nowMs),
       committed: (revision, proposal, before) => this.committed(revision, proposal, before),
-      caughtUp: (revision) => this.caughtUp(revision),
+      caughtUp: (revision, loaded) => this.caughtUp(revision, loaded),
     });
+    this.notices = new CommitNotices(context, this.cache);
     this.runs = new Runs(this.cache, journal, this.turns);
     this.holdings = new Holdings(context, this.runs);
     this.settings = new Settings(context);
@@ -97,7 +100,7 @@ export class Runtime {
     this.matcher = new Matcher(context, {
       limited: (namespace) => this.sharedLimits.limited(namespace),
       enqueue: this.turns.enqueue.bind(this.turns),
-      adopt: (runIds) => this.tracker.adopt(runIds.map((runId) => ({ runId }))),
+      adopt: (runs) => this.tracker.adopt(runs),
     });
     this.starter = new Starter(context, this.runs, this.definitions);
     this.presence = new Presence(context);
@@ -195,13 +198,15 @@ export class Runtime {
   private committed(revision: AnyRevision, proposal: Proposal, before: AnyRevision | undefined): void {
     const events = proposal.events as readonly Event[];
     if (revision.run) this.context.observer?.committed(before?.run, revision.run, events, revision.timeMs);
+    this.notices.committed(revision, before);
     this.tracker.committed(revision, proposal, before);
     if (!revision.run) return;
     this.holdings.committed(revision, before?.run, events);
     this.followers.changed(revision);
   }
 
-  private caughtUp(revision: AnyRevision): void {
+  private caughtUp(revision: AnyRevision, loaded: boolean): void {
+    this.notices.caughtUp(revision, loaded);
     this.tracker.caughtUp(revision);
     if (!revision.run) return;
     this.holdings.changed(revision);
@@ -230,24 +235,38 @@ export class Runtime {
   }
 
   private subscribe(): void {
-    this.context.store.subscribe(this.context.replicaId, {
-      commit: (commit): void => {
-        if (commit.timeMs) this.context.observer?.changeLag(this.context.clock.nowMs() - commit.timeMs);
-        this.turns.sawCommit(commit);
-        this.tracker.sawCommit(commit);
-        this.followers.changedElsewhere(commit, commit.news);
-        if (commit.news) this.waits.heard(commit.runId);
-      },
-      notice: (notice): void => {
-        if (notice.kind === "queued") this.matcher.listed(notice.lane, notice);
-        else if (notice.kind === "revoked") this.holdings.revokedElsewhere(notice.runId);
-        else if (notice.kind === "contended") this.turns.giveWay(notice.runId);
-        else this.settings.refresh().catch(logFailure(this.context, "the settings could not be read"));
+    const { store, replicaId, clock, observer } = this.context;
+    store.subscribe(replicaId, {
+      notices: (notices, atMs): void => {
+        observer?.changeLag(clock.nowMs() - atMs);
+        for (const notice of notices) this.hear(notice);
       },
       gap: (): void => {
+        this.notices.shareAll();
         this.followers.stirAll();
         void this.matcher.recheck();
       },
     });
+  }
+
+  private hear(notice: Notice): void {
+    switch (notice.kind) {
+      case "committed":
+        this.turns.sawCommit(notice);
+        this.tracker.sawCommit(notice);
+        this.followers.changedElsewhere(notice, notice.news);
+        if (notice.news) this.waits.heard(notice.runId);
+        return;
+      case "read":
+        return this.notices.readElsewhere(notice);
+      case "queued":
+        return this.matcher.listed(notice.lane, notice);
+      case "revoked":
+        return this.holdings.revokedElsewhere(notice.runId);
+      case "contended":
+        return this.turns.giveWay(notice.runId);
+      case "settings":
+        this.settings.refresh().catch(logFailure(this.context, "the settings could not be read"));
+    }
   }
 }

@@ -35,8 +35,6 @@ export interface CommitRecord extends CommitKey {
   /** The replica that wrote it and a number that it uses once: together, who won the position. */
   readonly writer: string;
   readonly serial: number;
-  /** The run ended or was retried in this commit. */
-  readonly news: boolean;
   readonly body: string;
   /** Makes the commit findable by `claimReminders` from this time on, until `clearReminders`. */
   readonly reminderMs?: number;
@@ -91,6 +89,11 @@ export interface QueuedRun extends Rank {
   readonly runId: string;
 }
 
+export interface ClaimedRun extends QueuedRun {
+  /** Its first commit, if that is small and its header knows of no other. */
+  readonly first?: CommitRecord | undefined;
+}
+
 export interface ListCursor {
   readonly createdUs: number;
   readonly runId: string;
@@ -141,13 +144,17 @@ export interface Heartbeat extends LastHeard {
 /** A hint from one replica to the others. Losing one only costs time. */
 export type Notice =
   | ({ readonly kind: "queued"; readonly lane: string } & Rank)
+  /** With `news`, the run has ended or been retried. */
+  | ({ readonly kind: "committed"; readonly news: boolean } & CommitKey)
+  /** The sender has read the run this far, and wants to hear of its later commits. */
+  | ({ readonly kind: "read" } & CommitKey)
   | { readonly kind: "contended" | "revoked"; readonly runId: string }
   | { readonly kind: "settings" };
 
-export interface ChangeListener {
-  commit(commit: CommitKey & { readonly news: boolean; readonly timeMs?: number }): void;
-  notice(notice: Notice): void;
-  /** Changes up to now may have been missed. */
+export interface NoticeListener {
+  /** `atMs` is when they were posted. */
+  notices(notices: readonly Notice[], atMs: number): void;
+  /** Notices up to now may have been missed. */
   gap(): void;
 }
 
@@ -206,7 +213,7 @@ export interface Store {
     untilMs: number,
     limit: number,
     from?: Rank,
-  ): Promise<{ runs: QueuedRun[]; next?: Rank }>;
+  ): Promise<{ runs: ClaimedRun[]; next?: Rank }>;
   /** Those of the lanes that have runs listed. */
   listedLanes(lanes: readonly string[]): Promise<string[]>;
   /** Newest first. */
@@ -234,9 +241,9 @@ export interface Store {
   writeSetting(setting: Setting): Promise<void>;
   readSettings(): Promise<Setting[]>;
 
-  postNotices(writer: string, notices: readonly Notice[]): Promise<void>;
-  /** Reports what other writers commit and post, late or not at all, until the store is closed. */
-  subscribe(writer: string, listener: ChangeListener): void;
+  postNotices(writer: string, notices: readonly Notice[], atMs: number): Promise<void>;
+  /** Reports what other writers post, late or not at all, until the store is closed. */
+  subscribe(writer: string, listener: NoticeListener): void;
 
   /** Reports every write that the database refuses, whichever method made it. There is one such listener. */
   onRefusedWrite(listener: (refusal: StoreRefusal) => void): void;

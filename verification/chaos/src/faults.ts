@@ -6,7 +6,7 @@ import { until } from "./until.js";
 
 /** How soon the runs that a replica's death caught must move again. */
 export const RECOVERY_TARGET_MS = 10_000;
-const CHANGE_STREAM_HISTORY_LOST = 286;
+const CAPPED_POSITION_LOST = 136;
 
 export interface Scene {
   readonly system: System;
@@ -94,14 +94,14 @@ export const FAULTS: readonly Fault[] = [
   onPrimary("freeze the primary", 1, 10_000, async ({ system, dice }) =>
     (await system.primary()).freeze(dice.between(6000, 10_000)),
   ),
-  onPrimary("kill the change streams' cursors", 2, 500, async ({ system }) => {
-    if (!(await until(() => killChangeStreams(system), 30_000))) throw new Error("No change stream was open");
+  onPrimary("kill the cursors on the notices", 2, 500, async ({ system }) => {
+    if (!(await until(() => killNoticeCursors(system), 30_000))) throw new Error("No cursor was open");
   }),
-  onPrimary("lose the change streams' history", 2, 3000, async ({ system, dice }) => {
+  onPrimary("lose the place in the notices", 2, 3000, async ({ system, dice }) => {
     const data = {
-      failCommands: ["getMore", "aggregate"],
+      failCommands: ["getMore"],
       appName: "weir",
-      errorCode: CHANGE_STREAM_HISTORY_LOST,
+      errorCode: CAPPED_POSITION_LOST,
     };
     // Straight to the member, which must be the one that is told to stop even if it has been deposed.
     const member = system.direct(await system.primary());
@@ -126,14 +126,14 @@ function onPrimary(name: string, weight: number, takesMs: number, inflict: Fault
   };
 }
 
-async function killChangeStreams({ mongo }: System): Promise<boolean> {
+async function killNoticeCursors({ mongo }: System): Promise<boolean> {
   try {
     const open = await mongo
       .db("admin")
       .aggregate<{ cursor: { cursorId: Long } }>(
         [
           { $currentOp: { idleCursors: true } },
-          { $match: { ns: `${DATABASE}.$cmd.aggregate`, "cursor.tailable": true } },
+          { $match: { ns: `${DATABASE}.notice_log`, "cursor.tailable": true } },
         ],
         { promoteLongs: false },
       )
@@ -141,7 +141,7 @@ async function killChangeStreams({ mongo }: System): Promise<boolean> {
     const cursors = open.map(({ cursor }) => cursor.cursorId);
     if (cursors.length === 0) return false;
     return (
-      (await mongo.db(DATABASE).command({ killCursors: "$cmd.aggregate", cursors })).cursorsKilled.length > 0
+      (await mongo.db(DATABASE).command({ killCursors: "notice_log", cursors })).cursorsKilled.length > 0
     );
   } catch (error) {
     if (error instanceof MongoError) return false;

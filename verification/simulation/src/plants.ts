@@ -83,6 +83,11 @@ export const PLANTS: Record<string, Plant> = {
     find: /this\.matcher\.listed\(notice\.lane, notice\)/,
     put: "",
   },
+  "readers-not-told": {
+    file: "runtime/commit/notices.js",
+    find: /this\.unshared\.set\(runId, false\)/,
+    put: "",
+  },
   "ledger-ignores-held": {
     file: "engine/ledger/granting.js",
     find: /const used = [^;]+/,

@@ -21,7 +21,7 @@ export function weigh(value: unknown): number {
   if (typeof value !== "object" || value === null) return 12;
   let bytes = 8;
   for (const key in value)
-    bytes += weigh(key.length > 20 ? key : "") + weigh((value as Record<string, unknown>)[key]);
+    bytes += (key.length > 20 ? weigh(key) : 4) + weigh((value as Record<string, unknown>)[key]);
   return bytes;
 }
 

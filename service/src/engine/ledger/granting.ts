@@ -24,6 +24,8 @@ export const LEDGER_BOUNDS = {
 const CONFIRM_CAPS_AFTER_MS = 10_000;
 /** A rate makes up for a timer that is this late, and no later. */
 const RATE_SLACK_MS = 200;
+/** Every filing looks past this many members that wait to learn a cost. The first results end their wait. */
+const MOST_PASSED = 32;
 const GRANTS_PER_DECISION = 1000;
 
 function fitting(cap: number | undefined, used: number, each: number): number {
@@ -115,12 +117,14 @@ function roomFor(ledger: Ledger, statement: Statement, want: Permits): number {
   return Math.min(windowFor(ledger, statement), ...rooms);
 }
 
-/** A member that only waits to learn what its handler costs holds up nobody behind it. */
+/** A member that only waits to learn what its handler costs does not hold up those behind it. */
 function firstInLine(ledger: Ledger): Statement | undefined {
   if (pageToRecall(ledger)) return undefined;
+  let passed = 0;
   for (const member of ledger.line.values()) {
     const statement = ledger.entries.get(member)?.statement;
     if (statement && windowFor(ledger, statement) > 0) return statement;
+    if (++passed === MOST_PASSED) break;
   }
   return undefined;
 }

@@ -1,6 +1,6 @@
 import type { Appliers } from "../model/applier.js";
 import { RESULTS_TO_TRUST, UNSEEN } from "../model/cost.js";
-import { type Caps, holding, plus, plusPriced, type Statement } from "../model/permits.js";
+import { type Caps, holding, holdsNothing, plus, plusPriced, type Statement } from "../model/permits.js";
 import type { Failure } from "../model/run.js";
 import {
   EMPTY_ACCOUNT,
@@ -57,7 +57,9 @@ function learn(ledger: LedgerDraft, { member, seen = [] }: Statement): void {
 function bookHolding(ledger: LedgerDraft, statement: Statement, sign: 1 | -1): void {
   const { member, held, priced, want, accounts = [SHARED] } = statement;
   for (const id of accounts) {
-    const account = ledger.accounts.get(id) ?? EMPTY_ACCOUNT;
+    const known = ledger.accounts.get(id);
+    if (known && holdsNothing(statement)) continue;
+    const account = known ?? EMPTY_ACCOUNT;
     const next = {
       ...account,
       held: plus(account.held, held, sign),

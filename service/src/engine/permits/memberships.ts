@@ -1,4 +1,3 @@
-import canonicalize from "canonicalize";
 import { type Price, reservationAt, reservedCost } from "../model/cost.js";
 import type { Decision } from "../model/decision.js";
 import { accountsOf, countsTreeCost, sharedLedgers, treeLedger } from "../model/ledger-names.js";
@@ -196,9 +195,14 @@ function statementOf(run: Run, ledger: string, { spare, want, stated }: Membersh
   return spare ? holding(statement, spare, spare.count) : statement;
 }
 
-/** A statement that was read from the journal lacks its unset fields, so they may come in another order. */
-function isSame(a: Statement, b: Statement | undefined): boolean {
-  return canonicalize(a) === canonicalize(b);
+/** A statement that was read from the journal lacks its unset fields, so those count as equal to missing ones. */
+function isSame(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (typeof a !== "object" || typeof b !== "object" || !a || !b) return false;
+  const [one, other] = [a, b] as [Record<string, unknown>, Record<string, unknown>];
+  for (const key in one) if (!isSame(one[key], other[key])) return false;
+  for (const key in other) if (one[key] === undefined && other[key] !== undefined) return false;
+  return true;
 }
 
 /** Fails the run if a ledger has refused it and nothing in flight may yet make that moot. */

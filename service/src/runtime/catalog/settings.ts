@@ -1,7 +1,7 @@
 import { Refusal } from "../../engine/support/errors.js";
 import type { Setting } from "../../store/store.js";
 import { Batcher } from "../support/batcher.js";
-import { type Context, logFailure } from "../support/context.js";
+import { type Context, postNotice } from "../support/context.js";
 
 const MAX_PER_KIND_AND_NAMESPACE = 10_000;
 
@@ -40,7 +40,7 @@ export class Settings {
       );
     }
     await context.store.writeSetting(setting);
-    context.io.postNotice.add({ kind: "settings" }).catch(logFailure(context, "a notice was lost"));
+    postNotice(context, { kind: "settings" });
     await this.refresh();
   }
 

@@ -136,6 +136,11 @@ export class Journal {
       .catch(this.blame(runId));
   }
 
+  /** The run as it was dispatched. */
+  asDispatched(first: CommitRecord): Promise<AnyRevision> {
+    return this.restore(first, false).catch(this.blame(first.runId));
+  }
+
   /** The revision after the commit that follows this one. */
   after(revision: AnyRevision, commit: CommitRecord): AnyRevision {
     return this.extend(entityOf(revision), revision, commit, true);
@@ -179,7 +184,6 @@ export class Journal {
       namespace: entity.origin.namespace,
       writer: replicaId,
       serial: ++this.serial,
-      news: entity.kind === "run" && entity.newsSequence > sequence,
       body,
       reminderMs: revision.deleted
         ? timeMs + TIMING.tombstoneMs

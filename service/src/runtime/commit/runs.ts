@@ -10,10 +10,12 @@ import { type Entity, entityOf, openingOf } from "../../engine/entity.js";
 import { decideLedger, type LedgerAnswerTo, type LedgerCommand } from "../../engine/ledger/decide-ledger.js";
 import type { Ledger } from "../../engine/ledger/ledger.js";
 import type { Run } from "../../engine/model/run.js";
+import type { CommitRecord } from "../../store/store.js";
 import type { Cache } from "../support/cache.js";
 import { actOn, type Change, type EmptyCommit, type Job } from "./jobs.js";
 import type { Journal } from "./journal.js";
 import {
+  anyById,
   byId,
   isNamedBy,
   type LedgerRef,
@@ -46,7 +48,12 @@ export class Runs {
     return this.after(ref, undefined);
   }
 
-  /** The same, for a caller that knows of a later commit than a read has shown. It makes a commit of its own. */
+  /** A run that is claimed with its first commit, which is most likely also its last. */
+  async assume(first: CommitRecord): Promise<AnyRevision | undefined> {
+    return (await this.turns.assume(first)) ?? this.read(anyById(first.runId));
+  }
+
+  /** The same as `read`, for a caller that knows of a later commit than a read has shown. It makes a commit of its own. */
   prove(ref: RunRef): Promise<Revision | undefined> {
     return this.after(ref, { kind: "proof" });
   }

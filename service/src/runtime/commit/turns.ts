@@ -2,10 +2,10 @@ import { LRUCache } from "lru-cache";
 import { entityOf, type StoredEvent } from "../../engine/entity.js";
 import { isFinal, type Run } from "../../engine/model/run.js";
 import { addressOf } from "../../engine/support/ids.js";
-import type { CommitKey } from "../../store/store.js";
+import type { CommitKey, CommitRecord } from "../../store/store.js";
 import { takeBounded } from "../support/batcher.js";
 import type { Cache } from "../support/cache.js";
-import { type Context, logFailure } from "../support/context.js";
+import { type Context, postNotice } from "../support/context.js";
 import { sleep } from "../support/host.js";
 import { TIMING } from "../support/timing.js";
 import type { Job } from "./jobs.js";
@@ -24,8 +24,8 @@ export interface TurnHooks {
   leases(run: Run, nowMs: number, jobs: readonly Job[]): Job[];
   terms(run: Run, before: Revision | undefined, nowMs: number): Terms;
   committed(revision: AnyRevision, proposal: Proposal, before: AnyRevision | undefined): void;
-  /** Another replica's commits have been read. */
-  caughtUp(revision: AnyRevision): void;
+  /** Commits have been read. With `loaded`, the run was not in the cache. */
+  caughtUp(revision: AnyRevision, loaded: boolean): void;
 }
 
 type Verdict = { readonly answer: unknown } | { readonly error: unknown };
@@ -68,6 +68,19 @@ export class Turns {
     const jobs = this.waiting.get(address);
     if (jobs) jobs.push(job);
     else void this.takeTurns(address, [job]);
+  }
+
+  /**
+   * Takes a run to be as it was dispatched, unless this replica knows better. If it has moved on, the next commit loses
+   * and the run is read then.
+   */
+  async assume(first: CommitRecord): Promise<AnyRevision | undefined> {
+    const address = addressOf(first.runId);
+    const fresh = this.cache.peek(address) ? undefined : await this.journal.asDispatched(first);
+    if (this.waiting.has(address)) return undefined;
+    const cached = this.cache.get(address);
+    if (!cached) return fresh && this.accept(address, fresh);
+    return cached.position === 0 && cached.run?.id === first.runId ? cached : undefined;
   }
 
   /** Another replica made this commit. Knowing so spares a commit that is bound to lose. */
@@ -117,7 +130,8 @@ export class Turns {
           // Its address is taken, and yet there is no run: it was created before, and has been deleted since.
           if (!revision && current && losses > 0 && entity.origin.key === undefined)
             throw unknownRun(refOf(entity));
-          if (++losses >= LOSSES_BEFORE_COMPLAINING) this.complain(entity.id);
+          if (++losses >= LOSSES_BEFORE_COMPLAINING)
+            postNotice(this.context, { kind: "contended", runId: entity.id });
           continue;
         }
         if (committed.deleted) return jobs[0]?.done(await this.accept(address, committed), undefined);
@@ -146,9 +160,10 @@ export class Turns {
    */
   private async accept(address: string, revision: AnyRevision): Promise<AnyRevision | undefined> {
     const { id, origin } = entityOf(revision);
+    const loaded = !this.cache.peek(address);
     if (revision.deleted) this.cache.delete(address);
     else this.cache.set(address, revision);
-    this.hooks.caughtUp(revision);
+    this.hooks.caughtUp(revision, loaded);
     if (!revision.deleted) return revision;
     if (origin.key === undefined) return undefined;
     await this.context.io.eraseRun.add(id);
@@ -192,13 +207,6 @@ export class Turns {
         ? this.hooks.terms(entity, revision, timeMs)
         : { rests: false, reminds: revision?.rests === true };
     return { verdicts, proposal: { entity, events, timeMs, rests, reminds } };
-  }
-
-  private complain(runId: string): void {
-    const { context } = this;
-    context.io.postNotice
-      .add({ kind: "contended", runId })
-      .catch(logFailure(context, "a notice was lost", runId));
   }
 }
 

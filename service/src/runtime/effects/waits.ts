@@ -31,6 +31,7 @@ function memberRef(waiter: Run, member: string): RunRef {
 export class Waits {
   /** Until when some wait may have this replica as its home. */
   private homeUntilMs = 0;
+  private gathering: Promise<unknown> | undefined;
 
   constructor(
     private readonly context: Context,
@@ -101,13 +102,16 @@ export class Waits {
   /** The dependency's side. It resolves once every waiter has committed the news. */
   async announce(run: Run): Promise<void> {
     const { clock, host, io, replicaId } = this.context;
+    // No wait here is fresh enough to be in a hurry, so the runs that end within a moment can share one read.
+    if (clock.nowMs() >= this.homeUntilMs)
+      await (this.gathering ??= sleep(host, TIMING.gatherMs).then(() => (this.gathering = undefined)));
     const edges = await io.readEdges.add(addressOf(run.id));
     if (edges.length === 0) return;
     const nowMs = clock.nowMs();
     const isAbroad = ({ home, homeUntilMs }: Edge): boolean => home !== replicaId && homeUntilMs > nowMs;
     const abroad = edges.filter(isAbroad);
     const here = edges.filter((edge) => !isAbroad(edge));
-    // A wait's home hears of the end from its change stream. By now it will have acted, if it is alive.
+    // A wait's home hears of the end by a notice. By now it will have acted, if it is alive.
     const later = abroad.length > 0 && sleep(host, TIMING.handOverMs).then(() => this.tell(abroad, run));
     await Promise.all([this.tell(here, run), later]);
   }

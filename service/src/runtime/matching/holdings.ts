@@ -4,7 +4,7 @@ import type { Run } from "../../engine/model/run.js";
 import { byId } from "../commit/refs.js";
 import type { Revision } from "../commit/revision.js";
 import type { Runs } from "../commit/runs.js";
-import { type Context, logFailure } from "../support/context.js";
+import { type Context, logFailure, postNotice } from "../support/context.js";
 import type { Token } from "./tokens.js";
 
 /** A lease that a stream holds. */
@@ -51,10 +51,8 @@ export class Holdings {
       const leases = before.progress.work.leases.valuesArray();
       if (
         leases.some(({ item, sequence }) => !here.has(sequence) && pastAttempt(revision.run, item, sequence))
-      ) {
-        const posted = this.context.io.postNotice.add({ kind: "revoked", runId: before.id });
-        posted.catch(logFailure(this.context, "a notice was lost", before.id));
-      }
+      )
+        postNotice(this.context, { kind: "revoked", runId: before.id });
     }
     this.changed(revision);
   }

@@ -1,5 +1,5 @@
 import BTree from "sorted-btree";
-import type { QueuedRun, Rank } from "../../store/store.js";
+import type { ClaimedRun, QueuedRun, Rank } from "../../store/store.js";
 import { Batcher } from "../support/batcher.js";
 import type { Context } from "../support/context.js";
 import { FIRST_PAGE, pageSizeFor } from "../support/pages.js";
@@ -50,7 +50,7 @@ export class Lane {
     readonly key: string,
     readonly handler: string,
     readonly suspect: boolean,
-    private readonly adopt: (runIds: string[]) => Promise<number | undefined>,
+    private readonly adopt: (runs: ClaimedRun[]) => Promise<number | undefined>,
   ) {
     this.claims = new Batcher(context.host, (counts) =>
       this.claimNow(
@@ -94,7 +94,7 @@ export class Lane {
       afresh ? undefined : this.listed,
     );
     // Until all are ready, `listed` stays as it was, which keeps less urgent tasks from going first.
-    const bytes = await this.adopt(runs.map(({ runId }) => runId));
+    const bytes = await this.adopt(runs);
     if (bytes) this.largestClaim = pageSizeFor(bytes / runs.length);
     this.justClaimed ||= runs.length > 0;
     this.listed = better(next, this.listedMeanwhile);

@@ -34,7 +34,7 @@ function matcherWith(store: object) {
   const matcher: Matcher = new Matcher(context, {
     enqueue: (address) => leased.push(address),
     limited: () => undefined,
-    adopt: async (runIds) => void runIds.forEach(offer),
+    adopt: async (runs) => void runs.forEach(({ runId }) => offer(runId)),
   });
   return { context, matcher, leased, offer };
 }

@@ -142,7 +142,7 @@ export class Matcher {
 
   private addQueue(namespace: string, name: string): TaskQueue {
     const queue = new TaskQueue(this.context, namespace, name, {
-      adopt: (runIds) => this.hooks.adopt(runIds),
+      adopt: (runs) => this.hooks.adopt(runs),
       lease: (taker, ready, count) =>
         this.hooks.enqueue(
           addressOf(ready.runId),

@@ -1,4 +1,4 @@
-import type { Rank } from "../../store/store.js";
+import type { ClaimedRun, Rank } from "../../store/store.js";
 import { laneOf } from "../commit/lanes.js";
 import { type Context, logFailure } from "../support/context.js";
 import { TIMING } from "../support/timing.js";
@@ -13,7 +13,7 @@ const PAUSE_AFTER_FAILURE_MS = 500;
 
 export interface QueueHooks {
   /** Has this replica track claimed runs, and so offer their tasks. See `Tracker.adopt`. */
-  adopt(runIds: string[]): Promise<number | undefined>;
+  adopt(runs: ClaimedRun[]): Promise<number | undefined>;
   lease(taker: Taker, ready: Ready, count: number): void;
 }
 
@@ -77,7 +77,7 @@ export class TaskQueue {
     const key = laneOf(this.namespace, this.name, handler, suspect);
     let lane = this.lanes.get(key);
     if (!lane && this.crewsFor(handler).length > 0) {
-      lane = new Lane(this.context, key, handler, suspect, (runIds) => this.hooks.adopt(runIds));
+      lane = new Lane(this.context, key, handler, suspect, (runs) => this.hooks.adopt(runs));
       this.lanes.set(key, lane);
     }
     return lane;

@@ -10,7 +10,7 @@ import { anyById, refOf } from "../commit/refs.js";
 import type { AnyRevision, Revision } from "../commit/revision.js";
 import type { Runs } from "../commit/runs.js";
 import type { Matcher } from "../matching/matcher.js";
-import { type Context, logFailure } from "../support/context.js";
+import { type Context, logFailure, postNotice } from "../support/context.js";
 import { Footprint } from "../support/footprint.js";
 import { sleep } from "../support/host.js";
 import { inPages } from "../support/pages.js";
@@ -93,11 +93,13 @@ export class Tracker {
    * Takes over runs from the store: due ones, claimed ones, or ones with a reminder. Returns the memory that they take,
    * and never rejects.
    */
-  adopt(found: readonly { runId: string; position?: number }[]): Promise<number | undefined> {
+  adopt(
+    found: readonly { runId: string; position?: number; first?: CommitRecord | undefined }[],
+  ): Promise<number | undefined> {
     const { runs, journal, beforeErasing } = this.parts;
-    return inPages(found, async ({ runId, position: reminder }) => {
+    return inPages(found, async ({ runId, position: reminder, first }) => {
       if (this.overweight) await this.lighten();
-      const revision = await runs.read(anyById(runId));
+      const revision = await (first ? runs.assume(first) : runs.read(anyById(runId)));
       if (!revision && reminder !== undefined)
         await journal.tidy({ runId, position: reminder }, beforeErasing);
       if (!revision) return undefined;
@@ -281,8 +283,7 @@ export class Tracker {
     for (const offer of offers) {
       const lane = laneOfOffer(run, offer);
       this.parts.matcher.listed(lane, rankOf(run));
-      const posted = this.context.io.postNotice.add({ kind: "queued", lane, ...rankOf(run) });
-      posted.catch(logFailure(this.context, "a notice was lost", run.id));
+      postNotice(this.context, { kind: "queued", lane, ...rankOf(run) });
     }
   }
 }

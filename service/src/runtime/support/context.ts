@@ -1,5 +1,5 @@
 import { Refusal } from "../../engine/support/errors.js";
-import { type Store, StoreError } from "../../store/store.js";
+import { type Notice, type Store, StoreError } from "../../store/store.js";
 import type { Clock } from "./clock.js";
 import type { Host } from "./host.js";
 import type { Io } from "./io.js";
@@ -51,4 +51,9 @@ export function repeat(
     context.host.setTimer(pauseMs, () => void once());
   };
   void once();
+}
+
+/** Tells the other replicas, and does not wait. */
+export function postNotice(context: Context, notice: Notice): void {
+  context.io.postNotice.add(notice).catch(logFailure(context, "a notice was lost"));
 }

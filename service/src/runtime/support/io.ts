@@ -70,6 +70,6 @@ export function createIo(host: Host, clock: Clock, store: s.Store, replicaId: st
     writeHeartbeat: batched((heartbeats) => store.writeHeartbeats(heartbeats)),
     readHeartbeat: batched((tokens) => store.readHeartbeats(tokens)),
     resolve: batched((registrations) => store.resolve(registrations)),
-    postNotice: batched((notices) => store.postNotices(replicaId, notices)),
+    postNotice: batched((notices) => store.postNotices(replicaId, notices, clock.nowMs())),
   };
 }

@@ -5,6 +5,6 @@ import type { Run } from "../../engine/model/run.js";
 export interface Observer {
   /** This replica made these events durable. `before` is undefined if they created the run. */
   committed(before: Run | undefined, run: Run, events: readonly Event[], timeMs: number): void;
-  /** How long after a write by another replica its change event arrived. */
+  /** How long after another replica posted notices they arrived. */
   changeLag(lagMs: number): void;
 }

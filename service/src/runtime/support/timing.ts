@@ -15,7 +15,7 @@ export const TIMING = {
   sweepAheadMs: 1000,
   /** A lane that nobody has polled here for this long has its tasks listed for all replicas. */
   coldLaneMs: 250,
-  /** How often polled lanes and followed runs are read, in case the change stream missed something. */
+  /** How often polled lanes and followed runs are read, in case a notice was lost. */
   recheckMs: 5000,
   /** How long a run is cached after its last change, and so how long a wait has a home. */
   cacheMs: 60_000,
@@ -34,6 +34,8 @@ export const TIMING = {
   presenceMs: 10_000,
   /** How long a wait's home has to act on news before the replica that has the news does. */
   handOverMs: 100,
+  /** How long a read that nobody is waiting for waits for others like it. */
+  gatherMs: 50,
   /** How long a replica leaves a run alone when another says that it cannot get a commit in. */
   yieldMs: 25,
   /** A database call or a pause longer than this counts as an outage. */

@@ -51,7 +51,6 @@ interface CommitFields {
   ns: string;
   writer: string;
   serial: number;
-  news?: true;
   body: StoredText;
 }
 
@@ -69,21 +68,17 @@ export interface RunDocument extends CommitFields {
 }
 
 // The client leaves undefined fields out, which keeps such documents out of the partial indexes.
-function commitFields({ namespace, writer, serial, news, body }: CommitRecord): CommitFields {
-  return { ns: namespace, writer, serial, news: news || undefined, body: packText(body) };
+function commitFields({ namespace, writer, serial, body }: CommitRecord): CommitFields {
+  return { ns: namespace, writer, serial, body: packText(body) };
 }
 
-function commitOf(
-  { runId, position }: CommitKey,
-  { ns, writer, serial, news, body }: CommitFields,
-): CommitRecord {
+function commitOf({ runId, position }: CommitKey, { ns, writer, serial, body }: CommitFields): CommitRecord {
   return {
     runId,
     position,
     namespace: ns,
     writer,
     serial,
-    news: news === true,
     // Unpacked on use, so that a damaged body fails its own run and not the whole read.
     get body(): string {
       return unpackText(body);

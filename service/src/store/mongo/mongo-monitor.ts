@@ -107,6 +107,10 @@ export class MongoMonitor implements MonitorStore {
     return found.map(({ name, version, hash }) => ({ namespace, name, version, hash }));
   }
 
+  get hasFeeds(): boolean {
+    return this.feeds.open.size > 0;
+  }
+
   followHeaders(filter: RunFilter, cursor: string): HeaderFeed {
     return new MongoHeaderFeed(this.database, filter, cursor, this.feeds);
   }

@@ -3,13 +3,14 @@ import type { Document } from "mongodb";
 import type { Logger } from "pino";
 import { addressOf } from "../../engine/support/ids.js";
 import type * as s from "../store.js";
-import { Changes } from "./changes.js";
 import type { Database } from "./database.js";
 import * as documents from "./documents.js";
 import { readFormat } from "./format-record.js";
 import { headerUpdates } from "./header-updates.js";
 import { MongoCatalog } from "./mongo-catalog.js";
 import { MongoMonitor } from "./mongo-monitor.js";
+import { NoticeLog } from "./notice-log.js";
+import { nudgeShards } from "./nudge-shards.js";
 import type { CollectionName } from "./schema.js";
 
 /** A wait is stored in pieces, so that reading one dependency's edges costs the same in a wait of any size. */
@@ -36,14 +37,31 @@ type Listed = Pick<documents.RunDocument, "_id" | "id" | "priority" | "created">
 
 const LISTED = { id: 1, priority: 1, created: 1 };
 
+/** Spares a small run that has been queued since its dispatch a read of its own. */
+const WITH_SMALL_FIRST = {
+  ...LISTED,
+  ...{ ns: 1, writer: 1, serial: 1, position: 1 },
+  body: {
+    $cond: [
+      { $and: [{ $eq: ["$position", 0] }, { $lte: [{ $binarySize: "$body" }, 8192] }] },
+      "$body",
+      "$$REMOVE",
+    ],
+  },
+};
+
 export class MongoStore extends MongoCatalog implements s.Store {
   readonly monitor: MongoMonitor;
-  private readonly changes: Changes;
+  private readonly noticeLog: NoticeLog;
+  private closed = false;
 
-  constructor(database: Database, log: Logger) {
+  constructor(
+    database: Database,
+    private readonly log: Logger,
+  ) {
     super(database);
     this.monitor = new MongoMonitor(database);
-    this.changes = new Changes(database, log);
+    this.noticeLog = new NoticeLog(database, log);
   }
 
   insertRuns(runs: readonly s.RunRecord[]): Promise<s.Insertion[]> {
@@ -137,9 +155,9 @@ export class MongoStore extends MongoCatalog implements s.Store {
     untilMs: number,
     limit: number,
     from?: s.Rank,
-  ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
+  ): Promise<{ runs: s.ClaimedRun[]; next?: s.Rank }> {
     const sort = { priority: -1, created: 1 } as const;
-    const options = { projection: LISTED, sort, limit: limit + 1, hint: "lane" };
+    const options = { projection: WITH_SMALL_FIRST, sort, limit: limit + 1, hint: "lane" };
     const onwards = from && [
       { lane, priority: from.priority, created: { $gte: from.createdUs } },
       { lane, priority: { $lt: from.priority } },
@@ -151,12 +169,14 @@ export class MongoStore extends MongoCatalog implements s.Store {
       { lane },
       { $unset: { lane: 1 }, $min: { due: untilMs } },
     );
-    const queued = ({ id, priority, created }: Listed): s.QueuedRun => ({
-      runId: id,
-      priority,
-      createdUs: created,
+    const queued = (run: Listed): s.ClaimedRun => ({
+      runId: run.id,
+      priority: run.priority,
+      createdUs: run.created,
+      first: "body" in run ? documents.fromRunDocument(run as documents.RunDocument).first : undefined,
     });
-    return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
+    const next = found[limit];
+    return { runs: won.map(queued), next: next && { priority: next.priority, createdUs: next.created } };
   }
 
   async listedLanes(lanes: readonly string[]): Promise<string[]> {
@@ -249,12 +269,20 @@ export class MongoStore extends MongoCatalog implements s.Store {
     );
   }
 
-  postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {
-    return this.database.insertMissing("notices", [{ writer, notices, at: new Date() }]);
+  postNotices(writer: string, notices: readonly s.Notice[], atMs: number): Promise<void> {
+    return this.noticeLog.post(writer, notices, atMs);
   }
 
-  subscribe(writer: string, listener: s.ChangeListener): void {
-    void this.changes.follow(writer, listener);
+  subscribe(writer: string, listener: s.NoticeListener): void {
+    const { database, log, monitor } = this;
+    void this.noticeLog.follow(writer, listener);
+    if (database.sharded)
+      void nudgeShards(
+        database,
+        log,
+        () => monitor.hasFeeds,
+        () => this.closed,
+      );
   }
 
   onRefusedWrite(listener: (refusal: s.StoreRefusal) => void): void {
@@ -270,7 +298,8 @@ export class MongoStore extends MongoCatalog implements s.Store {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.changes.close(), this.database.db.client.close()]);
+    this.closed = true;
+    await Promise.all([this.noticeLog.close(), this.database.db.client.close()]);
   }
 
   private async claimByTime(
@@ -304,6 +333,8 @@ export class MongoStore extends MongoCatalog implements s.Store {
       { q: { _id, ...still }, u, multi: true, hint: "_id_" },
     ]);
     if (changed === candidates.length) return candidates;
-    return this.database.find<Listed>(name, { _id, claim }, { projection: LISTED });
+    const won = await this.database.find<Listed>(name, { _id, claim }, { projection: { _id: 1 } });
+    const ids = new Set(won.map((document) => document._id));
+    return candidates.filter((candidate) => ids.has(candidate._id));
   }
 }

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { FORMAT_VERSION } from "../format.js";
 import type { Database } from "./database.js";
 import { readFormat, recordFormat } from "./format-record.js";
+import { createNoticeLog } from "./notice-log.js";
 import { withProgress } from "./progress.js";
 import { COLLECTIONS } from "./schema.js";
 import { SEARCH_STOPS } from "./search-stops.js";
@@ -55,6 +56,7 @@ function createIndexes(database: Database): Promise<unknown> {
 export async function prepare(database: Database, log: Logger): Promise<void> {
   await checkServer(database);
   await openFormat(database, log);
+  await createNoticeLog(database);
   await withProgress(log, "building indexes", createIndexes(database));
   const stops = await database.find("waits", { _id: { $in: SEARCH_STOPS.map(({ _id }) => _id) } });
   if (stops.length < SEARCH_STOPS.length) await database.insertMissing("waits", SEARCH_STOPS);

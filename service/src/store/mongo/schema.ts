@@ -29,7 +29,6 @@ export const COLLECTIONS = {
   waits: { sharded: true, indexes: [{ name: "dependencies", key: { dependencies: 1 } }] },
   // A heartbeat is read when its lease looks expired, which is before the heartbeat's own time.
   leases: { sharded: true, indexes: [{ name: "until", key: { until: 1 }, expireAfterSeconds: 3600 }] },
-  notices: { sharded: false, indexes: [{ name: "at", key: { at: 1 }, expireAfterSeconds: 60 }] },
   definitions: { sharded: false, indexes: [] },
   workflows: { sharded: false, indexes: [] },
   settings: { sharded: false, indexes: [] },

@@ -38,15 +38,12 @@ export class FakeStore extends FakeCatalog implements s.Store {
   insertCommits(commits: readonly s.CommitRecord[]): Promise<s.Insertion[]> {
     const { tables } = this;
     const insert = ({ reminderMs, ...commit }: s.CommitRecord): s.Insertion => {
-      const { runId, position, news } = commit;
+      const { runId, position } = commit;
       const id = idOf(commit);
       if (tables.commits.has(id)) return "taken";
       tables.commits.set(id, commit);
       if (reminderMs !== undefined) tables.reminders.set(id, { runId, position, dueMs: reminderMs });
       tables.witness?.commit(commit);
-      tables.publish(commit.writer, (listener) => {
-        listener.commit({ runId, position, news });
-      });
       return "inserted";
     };
     return this.link.write(commits, insert, "unknown");
@@ -142,13 +139,14 @@ export class FakeStore extends FakeCatalog implements s.Store {
     untilMs: number,
     limit: number,
     from?: s.Rank,
-  ): Promise<{ runs: s.QueuedRun[]; next?: s.Rank }> {
+  ): Promise<{ runs: s.ClaimedRun[]; next?: s.Rank }> {
     const found = await this.link.read(() =>
       [...this.tables.runs.values()].filter(
         (row) => row.lanes.includes(lane) && !(from && outranks(row.record, from)),
       ),
     );
     found.sort(({ record: a }, { record: b }) => b.priority - a.priority || a.createdUs - b.createdUs);
+    const unmoved = new Set(found.filter(({ header }) => header.position === 0));
     const won = await this.claim(found.slice(0, limit), (row) => {
       if (!row.lanes.includes(lane)) return false;
       row.lanes = [];
@@ -156,7 +154,11 @@ export class FakeStore extends FakeCatalog implements s.Store {
       this.tables.witness?.claim(row.header.runId);
       return true;
     });
-    return { runs: won.map(queued), next: found[limit] && queued(found[limit]) };
+    const runs = won.map((row) => ({
+      ...queued(row),
+      first: unmoved.has(row) ? row.record.first : undefined,
+    }));
+    return { runs, next: found[limit] && queued(found[limit]) };
   }
 
   listedLanes(lanes: readonly string[]): Promise<string[]> {
@@ -238,16 +240,16 @@ export class FakeStore extends FakeCatalog implements s.Store {
     return this.readEach(tokens, (token) => this.tables.heartbeats.get(token));
   }
 
-  async postNotices(writer: string, notices: readonly s.Notice[]): Promise<void> {
+  async postNotices(writer: string, notices: readonly s.Notice[], atMs: number): Promise<void> {
     await this.link.write([notices], () => {
       this.tables.publish(writer, (listener) => {
-        for (const notice of notices) listener.notice(notice);
+        listener.notices(notices, atMs);
       });
     });
   }
 
-  subscribe(own: string, listener: s.ChangeListener): void {
-    const subscriber = (writer: string, change: (listener: s.ChangeListener) => void): void => {
+  subscribe(own: string, listener: s.NoticeListener): void {
+    const subscriber = (writer: string, change: (listener: s.NoticeListener) => void): void => {
       if (writer !== own) this.link.notify(listener, change);
     };
     this.tables.subscribers.add(subscriber);

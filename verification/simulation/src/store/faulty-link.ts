@@ -1,4 +1,4 @@
-import { type ChangeListener, StoreError, StoreRefusal } from "@weir/service/dist/store/store.js";
+import { type NoticeListener, StoreError, StoreRefusal } from "@weir/service/dist/store/store.js";
 import type { Machine } from "../world/machine.js";
 import type { World } from "../world/world.js";
 import type { Link } from "./link.js";
@@ -81,7 +81,7 @@ export class FaultyLink implements Link {
   }
 
   /** Changes come in order, so one that is late holds up the rest. A loss may or may not be owned up to. */
-  notify(listener: ChangeListener, change: (listener: ChangeListener) => void): void {
+  notify(listener: NoticeListener, change: (listener: NoticeListener) => void): void {
     const { world, machine } = this;
     const { random, weather, nowMs } = world;
     if (!machine.alive) return;

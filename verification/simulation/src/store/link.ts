@@ -10,6 +10,6 @@ export interface Link {
     apply: (item: Item) => Result,
     unknown?: Result,
   ): Promise<Result[]>;
-  notify(listener: s.ChangeListener, change: (listener: s.ChangeListener) => void): void;
+  notify(listener: s.NoticeListener, change: (listener: s.NoticeListener) => void): void;
   databaseMs(): number;
 }

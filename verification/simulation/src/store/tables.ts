@@ -40,7 +40,7 @@ export class Tables {
   readonly definitions = new Map<string, string>();
   readonly versions = new Map<string, { hash: string; promote: boolean }>();
   readonly settings = new Map<string, string>();
-  readonly subscribers = new Set<(writer: string, change: (listener: s.ChangeListener) => void) => void>();
+  readonly subscribers = new Set<(writer: string, change: (listener: s.NoticeListener) => void) => void>();
 
   constructor(readonly witness?: Witness) {}
 
@@ -54,7 +54,7 @@ export class Tables {
     this.reminders.delete(idOf(key));
   }
 
-  publish(writer: string, change: (listener: s.ChangeListener) => void): void {
+  publish(writer: string, change: (listener: s.NoticeListener) => void): void {
     for (const subscriber of this.subscribers) subscriber(writer, change);
   }
 }
