@@ -38,3 +38,24 @@ test("a saturated thread narrows a namespace's dispatches until its flood is ove
   expect(yieldsAfter(500, 600)).toBe(true);
   expect(yieldsAfter(100, 2000)).toBe(false);
 });
+
+test("a namespace that is refused thousands of times a second is narrowed further, and no other is", () => {
+  const time = { active: 0, idle: 0 };
+  const admission = new Admission({ saturated: false } as Runtime, new Pressure(() => ({ ...time })));
+  const enter = (namespace: string, calls: number) =>
+    admission.dispatches.of(callFrom(namespace)).tryEnter(calls)!;
+  const refuseForASecond = (times: number) => {
+    for (let count = 0; count < times; count++) admission.yields("flood");
+    time.active += 1000;
+    admission.yields("flood");
+  };
+  enter("flood", 16);
+  enter("modest", 200);
+  const most = enter("flood", 240);
+  refuseForASecond(0);
+  refuseForASecond(2000);
+  most.leave();
+  expect(["flood", "modest"].map((namespace) => admission.yields(namespace))).toEqual([true, false]);
+  refuseForASecond(10);
+  expect(admission.yields("flood")).toBe(false);
+});

@@ -11,6 +11,8 @@ const ANSWER_WITHIN_MS = 15_000;
 
 /** The dispatches that a namespace may have under way while the replica's thread is saturated. */
 const PRESSED = { calls: 256, bytes: 4 * MIB };
+/** And while its refusals take much of it, so that what is left goes to finishing runs. */
+const FLOODED_CALLS = 16;
 
 /** A message takes its own bytes in a port, and up to twice that in the strings that it was made from. */
 export function sendingBytes(messageBytes: number): number {
@@ -72,7 +74,8 @@ export class Admission {
     const held = this.dispatches.held.heldBy(namespace);
     if (!held) return false;
     if (this.runtime.saturated || this.results.held.halfFull) return true;
-    return (held.calls >= PRESSED.calls || held.bytes >= PRESSED.bytes) && this.pressure.refuses();
+    const mostCalls = this.pressure.flooding.has(namespace) ? FLOODED_CALLS : PRESSED.calls;
+    return (held.calls >= mostCalls || held.bytes >= PRESSED.bytes) && this.pressure.refuses(namespace);
   }
 
   checkRoomForRun(namespace: string, bytes: number): void {

@@ -33,6 +33,13 @@ export class Intake {
     this.busy = exhausted(admission.dispatches.refusal);
   }
 
+  /** The error to refuse a request with at once, if its namespace must start no more runs for now. */
+  shed(method: DescMethod, namespace: string): ConnectError | undefined {
+    if (!STARTS_RUNS.has(method) || !this.admission.yields(namespace)) return undefined;
+    this.onRefusal?.(method, this.busy);
+    return this.busy;
+  }
+
   /**
    * Call it when a request's headers have come, and the function that it returns when the body has come or the caller
    * has gone. Either may call `refuse`, as may a timer in between, but only once.
@@ -42,30 +49,30 @@ export class Intake {
     namespace: string,
     refuse: (error: ConnectError) => void,
   ): (arrived: boolean) => void {
-    const sheds = (): boolean => STARTS_RUNS.has(method) && this.admission.yields(namespace);
-    let open = true;
-    let slow: Shares | undefined;
-    const refuseWith = (error: ConnectError): void => {
-      open = false;
-      this.onRefusal?.(method, error);
-      refuse(error);
-    };
-    if (sheds()) {
-      refuseWith(this.busy);
+    const shed = this.shed(method, namespace);
+    if (shed) {
+      refuse(shed);
       return () => undefined;
     }
-
+    let open = true;
+    let slow: Shares | undefined;
     const timer = setTimeout(() => {
       const shares = method.parent === WorkerService ? this.slowFromWorkers : this.slowFromOthers;
       if (shares.hasRoom(namespace, 1, 0)) (slow = shares).add(namespace, 1, 0);
-      else refuseWith(exhausted(tooMany("slow uploads")));
+      else {
+        const error = exhausted(tooMany("slow uploads"));
+        open = false;
+        this.onRefusal?.(method, error);
+        refuse(error);
+      }
     }, SLOW_AFTER_MS);
     return (arrived) => {
       if (!open) return;
       open = false;
       clearTimeout(timer);
       slow?.add(namespace, -1, 0);
-      if (arrived && sheds()) refuseWith(this.busy);
+      const late = arrived && this.shed(method, namespace);
+      if (late) refuse(late);
     };
   }
 }

@@ -1,7 +1,8 @@
 import type { Server as HttpServer } from "node:http";
-import type { Http2Server, ServerHttp2Session } from "node:http2";
+import type { ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
 import type { Server } from "@grpc/grpc-js";
+import { http2ServersOf } from "./grpc-stream.js";
 
 /** Closes an HTTP/1.1 connection after the answer to the first request that finds it this old. */
 export function endOldConnections(server: HttpServer, ageMs: number): void {
@@ -19,9 +20,7 @@ export function endOldConnections(server: HttpServer, ageMs: number): void {
  * the client must acknowledge just like a ping. Call this once the server is bound.
  */
 export function keepPingingWhileClosing(server: Server): void {
-  // grpc-js has no public way to reach its sessions.
-  const { http2Servers } = server as unknown as { http2Servers: Map<Http2Server, unknown> };
-  for (const listener of http2Servers.keys()) listener.on("session", replacePing);
+  for (const listener of http2ServersOf(server)) listener.on("session", replacePing);
 }
 
 function replacePing(session: ServerHttp2Session): void {

@@ -1,6 +1,8 @@
+import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { ConnectError } from "@connectrpc/connect";
 import {
+  type Server,
   ServerInterceptingCall,
   type ServerInterceptingCallInterface,
   type ServerInterceptor,
@@ -8,7 +10,7 @@ import {
 import type { Intake } from "../intake.js";
 import { DEFAULT_NAMESPACE, NAMESPACE_HEADER } from "../validate.js";
 import { toGrpcStatus } from "./grpc-status.js";
-import { http2StreamOf } from "./grpc-stream.js";
+import { http2ServersOf, http2StreamOf } from "./grpc-stream.js";
 
 /** Answers a request whose body may still be on its way. */
 function refuse(call: ServerInterceptingCallInterface, error: ConnectError): void {
@@ -52,4 +54,29 @@ export function intakeInterceptor(
         }),
     });
   };
+}
+
+/** Sheds a flood before grpc-js makes a call of each stream, which is most of what a refusal would cost. */
+export function shedEarly(server: Server, intake: Intake, methods: ReadonlyMap<string, DescMethod>): void {
+  for (const listener of http2ServersOf(server)) {
+    const handlers = listener.listeners("stream");
+    listener
+      .removeAllListeners("stream")
+      .on("stream", (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => {
+        const method = methods.get(headers[":path"] ?? "");
+        const error = method && intake.shed(method, String(headers[NAMESPACE_HEADER] ?? DEFAULT_NAMESPACE));
+        if (!error) for (const handle of handlers) handle(stream, headers);
+        else if (!stream.destroyed) {
+          const status = { "grpc-status": error.code, "grpc-message": encodeURI(error.rawMessage) };
+          // Node resets a stream that was answered and never read, so the client stops sending.
+          stream
+            .on("error", ignore)
+            .respond({ "content-type": "application/grpc", ...status }, { endStream: true });
+        }
+      });
+  }
+}
+
+function ignore(): void {
+  // A caller that has gone needs no refusal.
 }

@@ -16,7 +16,7 @@ import { type Api, MAX_REQUEST_BYTES, type Route } from "../route.js";
 import { keepPingingWhileClosing } from "./connection-age.js";
 import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
-import { intakeInterceptor } from "./grpc-intake.js";
+import { intakeInterceptor, shedEarly } from "./grpc-intake.js";
 import { toGrpcStatus } from "./grpc-status.js";
 import { http2StreamOf } from "./grpc-stream.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
@@ -48,6 +48,7 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     throw listenError("gRPC", options, error as Error);
   });
   keepPingingWhileClosing(server);
+  if (api.intake) shedEarly(server, api.intake, methods);
 
   async function close(graceMs: number): Promise<void> {
     stopHealth();
