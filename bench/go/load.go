@@ -50,6 +50,9 @@ type load struct {
 }
 
 func (l *load) prepare(j job) operation {
+	if j.Kind == "work" {
+		return l.work(j)
+	}
 	if j.Kind == "used-key" && l.usedKeys == nil {
 		var group sync.WaitGroup
 		for n := range usedKeyCount {

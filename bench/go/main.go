@@ -21,12 +21,14 @@ type job struct {
 	Kind           string
 	Size, InFlight int
 	Seconds        float64
+	Shape          shape
 }
 
 func main() {
 	client := must(weir.NewClient(weir.Options{}))
 	if slices.Contains(os.Args[1:], "worker") {
 		must(client.StartWorker(weir.WorkerOptions{}, add))
+		must(client.StartWorker(weir.WorkerOptions{Concurrency: 8192}, work))
 		fmt.Println("ready")
 		select {}
 	}

@@ -16,6 +16,7 @@ from flows import GATE, PARENT, STEPS
 from weir import AsyncWeir, RunStatus, WorkflowRef
 from weir.v1.workflow_service_pb2 import DispatchRequest
 from weir.v1.workflow_service_pb2_grpc import WorkflowServiceStub
+from work import SUM_DIGITS, random_text, work_chain
 
 USED_KEYS = 64
 PARKING_S = 0.05
@@ -33,6 +34,7 @@ class Load:
         self.weir = weir
         self.stub = WorkflowServiceStub(channel)
         self.used_keys: list[str] = []
+        self.shape: dict[str, int] = {}
 
     async def steps(self, size: int, n: int, key: str | None = None) -> None:
         state = await self.weir.execute(STEPS[size], {"n": n}, idempotency_key=key or str(uuid4()))
@@ -47,6 +49,13 @@ class Load:
         )
         run = (await self.stub.Dispatch(request)).run
         check((run.status, json.loads(run.state_json)["n"]), (RunStatus.RUN_STATUS_COMPLETED, n + size))
+
+    async def work(self, size: int, n: int) -> None:
+        document_bytes, add_bytes = self.shape["documentBytes"], self.shape["addBytes"]
+        given = {"n": n, "document": random_text(document_bytes), **self.shape}
+        state = await self.weir.execute(work_chain(size), given, idempotency_key=str(uuid4()))
+        last = state[f"output{size - 1}"]
+        check((len(last), int(last[:SUM_DIGITS])), (add_bytes, n + document_bytes + (size - 1) * add_bytes))
 
     async def children(self, size: int, n: int) -> None:
         items = [{"n": n + index} for index in range(size)]
@@ -96,6 +105,7 @@ async def main() -> None:
         print("ready", flush=True)
         while line := await asyncio.to_thread(sys.stdin.readline):
             job = json.loads(line)
+            load.shape = job.get("shape", {})
             outcome = await load.measure(job["kind"], job["size"], job["inFlight"], job["seconds"])
             print(json.dumps(outcome), flush=True)
 

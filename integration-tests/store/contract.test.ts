@@ -182,7 +182,7 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
       expect(await store.claimQueued(lane, 200, 0, from)).toMatchObject({ next: from });
     expect(await store.claimQueued(lane, 200, 2)).toMatchObject({ runs: queued.slice(0, 2), next: ranks[2] });
     const raced = await Promise.all([store.claimQueued(lane, FAR, 5), other.claimQueued(lane, FAR, 5)]);
-    expect(raced.flatMap((claim) => claim.runs).sort((a, b) => b.priority - a.priority)).toEqual(
+    expect(raced.flatMap((claim) => claim.runs).sort((a, b) => b.priority - a.priority)).toMatchObject(
       queued.slice(2),
     );
     expect(await store.claimDue(199, FAR, 9)).toEqual([runs[0]!.id]);
@@ -369,6 +369,18 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
       undefined,
       undefined,
     ]);
+  });
+
+  test("a claim brings a run's first commit, unless its header knows of a later one", async () => {
+    const lane = newId();
+    const [fresh, moved] = [
+      run({ createdUs: 1 }, { lanes: [lane] }),
+      run({ createdUs: 2 }, { lanes: [lane] }),
+    ];
+    await store.insertRuns([fresh, moved]);
+    await store.writeHeaders([{ ...moved.header, position: 1 }]);
+    const { runs } = await store.claimQueued(lane, FAR, 2);
+    expect(runs.map(({ first }) => first?.body)).toEqual([fresh.first.body, undefined]);
   });
 
   test("a subscriber hears a gap, and from then on what other writers post", async () => {

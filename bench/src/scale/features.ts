@@ -1,16 +1,20 @@
-import { deepStrictEqual, rejects, strictEqual } from "node:assert";
+import { deepStrictEqual, ok, rejects, strictEqual } from "node:assert";
 import { randomUUID } from "node:crypto";
-import { type Weir, workflow } from "@weir/sdk";
+import { type Weir, type Workflow, workflow } from "@weir/sdk";
 import { AdminService } from "@weir/sdk/proto";
 import { range } from "../load.js";
-import { add, type Counter, gate, steps } from "../weir/workflows.js";
+import { isLastOutput, type Work } from "../work.js";
+import { add, type Counter, gate, steps, work, workChain, type WorkState } from "../weir/workflows.js";
 import type { Item } from "./items.js";
 import { times } from "./scene.js";
 
 const SIZE = 1000;
 const HOUR_MS = 3_600_000;
+const SLOW_MS = 250;
 const PASSES = 10;
 const RACERS = 3;
+/** More than are ever in flight. */
+const ROOMY = 1000;
 
 const counter = (name: string): ReturnType<typeof workflow<Counter>> => workflow<Counter>(name);
 
@@ -36,6 +40,16 @@ const race = workflow<{ items: { id: string }[] }>("race")
 const budgeted = workflow<{ items: Counter[] }>("budgeted")
   .startWorkflows("items", steps(1), { group: "children" })
   .waitForWorkflowGroup("children", { resultKey: "children" });
+
+const slowLimited = workflow<WorkState>("slow_limited").step(work, { limitGroup: "shared" }) as Workflow<
+  Work,
+  WorkState
+>;
+
+async function runSlowly(weir: Weir, flow: Workflow<Work, WorkState>, n: number): Promise<void> {
+  const input = { n, steps: 1, document: "", addBytes: 16, sleepMs: SLOW_MS };
+  ok(isLastOutput(input, (await weir.execute(flow, input)).output0 ?? ""));
+}
 
 /** Each makes one checked run, or one family of runs. */
 const RUNS: Record<string, (weir: Weir, n: number) => Promise<void>> = {
@@ -69,6 +83,8 @@ const RUNS: Record<string, (weir: Weir, n: number) => Promise<void>> = {
       [n],
     );
   },
+  slow: (weir, n) => runSlowly(weir, workChain(1), n),
+  "slow-shared-limit": (weir, n) => runSlowly(weir, slowLimited, n),
   "shared-limit": async (weir, n) => strictEqual((await weir.execute(limited, { n })).n, n + 1),
 };
 
@@ -81,8 +97,8 @@ export const FEATURES: Item[] = [
     async play(scene, size) {
       await scene.startWarmWorker();
       const scope = { scope: { case: "group", value: "shared" } } as const;
-      if (name === "shared-limit")
-        await scene.weir.call(AdminService.method.setLimit, { limit: { scope, maxTasks: 128 } });
+      if (name.endsWith("shared-limit"))
+        await scene.weir.call(AdminService.method.setLimit, { limit: { scope, maxTasks: ROOMY } });
       await scene.timed("run", () => times(size, (n) => run(scene.weir, n)));
     },
   })),

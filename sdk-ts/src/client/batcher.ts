@@ -1,4 +1,4 @@
-import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { DescField, DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { WeirError } from "../errors.js";
 import * as pb from "../proto.js";
@@ -103,11 +103,15 @@ export class Batcher {
   }
 }
 
+/** Each request is copied once. One writer for the whole would copy them again each time that it grew. */
 function encodeBatch(calls: Call[]): Uint8Array {
   const writer = new BinaryWriter();
-  for (const { kind, request } of calls) {
-    writer.tag(pb.BatchRequestSchema.field.calls.number, WireType.LengthDelimited).fork();
-    writer.tag(pb.BatchCallSchema.field[kind].number, WireType.LengthDelimited).bytes(request).join();
-  }
-  return writer.finish();
+  const prefix = (field: DescField, length: number): Uint8Array =>
+    writer.tag(field.number, WireType.LengthDelimited).uint32(length).finish();
+  return Buffer.concat(
+    calls.flatMap(({ kind, request }) => {
+      const inner = prefix(pb.BatchCallSchema.field[kind], request.length);
+      return [prefix(pb.BatchRequestSchema.field.calls, inner.length + request.length), inner, request];
+    }),
+  );
 }

@@ -63,7 +63,7 @@ export class RunMetrics implements Observer {
     });
     this.lag = new Histogram({
       name: "weir_change_stream_lag_seconds",
-      help: "How long after another replica's write this one heard of it.",
+      help: "How long after another replica posted a notice this one got it.",
       buckets: SECONDS_BUCKETS,
       registers,
     });

@@ -14,12 +14,17 @@ export function takeMessage<T>(items: T[], bytesOf: (item: T) => number): T[] {
   return takeBounded(items, 1000, MESSAGE_BYTES, bytesOf);
 }
 
+/** The statuses that have a large state. Its size is known, and counting it again would be slow. */
+const weighed = new WeakMap<object, number>();
+
 /** No less than the bytes of a message on the wire, and far cheaper than encoding it. */
 export function weigh(value: unknown): number {
   if (typeof value === "string")
     return value.length < 1000 ? 3 * value.length + 4 : Buffer.byteLength(value) + 8;
   if (typeof value !== "object" || value === null) return 12;
-  let bytes = 8;
+  let bytes = weighed.get(value);
+  if (bytes) return bytes;
+  bytes = 8;
   for (const key in value)
     bytes += (key.length > 20 ? weigh(key) : 4) + weigh((value as Record<string, unknown>)[key]);
   return bytes;
@@ -47,5 +52,7 @@ export function fittedView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
     const firstOver = list?.findIndex((member) => (roomBytes -= Buffer.byteLength(member) + 3) < 0) ?? -1;
     if (firstOver >= 0) list?.splice(firstOver);
   }
+  if (whole && run.state.bytes > 1000)
+    weighed.set(view, weigh({ ...view, stateJson: "" }) + run.state.bytes + 8);
   return view;
 }

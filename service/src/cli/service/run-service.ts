@@ -1,9 +1,10 @@
-import { setLogVerbosity, logVerbosity } from "@grpc/grpc-js";
+import { logVerbosity, setLogVerbosity } from "@grpc/grpc-js";
 import type { Logger } from "pino";
 import type { JwtOptions } from "../../api/access/jwts.js";
 import { openApi } from "../../api/open.js";
 import { isLoopback } from "../../api/transport/local-only.js";
 import { openPorts } from "../../api/transport/ports.js";
+import { speedUpTextEncoding } from "../../api/transport/text-encoding.js";
 import { readTls } from "../../api/transport/tls.js";
 import { chooseDatabase } from "../database.js";
 import type { Settings } from "../settings.js";
@@ -31,6 +32,7 @@ export async function runService(
   untilStop: () => Promise<string>,
 ): Promise<void> {
   tuneHeap();
+  speedUpTextEncoding();
   // It would print its own version of a failure to listen.
   if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
   const database = chooseDatabase(mongodbUri, settings.mongodbDatabase);

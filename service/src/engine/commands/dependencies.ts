@@ -49,7 +49,9 @@ export class Harvest {
   }
 
   add(id: string, state: string): void {
-    const members: Member[] = stepOf(this.run).dependencies?.resultKey ? [[id, state]] : membersOf(state);
+    const members: readonly Member[] = stepOf(this.run).dependencies?.resultKey
+      ? [[id, state]]
+      : membersOf(state);
     for (const [key, json] of members) {
       this.length += json.length - (this.collected.get(key)?.length ?? -key.length);
       this.collected.set(key, json);

@@ -9,6 +9,7 @@ import { type Failure, type Run, stepOf, taskOf } from "../model/run.js";
 import { doubtfulEntry, keyOf } from "../model/undo.js";
 import { CEILINGS } from "../support/ceilings.js";
 import { clip, Refusal } from "../support/errors.js";
+import { exceedsBytes } from "../support/strings.js";
 import { failAttempt, loseAttempt } from "./fail-attempt.js";
 import { reportCost } from "./report-cost.js";
 
@@ -36,9 +37,8 @@ export type Receipt = "applied" | "repeated" | "stale" | "unknown";
 function checkOutput(run: Run, text: string): { output: string; flaw?: Failure } {
   try {
     const output = readObject(text, "the task's output");
-    const bytes = Buffer.byteLength(output);
-    return bytes > MAX_OUTPUT_BYTES
-      ? { output: "", flaw: exceeded(run.budget, "maxStateBytes", bytes) }
+    return exceedsBytes(output, MAX_OUTPUT_BYTES)
+      ? { output: "", flaw: exceeded(run.budget, "maxStateBytes", Buffer.byteLength(output)) }
       : { output };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;

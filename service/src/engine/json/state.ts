@@ -70,7 +70,7 @@ export class State {
   }
 
   get json(): string {
-    return (this.text ??= objectOf(Array.from(this.entries, ([key, { json }]) => [key, json])));
+    return (this.text ??= objectOf(this.membersSince() ?? []));
   }
 
   get(key: string): string | undefined {

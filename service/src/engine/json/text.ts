@@ -98,11 +98,17 @@ export function elementsOf(json: string): string[] {
   return mapElements(json, (from, to) => partOf(json, from, to));
 }
 
-export function membersOf(object: string): Member[] {
-  return mapElements(object, (from, to): Member => {
+/** A task's output is checked, merged and stored one after the other, and each of those asks for its members. */
+let lastSplit: readonly [object: string, members: readonly Member[]] = ["{}", []];
+
+export function membersOf(object: string): readonly Member[] {
+  if (lastSplit[0] === object) return lastSplit[1];
+  const members = mapElements(object, (from, to): Member => {
     const colon = stringEnd(object, from);
     return [JSON.parse(object.slice(from, colon)) as string, partOf(object, colon + 1, to)];
   });
+  lastSplit = [object, members];
+  return members;
 }
 
 export function objectOf(members: Iterable<Member>): string {

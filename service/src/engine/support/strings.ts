@@ -16,3 +16,8 @@ export function trimmed(text: string): string {
   const from = text.length - text.trimStart().length;
   return partOf(text, from, Math.max(from, text.trimEnd().length));
 }
+
+/** Counting a text's bytes takes as long as copying it several times, so this counts only if it must. */
+export function exceedsBytes(text: string, maxBytes: number): boolean {
+  return 3 * text.length > maxBytes && Buffer.byteLength(text) > maxBytes;
+}

@@ -218,7 +218,8 @@ export class Journal {
       const outcome = await insert().catch(outcomeOf);
       // The refusal of a later try says nothing of an earlier one, which may hold a lease that a worker should get.
       if (outcome instanceof StoreRefusal && tries === 0) throw outcome;
-      const won = await this.verdict(commit, outcome, tries, entity).catch(outcomeOf);
+      const isPlain = outcome === "inserted" && commit.position > 0;
+      const won = isPlain || (await this.verdict(commit, outcome, tries, entity).catch(outcomeOf));
       // Past the limit, the position may have been free only because its run was deleted and its journal erased.
       if (typeof won === "boolean" && host.monotonicMs() < untilMs) return won;
       await sleep(host, Math.min(20 * 2 ** tries, 500));

@@ -57,8 +57,9 @@ export class Matcher {
   /** Leases, for the turn under way, what it has made ready. */
   leases(run: Run, nowMs: number, jobs: readonly Job[]): Job[] {
     const leases: Job[] = [];
+    const reporters: Taker[] = [];
+    for (const { taker } of jobs) if (taker) reporters.push(taker as Taker);
     for (const offer of offersOf(run, nowMs)) {
-      const reporters = jobs.flatMap(({ taker }) => (taker as Taker | undefined) ?? []);
       const queue = this.queue(run.origin.namespace, offer.queue);
       for (const [taker, count] of queue?.share(offer.handler, offer, offer.count, rankOf(run), reporters) ??
         [])

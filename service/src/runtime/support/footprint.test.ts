@@ -157,3 +157,13 @@ test("a footprint counts a shared plan once, and for as long as a run has it", (
   footprint.delete(second.id);
   expect(footprint.bytes).toBe(0);
 });
+
+test("a run with one leased task takes no more than is counted, whatever its names", () => {
+  const plan = planOf([task("ł".repeat(128), { queue: "ł".repeat(128) })]);
+  const origin = { namespace: "default", createdUs: 1, labels: [], pins: [] };
+  const { sample, bytes } = measure(
+    2000,
+    () => lease(dispatch({ id: RUN_ID, plan, origin, input: "{}" }, START_MS).run).run,
+  );
+  expect(entityHeapBytes(sample)).toBeGreaterThan(bytes);
+});

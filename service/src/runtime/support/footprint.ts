@@ -6,6 +6,8 @@ import { heapBytes } from "../../engine/support/heap-bytes.js";
 
 /** A run's own object, its revision, and its entries in the maps that hold it. */
 const RUN_BYTES = 1200;
+/** The progress and the attempts of a run whose one task is at its first attempt, with the longest names. */
+const PLAIN_TASK_BYTES = 5000;
 
 /** A field that still has its first value takes no memory, since all runs share that value. */
 const BLANK = blankRun("", undefined as never, undefined as never);
@@ -24,13 +26,21 @@ export function entityHeapBytes(entity: Entity): number {
 
 function ownBytes(run: Run): number {
   const { plan, state } = run;
-  let bytes = state.heapBytes;
+  const isPlain = hasOnePlainTask(run);
+  let bytes = state.heapBytes + (isPlain ? PLAIN_TASK_BYTES : 0);
   for (const key in run) {
     const value = run[key as keyof Run];
-    if (value && value !== plan && value !== state && value !== BLANK[key as keyof Run])
-      bytes += heapBytes(value);
+    if (!value || value === plan || value === state || value === BLANK[key as keyof Run]) continue;
+    if (!isPlain || (key !== "progress" && key !== "attempts")) bytes += heapBytes(value);
   }
   return bytes;
+}
+
+/** Most commits leave a run so, and weighing its progress and attempts each time would be a tenth of their cost. */
+function hasOnePlainTask({ progress: { work }, attempts: { loads, past, seen } }: Run): boolean {
+  if (work?.total !== 1 || work.held || work.lastError || work.succeeded > 0 || work.late.size > 0)
+    return false;
+  return past.size + seen.size === 0 && loads.length <= 1 && !loads[0]?.ledgers[1];
 }
 
 /** The memory that some runs take together, with each of their plans counted once. */

@@ -49,13 +49,14 @@ export function createIo(host: Host, clock: Clock, store: s.Store, replicaId: st
     readRun,
     readSnapshot,
     readCommit,
+    // Counting characters is far quicker than counting bytes, and at three bytes each a batch still fits one command.
     insertRun: batched(
       (runs) => store.insertRuns(runs),
-      ({ first }) => 2 * Buffer.byteLength(first.body),
+      ({ first }) => 2 * first.body.length,
     ),
     insertCommit: batched(
       (commits) => store.insertCommits(commits),
-      ({ body }) => Buffer.byteLength(body),
+      ({ body }) => body.length,
     ),
     writeHeader: batched((headers) => store.writeHeaders(headers)),
     eraseRun: batched((runIds) => store.eraseRuns(runIds)),

@@ -1,6 +1,7 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Binary, type Document } from "mongodb";
 import { addressOf, RUN_ID_LENGTH } from "../../engine/support/ids.js";
+import { exceedsBytes } from "../../engine/support/strings.js";
 import type { RunFilter } from "../monitor-store.js";
 import type { CommitKey, CommitRecord, Header, Registration, RunRecord, StoredRun } from "../store.js";
 
@@ -10,7 +11,7 @@ const PLAIN_TEXT_BYTES = 8 * 1024 * 1024;
 export type StoredText = string | Binary;
 
 export function packText(text: string): StoredText {
-  return Buffer.byteLength(text) > PLAIN_TEXT_BYTES ? new Binary(deflateRawSync(text, { level: 1 })) : text;
+  return exceedsBytes(text, PLAIN_TEXT_BYTES) ? new Binary(deflateRawSync(text, { level: 1 })) : text;
 }
 
 export function unpackText(stored: StoredText): string {

@@ -24,6 +24,8 @@ export async function createNoticeLog(database: Database): Promise<void> {
   await database.alter({ create: NAME, capped: true, size: CAPPED_BYTES }).catch((error: unknown) => {
     if (!hasCode(error, "NamespaceExists")) throw error;
   });
+  // An empty collection cannot be followed.
+  if ((await database.find(NAME, {}, { limit: 1 })).length === 0) await database.insertMissing(NAME, [{}]);
 }
 
 /**
@@ -75,8 +77,6 @@ export class NoticeLog {
     const newest = { sort: { $natural: -1 }, projection: { ts: 1 }, readConcern: "local" } as const;
     const last = await this.collection.findOne({}, newest);
     if (this.closed) return;
-    // An empty collection cannot be followed.
-    if (!last) return this.post(writer, [], 0).then(() => this.read(writer, listener));
     const options = {
       tailable: true,
       awaitData: true,
@@ -84,10 +84,10 @@ export class NoticeLog {
       readConcern: "local",
     } as const;
     const cursor = (this.cursor = this.collection.find(
-      { ts: { $gt: last.ts }, writer: { $ne: writer } },
+      { ts: { $gt: last?.ts ?? new Timestamp(0n) }, writer: { $ne: writer } },
       options,
     ));
     listener.gap();
-    for await (const { notices, atMs } of cursor) if (notices.length > 0) listener.notices(notices, atMs);
+    for await (const { notices, atMs } of cursor) listener.notices(notices, atMs);
   }
 }

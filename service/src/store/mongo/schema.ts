@@ -42,5 +42,5 @@ export const COLLECTIONS = {
   meta: { sharded: false, indexes: [] },
 } as const satisfies Record<string, CollectionSchema>;
 
-/** Only the upgrade from format 1 uses "journal". */
-export type CollectionName = keyof typeof COLLECTIONS | "journal";
+/** "notice_log" is capped, and so is created apart. Only the upgrade from format 1 uses "journal". */
+export type CollectionName = keyof typeof COLLECTIONS | "notice_log" | "journal";

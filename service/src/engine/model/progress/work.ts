@@ -142,7 +142,7 @@ export function resultEntry(item: number, output: string): string {
 }
 
 /** Splits an output into what is merged and the JSON of its jump, if it names one. */
-export function readOutput(output: string): { members: Member[]; jump: string | undefined } {
+export function readOutput(output: string): { members: readonly Member[]; jump: string | undefined } {
   const members = membersOf(output);
   const jump = members.findLast(([key]) => key === NEXT_STEP_KEY)?.[1];
   if (jump === undefined) return { members, jump };
