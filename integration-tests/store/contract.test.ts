@@ -374,8 +374,8 @@ describe.each(Object.keys(PAIRS))("%s", (name) => {
   test("a claim brings a run's first commit, unless its header knows of a later one", async () => {
     const lane = newId();
     const [fresh, moved] = [
-      run({ createdUs: 1 }, { lanes: [lane] }),
-      run({ createdUs: 2 }, { lanes: [lane] }),
+      run({ createdUs: 1, head: { lanes: [lane] } }),
+      run({ createdUs: 2, head: { lanes: [lane] } }),
     ];
     await store.insertRuns([fresh, moved]);
     await store.writeHeaders([{ ...moved.header, position: 1 }]);

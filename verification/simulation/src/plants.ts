@@ -12,7 +12,11 @@ interface Plant {
 /** Bugs to put into the service, to show that the simulation would find them. */
 export const PLANTS: Record<string, Plant> = {
   "reminders-not-written": { file: "runtime/commit/journal.js", find: /reminderMs: [^,]+,/, put: "" },
-  "no-reminder-between-leases": { file: "runtime/recovery/policy.js", find: / \|\| is < was/, put: "" },
+  "no-reminder-before-a-lease": {
+    file: "runtime/recovery/policy.js",
+    find: /function needsReminder\(.*\{/,
+    put: "$& return false;",
+  },
   "resend-assumes-loss": { file: "runtime/commit/journal.js", find: /\(tries === 0\)/, put: "(true)" },
   "resend-assumes-win": { file: "runtime/commit/journal.js", find: /winner\.writer === [^;]+/, put: "true" },
   "edges-after-read": {

@@ -58,6 +58,8 @@ export class Tracked {
   /** Whether it needs this replica's attention now or within moments. */
   isBusy(nowMs: number): boolean {
     const { effects, newsSequence, wakeAtMs = Infinity } = this.owed;
+    // A look that is under way may yet store edges, which must not outlast their wait.
+    if (this.running?.has("look")) return true;
     return effects.length > 0 || newsSequence > this.announced || wakeAtMs <= nowMs + TIMING.horizonMs;
   }
 

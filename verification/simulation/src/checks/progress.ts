@@ -65,7 +65,9 @@ export class Progress {
     // A run is a new object after every event, so one that is seen again has not moved.
     for (const { entity: run } of truth.entities()) {
       const what = overdue(run, truth, databaseMs);
-      const { offers } = owedBy(run, databaseMs);
+      const { offers, wakeAtMs } = owedBy(run, databaseMs);
+      if (world.calm && wakeAtMs !== undefined)
+        checkFindable(truth, run.id, Math.max(wakeAtMs, databaseMs + RECOVERY_MS));
       if (what) stall(run, `run ${run.id} has failed to ${what}`, PROMPT_MS);
       else if (offers.length > 0) {
         const idle = this.workers
@@ -87,4 +89,13 @@ export class Progress {
     }
     this.stalled = stalled;
   }
+}
+
+/** Few seeds crash a replica at just the wrong moment, so this asks at every moment whether the sweep would find the run. */
+function checkFindable({ tables }: Truth, runId: string, byMs: number): void {
+  const reminders = [...tables.reminders.values()].filter((reminder) => reminder.runId === runId);
+  assert(
+    [tables.rowOf(runId), ...reminders].some((row) => (row?.dueMs ?? Infinity) <= byMs),
+    `run ${runId} would not be found in time after a crash`,
+  );
 }

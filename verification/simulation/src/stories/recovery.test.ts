@@ -74,3 +74,21 @@ test("a replica that missed a ledger's answer stops asking", () =>
     await story.sleep(20_000);
     expect(story.unrest).toBeUndefined();
   }));
+
+test("a run that ends while its wait is being stored leaves no edges", () =>
+  Story.play(async (story, { runtime, machine }) => {
+    const dependency = await story.dispatch({ steps: [task("nobody")] });
+    const waiter = await story.dispatch(
+      { steps: [task("a"), { wait_for_workflow: { state_key: "id" } }] },
+      { id: dependency },
+    );
+    const { store } = runtime.context;
+    const addWaits = store.addWaits.bind(store);
+    jest
+      .spyOn(store, "addWaits")
+      .mockImplementationOnce((waits) => machine.sleep(500).then(() => addWaits(waits)));
+    await story.work("a");
+    await story.call("cancelRun", ref(waiter));
+    await story.sleep(5000);
+    expect(story.truth.tables.waits.size).toBe(0);
+  }));
