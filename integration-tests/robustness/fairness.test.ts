@@ -77,3 +77,26 @@ test("watchers that do not read hold up only the large messages of their own nam
   session.destroy();
   expect(await heldUp).not.toEqual([]);
 });
+
+test("runs that loop on a costly condition leave another namespace alone, and can be cancelled on any replica", async () => {
+  const one = new Driver(service);
+  const other = new Driver(await service.replica(), "gRPC", one.namespace);
+  const spinning = workflow([
+    { name: "check", branch: { cases: [{ when: "state.items.exists(item, item < 0)", next_step: "_end" }] } },
+    { repeat: { from_step: "check", while: "true", max_iterations: 10_000 } },
+  ]);
+  const spin = (weir: Driver) =>
+    Promise.all(range(5).map(() => weir.dispatch(spinning, { items: range(20_000) })));
+  const [here, there] = await Promise.all([spin(one), spin(other)]);
+  const quiet = new Driver(service);
+  const run = await quiet.dispatch(workflow([task("a")]));
+  await quiet.work("a", { done: true });
+  expect(await quiet.result(run)).toEqual({ done: true });
+  for (const [weir, runs] of [
+    [other, here],
+    [one, there],
+  ] as const) {
+    const answers = await Promise.all(runs.map((each) => weir.workflows.cancelRun(byId(each))));
+    expect(answers.map(({ run }) => run?.status)).toEqual(Array(5).fill(RunStatus.CANCELLED));
+  }
+});

@@ -25,7 +25,8 @@ export function file(
   { caps, confirms, statement, asOf = 0 }: Filing,
 ): number | undefined {
   const { ledger } = decision;
-  // Caps that differ may be the older ones, so even a fresh read confirms only what the ledger already has.
+  // The limit may have changed again since this replica read it. So caps that differ from the ledger's are taken, but count
+  // as confirmed only once a later read agrees with them.
   if (ledger.changedMs === 0 || JSON.stringify(caps) !== JSON.stringify(ledger.caps))
     decision.emit({ type: "capsChecked", note: true, caps });
   else if (confirms && !ledger.capsConfirmed)
@@ -49,7 +50,10 @@ export interface Heard {
   readonly known: boolean;
 }
 
-/** In a tree, that takes a member whose next statement will say what it had spent before. Those of format 1 do not. */
+/**
+ * A member that holds nothing can be forgotten. In a tree its next statement must say what it had spent before, or that
+ * would be counted twice. Statements of format 1 do not say.
+ */
 function mayForget(statement: Statement): boolean {
   return holdsNothing(statement) && (!statement.accounts || statement.spentBefore !== undefined);
 }

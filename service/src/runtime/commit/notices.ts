@@ -33,7 +33,7 @@ export class CommitNotices {
   caughtUp({ run, position, timeMs, own }: AnyRevision, loaded: boolean): void {
     if (!run) return;
     this.unshared.delete(run.id);
-    // Its creator stops keeping it to itself once it must load the run again.
+    // The creator of a run that has long been quiet has dropped it from its cache, and tells of all its later commits.
     const mayBeUnshared = !own && !run.end && this.context.clock.nowMs() - timeMs < 2 * TIMING.cacheMs;
     if (loaded && mayBeUnshared) postNotice(this.context, { kind: "read", runId: run.id, position });
   }

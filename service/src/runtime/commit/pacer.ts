@@ -31,7 +31,8 @@ export class Pacer {
     });
   }
 
-  private timed<T>(namespace: string, work: () => T): T {
+  /** Does the work at once, and counts it. */
+  timed<T>(namespace: string, work: () => T): T {
     const fromMs = this.host.monotonicMs();
     const result = work();
     const toMs = this.host.monotonicMs();

@@ -30,7 +30,14 @@ test("the shared length is that of the longest common beginning", () => {
 test("any output comes back from storage as it was", () => {
   const long = "x".repeat(1100);
   const members = fc.array(
-    fc.tuple(fc.constantFrom("a", "__proto__", '"', "\ud83d"), fc.constantFrom("", long), text),
+    fc.tuple(
+      fc.constantFrom("a", "__proto__", '"', "\ud83d"),
+      text,
+      fc.constantFrom("", long),
+      text,
+      fc.constantFrom("", long),
+      text,
+    ),
   );
   const objectOf = (all: string[][]) =>
     compact(
@@ -51,7 +58,21 @@ test("any output comes back from storage as it was", () => {
     }),
     SEEDED,
   );
-  expect(shortened).toBeGreaterThan(100);
+  expect(shortened).toBeGreaterThan(50);
+});
+
+test("a list that drops old items as it gains new ones is stored as little more than the new ones", () => {
+  const messages = Array.from({ length: 12 }, (_, index) => ({
+    role: "user",
+    text: `${index} `.repeat(600),
+  }));
+  const objectOf = (list: unknown[]) => JSON.stringify({ list });
+  const state = State.of(objectOf(messages.slice(0, 11)));
+  for (const list of [messages.slice(1), [messages[0], ...messages.slice(3)]]) {
+    const short = stored(shorten(completed(objectOf(list)), state));
+    expect(JSON.stringify(short).length).toBeLessThan(JSON.stringify(messages[11]).length + 200);
+    expect(lengthen(short, state)).toEqual(completed(objectOf(list)));
+  }
 });
 
 test("an event that does not fit the state is refused, and not made up", () => {

@@ -121,7 +121,7 @@ export class Turns {
         revision = await this.refresh(address, revision);
         current = true;
       }
-      const decided = this.decide(revision, jobs);
+      const decided = this.decide(revision, jobs, losses > 0);
       const { verdicts, proposal } = decided instanceof Promise ? await decided : decided;
       if (proposal) {
         const { entity } = proposal;
@@ -171,11 +171,16 @@ export class Turns {
   }
 
   /** Only conditions let a run use the processor for long, with no worker to wait for. */
-  private decide(revision: AnyRevision | undefined, jobs: Job[]): Outcome | Promise<Outcome> {
+  private decide(
+    revision: AnyRevision | undefined,
+    jobs: Job[],
+    hasLost: boolean,
+  ): Outcome | Promise<Outcome> {
     const run = revision?.run ?? jobs.find(({ creates }) => creates)?.creates;
     if (!run || run === true || !run.plan.hasConditions || !jobs.some(({ act }) => act))
       return this.propose(revision, jobs);
-    return this.pacer.run(run.origin.namespace, () => this.propose(revision, jobs));
+    // A turn that waited again after reading another replica's commit would be outdated again, and never win.
+    return this.pacer[hasLost ? "timed" : "run"](run.origin.namespace, () => this.propose(revision, jobs));
   }
 
   /** Decides every job in order. It adds the jobs of any leases to `jobs`. */

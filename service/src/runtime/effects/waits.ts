@@ -84,7 +84,8 @@ export class Waits {
     const sightings = found.filter((sighting) => sighting !== undefined);
     const missingIds = stepOf(run).dependencies?.byKey ? [] : open.filter((_id, index) => !found[index]);
     const winners = missingIds.length === 0 ? winnersOf(run, sightings) : undefined;
-    // It may have ended already, so the look stays owed unless the others meet the wait.
+    // A dependency that cannot be read may have ended, and would send no news. So this is tried again, unless the others
+    // meet the wait.
     if (unreadable[0] && !winners) throw unreadable[0];
     const harvest = winners && (await this.harvest(run, winners, missingIds));
     const checked = undecided ? { cycle, checkedSetbacks: wait.setbacks } : {};

@@ -36,7 +36,10 @@ export class Lane {
   readonly ready = new BTree<Ready, undefined>(undefined, byUrgency);
   /** Of the best run listed in the store, as far as this replica knows. */
   listed: Rank | undefined;
-  /** Claimed runs that are left waiting get listed again, so these go first: chasing each new listing would starve them. */
+  /**
+   * Runs have just been claimed, and are served before the store is asked again. Otherwise each more urgent run that is
+   * listed meanwhile would keep them waiting until they were listed again themselves.
+   */
   justClaimed = false;
   /** The claims that are under way. */
   claiming = 0;
