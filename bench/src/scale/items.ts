@@ -95,7 +95,8 @@ async function largeBacklog(scene: Scene, size: number): Promise<void> {
     most: 1.5,
   });
   let completed = 0;
-  for await (const _run of weir.list({ workflowName: "steps1", statuses: ["completed"] })) completed++;
+  for await (const { status } of weir.list({ workflowName: "steps1" }))
+    completed += Number(status === "completed");
   strictEqual(completed, size);
 }
 
