@@ -45,9 +45,9 @@ test("a namespace that is refused thousands of times a second is narrowed furthe
   const enter = (namespace: string, calls: number) =>
     admission.dispatches.of(callFrom(namespace)).tryEnter(calls)!;
   const refuseForASecond = (times: number) => {
-    for (let count = 0; count < times; count++) admission.yields("flood");
+    for (let count = 0; count < times; count++) admission.yields("flood", true);
     time.active += 1000;
-    admission.yields("flood");
+    admission.yields("flood", true);
   };
   enter("flood", 16);
   enter("modest", 200);
@@ -55,7 +55,8 @@ test("a namespace that is refused thousands of times a second is narrowed furthe
   refuseForASecond(0);
   refuseForASecond(2000);
   most.leave();
-  expect(["flood", "modest"].map((namespace) => admission.yields(namespace))).toEqual([true, false]);
-  refuseForASecond(10);
+  expect(["flood", "modest"].map((namespace) => admission.yields(namespace, true))).toEqual([true, false]);
   expect(admission.yields("flood")).toBe(false);
+  refuseForASecond(10);
+  expect(admission.yields("flood", true)).toBe(false);
 });

@@ -11,7 +11,7 @@ const ANSWER_WITHIN_MS = 15_000;
 
 /** The dispatches that a namespace may have under way while the replica's thread is saturated. */
 const PRESSED = { calls: 256, bytes: 4 * MIB };
-/** And while its refusals take much of it, so that what is left goes to finishing runs. */
+/** And, of unbatched ones, while their refusals take much of it, so that what is left goes to finishing runs. */
 const FLOODED_CALLS = 16;
 
 /** A message takes its own bytes in a port, and up to twice that in the strings that it was made from. */
@@ -60,6 +60,8 @@ export class Admission {
   /** What is on its way to callers. Watchers that do not read take none of the room for answers. */
   readonly answers = this.bound("large answers", { bytes: 96 * MIB, ...SENDING });
   readonly streamed = this.bound("large messages of streams", { bytes: 192 * MIB, ...SENDING });
+  /** Nor do they take any from workers. */
+  readonly tasks = this.bound("large messages to workers", { bytes: 96 * MIB, ...SENDING });
 
   constructor(
     private readonly runtime: Runtime,
@@ -70,12 +72,15 @@ export class Admission {
    * Whether the namespace must wait for its dispatches under way before it adds one. Finishing runs frees the replica
    * and starting them does not, so dispatches are the first to be refused.
    */
-  yields(namespace: string): boolean {
+  yields(namespace: string, unbatched = false): boolean {
     const held = this.dispatches.held.heldBy(namespace);
     if (!held) return false;
     if (this.runtime.saturated || this.results.held.halfFull) return true;
-    const mostCalls = this.pressure.flooding.has(namespace) ? FLOODED_CALLS : PRESSED.calls;
-    return (held.calls >= mostCalls || held.bytes >= PRESSED.bytes) && this.pressure.refuses(namespace);
+    const mostCalls = unbatched && this.pressure.flooding.has(namespace) ? FLOODED_CALLS : PRESSED.calls;
+    return (
+      (held.calls >= mostCalls || held.bytes >= PRESSED.bytes) &&
+      this.pressure.refuses(unbatched ? namespace : undefined)
+    );
   }
 
   checkRoomForRun(namespace: string, bytes: number): void {

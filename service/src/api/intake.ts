@@ -35,7 +35,11 @@ export class Intake {
 
   /** The error to refuse a request with at once, if its namespace must start no more runs for now. */
   shed(method: DescMethod, namespace: string): ConnectError | undefined {
-    if (!STARTS_RUNS.has(method) || !this.admission.yields(namespace)) return undefined;
+    if (
+      !STARTS_RUNS.has(method) ||
+      !this.admission.yields(namespace, method === WorkflowService.method.dispatch)
+    )
+      return undefined;
     this.onRefusal?.(method, this.busy);
     return this.busy;
   }

@@ -18,8 +18,8 @@ export class Pressure {
     this.since = threadTime();
   }
 
-  /** Asked only about a call that would be refused for it. */
-  refuses(namespace: string): boolean {
+  /** Asked only about a call that would be refused for it. With a namespace, a refusal counts towards its flood. */
+  refuses(namespace: string | undefined): boolean {
     const now = this.threadTime();
     const activeMs = now.active - this.since.active;
     const windowMs = activeMs + now.idle - this.since.idle;
@@ -32,7 +32,7 @@ export class Pressure {
       this.refusals.clear();
       this.since = now;
     }
-    if (this.high) this.refusals.set(namespace, (this.refusals.get(namespace) ?? 0) + 1);
+    if (this.high && namespace) this.refusals.set(namespace, (this.refusals.get(namespace) ?? 0) + 1);
     return this.high;
   }
 }

@@ -134,7 +134,7 @@ async function* send(
   message: Outgoing,
   call: RpcCall,
 ): AsyncGenerator<pb.WorkResponse> {
-  const room = await admission.streamed
+  const room = await admission.tasks
     .of(call)
     .enterPatiently(0, sendingBytes(message.bytes))
     .catch((error: unknown) => {
