@@ -26,13 +26,14 @@ async function playRound(
   record: (measurement: Measurement) => void,
 ): Promise<void> {
   const server = await system.start(stage);
-  await stage.start("worker", system.worker, server.env);
+  await stage.start("worker", system.worker, { ...server.env, BENCH_LOAD: String(system.load ?? 1) });
   await server.onWorker?.();
   const client = await stage.start("client", system.client, server.env);
 
   for (const [at, { name, job, weighed, stretch = 1 }] of workloadsOf(system, options.workloads).entries()) {
+    const inFlight = job.inFlight * (system.load ?? 1);
     const load = (seconds: number): Promise<Outcome> =>
-      stage.within(seconds * 1000 + OVERRUN_LIMIT_MS, client.ask({ ...job, seconds }));
+      stage.within(seconds * 1000 + OVERRUN_LIMIT_MS, client.ask({ ...job, inFlight, seconds }));
     const weigh = (): Promise<number> => sleep(LATE_WRITES_MS).then(() => server.storedBytes());
 
     const bytesBefore = weighed && (await (at === 0 ? server.storedBytes() : weigh()));

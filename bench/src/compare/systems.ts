@@ -25,6 +25,8 @@ export interface System {
   tool?: Tool;
   maxRounds?: number;
   skips?: string[];
+  /** It has this many times a workload's runs in flight. */
+  load?: number;
 }
 
 function programs(folder: string): Pick<System, "client" | "worker"> {
@@ -52,6 +54,8 @@ export const SYSTEMS: System[] = [
   weirWith("weir-auth", "Weir, metrics and authentication on", { WEIR_AUTH: "on" }),
   weirWith("weir-2", "Weir, 2 replicas", {}, 2),
   weirWith("weir-4", "Weir, 4 replicas", {}, 4),
+  { ...weirWith("weir-2-full", "Weir, 2 replicas, twice the load", {}, 2), load: 2 },
+  { ...weirWith("weir-4-full", "Weir, 4 replicas, four times the load", {}, 4), load: 4 },
   ...PYTHON,
   ...GO,
   { name: "restate", title: "Restate", start: startRestate, ...programs("peers/dist/restate"), peer: true },

@@ -97,6 +97,7 @@ export async function dispatch(
     actor: call.actor,
     traceparent: call.traceparent,
   };
+  services.requests.dropInput(call, request);
   const ref = services.runtime.starter.locate(order);
   return actAndAnswer(services, call, request, ref, async () => ({
     $typeName: "weir.v1.DispatchResponse" as const,

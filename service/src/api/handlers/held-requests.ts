@@ -1,3 +1,4 @@
+import type { DispatchRequest } from "@weir/sdk/proto";
 import type { Message } from "@bufbuild/protobuf";
 import { heapBytes } from "../../engine/support/heap-bytes.js";
 import type { Admission } from "../admission.js";
@@ -10,12 +11,21 @@ const SMALL_BYTES_PER_CALL = 3072;
 
 /**
  * Counts the requests of the calls that wait. The libraries of both ports keep a request, as bytes and as a message,
- * until its call ends, so a dispatch that waits holds its input all the while.
+ * until its call ends.
  */
 export class HeldRequests {
   private readonly held = new Map<Message, { readonly place: Place; calls: number }>();
+  private readonly wireBytes = new WeakMap<Message, number>();
 
   constructor(private readonly admission: Admission) {}
+
+  /** Takes a long input that has been read out of its message, so that only the bytes that it came in are kept. */
+  dropInput(call: Call, own: DispatchRequest): void {
+    const { value } = own.initialState;
+    if (typeof value !== "string" || value.length < SMALL_BYTES_PER_CALL) return;
+    this.wireBytesOf(call.batch ?? own);
+    own.initialState = { case: undefined };
+  }
 
   /** Returns the function that lets go, or undefined if there is no room. The calls of a batch count it once. */
   hold(call: Call, own: Message): (() => void) | undefined {
@@ -23,7 +33,7 @@ export class HeldRequests {
     let entry = this.held.get(request);
     if (!entry) {
       // grpc-js keeps the bytes twice: as the pieces that arrived, and joined.
-      const bytes = heapBytes(request) + 2 * weigh(request);
+      const bytes = heapBytes(request) + 2 * this.wireBytesOf(request);
       const small = bytes <= SMALL_BYTES_PER_CALL * (call.batch?.calls.length ?? 1);
       const place = (small ? this.admission.followers : this.admission.largeRequests)
         .of(call)
@@ -37,5 +47,11 @@ export class HeldRequests {
       this.held.delete(request);
       entry.place.leave();
     };
+  }
+
+  private wireBytesOf(request: Message): number {
+    const bytes = this.wireBytes.get(request) ?? weigh(request);
+    this.wireBytes.set(request, bytes);
+    return bytes;
   }
 }

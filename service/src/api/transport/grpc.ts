@@ -1,6 +1,3 @@
-import type { EventEmitter } from "node:events";
-import { constants } from "node:http2";
-import { promisify } from "node:util";
 import { type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import {
   type Metadata,
@@ -11,6 +8,9 @@ import {
   type ServerUnaryCall,
   type ServerWritableStream,
 } from "@grpc/grpc-js";
+import type { EventEmitter } from "node:events";
+import { constants } from "node:http2";
+import { promisify } from "node:util";
 import { Cancellation } from "../../runtime/replica.js";
 import { type Api, MAX_REQUEST_BYTES, type Route } from "../route.js";
 import { keepPingingWhileClosing } from "./connection-age.js";
@@ -18,9 +18,9 @@ import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
 import { intakeInterceptor, shedEarly } from "./grpc-intake.js";
 import { toGrpcStatus } from "./grpc-status.js";
-import { http2StreamOf } from "./grpc-stream.js";
-import { address, listenError, type Port, type PortOptions } from "./port.js";
+import { http2StreamOf, widenWindows } from "./grpc-stream.js";
 import { PortCall } from "./port-call.js";
+import { address, listenError, type Port, type PortOptions } from "./port.js";
 import { decodeRequest, firstOf, requestsOf } from "./requests.js";
 
 /** Serves the routes over gRPC, with reflection and the standard health service. */
@@ -48,6 +48,7 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     throw listenError("gRPC", options, error as Error);
   });
   keepPingingWhileClosing(server);
+  widenWindows(server);
   if (api.intake) shedEarly(server, api.intake, methods);
 
   async function close(graceMs: number): Promise<void> {

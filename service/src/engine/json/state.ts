@@ -1,15 +1,18 @@
-import { heapBytes, textBytes } from "../support/heap-bytes.js";
+import { heapBytes } from "../support/heap-bytes.js";
+import { narrowCopy } from "../support/strings.js";
 import { elementsOf, isList, type Member, membersOf, objectOf } from "./text.js";
 
 /** What a key takes in a map, with the map's spare room. */
 const SLOT_BYTES = 60;
 /** What an entry takes besides the characters of its key and its value. */
-const ENTRY_BYTES = 190;
+const ENTRY_BYTES = 260;
+const LONG_VALUE = 1024;
 
 interface Entry {
   readonly json: string;
   /** With its key, colon and comma. */
   readonly bytes: number;
+  readonly heapBytes: number;
   /** Of the state that set it. */
   readonly version: number;
 }
@@ -26,25 +29,44 @@ function newStamp(): Stamp {
   return { lineage: Symbol(), version: 0 };
 }
 
-function entryOf([key, json]: Member, version: number): Entry {
-  return { json, version, bytes: Buffer.byteLength(JSON.stringify(key)) + Buffer.byteLength(json) + 2 };
+/** What a key adds to its value: itself, a colon and a comma. */
+function frameBytes(key: string): number {
+  return Buffer.byteLength(JSON.stringify(key)) + 2;
+}
+
+/**
+ * Long values decide how many runs fit in a replica's cache. Those of ASCII are copied, since one that was cut from
+ * a text with other letters takes two bytes a character. The eighth more is for a value that is a view of a longer text.
+ */
+function entryOf([key, given]: Member, version: number): Entry {
+  const valueBytes = Buffer.byteLength(given);
+  const isNarrow = valueBytes === given.length && valueBytes >= LONG_VALUE;
+  return {
+    json: isNarrow ? narrowCopy(given) : given,
+    version,
+    bytes: frameBytes(key) + valueBytes,
+    heapBytes: ENTRY_BYTES + 2 * key.length + Math.ceil(given.length * (isNarrow ? 1 : 2) * (9 / 8)),
+  };
 }
 
 function objectBytes(entryBytes: number): number {
   return Math.max(2, entryBytes + 1);
 }
 
+/** Every item of a for-each, and every reader of a run, asks for the same text. Only the last is kept, as it doubles a state. */
+let lastText: readonly [state: State, json: string] | undefined;
+
 /** A run's state: an immutable JSON object that is merged key by key and always knows its size. */
 export class State {
-  static readonly EMPTY = new State(new Map(), 0, newStamp());
+  static readonly EMPTY = new State(new Map(), 0, 0, newStamp());
 
-  private text: string | undefined;
   private lastItems: readonly [key: string, items: readonly string[]] | undefined;
   private lastWithout: readonly [key: string, state: State] | undefined;
 
   private constructor(
     private readonly entries: ReadonlyMap<string, Entry>,
     private readonly entryBytes: number,
+    private readonly entryHeapBytes: number,
     readonly stamp: Stamp,
   ) {}
 
@@ -56,25 +78,28 @@ export class State {
     return objectBytes(this.entryBytes);
   }
 
-  /** What it takes in memory, at most. A value may be a view of a text that is an eighth longer. */
+  /** What it takes in memory, at most. */
   get heapBytes(): number {
-    return (
-      textBytes(Math.ceil(this.bytes * (9 / 8))) + ENTRY_BYTES * this.entries.size + this.bytesBesidesEntries
-    );
+    return this.entryHeapBytes + this.bytesBesidesEntries;
   }
 
-  /** Its text is counted before it is made, since any read of the run may make it. */
   private get bytesBesidesEntries(): number {
     const answers = heapBytes(this.lastItems) + (this.lastWithout?.[1].bytesBesidesEntries ?? 0);
-    return textBytes(this.bytes) + SLOT_BYTES * this.entries.size + answers;
+    return SLOT_BYTES * this.entries.size + answers;
   }
 
   get json(): string {
-    return (this.text ??= objectOf(this.membersSince() ?? []));
+    if (lastText?.[0] !== this) lastText = [this, objectOf(this.membersSince() ?? [])];
+    return lastText[1];
   }
 
   get(key: string): string | undefined {
     return this.entries.get(key)?.json;
+  }
+
+  /** What a key and its value add to the state's size. */
+  bytesAt(key: string): number {
+    return this.entries.get(key)?.bytes ?? 0;
   }
 
   /** The items under a key, or undefined if it holds no list. Remembers its last answer, as `without` does. */
@@ -88,9 +113,16 @@ export class State {
   with(members: readonly Member[]): State {
     if (members.length === 0) return this;
     const entries = new Map(this.entries);
-    const bytes = this.merge(members, (key, entry) => entries.set(key, entry));
+    const version = this.stamp.version + 1;
+    let [bytes, heap] = [this.entryBytes, this.entryHeapBytes];
+    for (const member of members) {
+      const [entry, before] = [entryOf(member, version), entries.get(member[0])];
+      bytes += entry.bytes - (before?.bytes ?? 0);
+      heap += entry.heapBytes - (before?.heapBytes ?? 0);
+      entries.set(member[0], entry);
+    }
     const { lineage } = this === State.EMPTY ? newStamp() : this.stamp;
-    return new State(entries, bytes, { lineage, version: this.stamp.version + 1 });
+    return new State(entries, bytes, heap, { lineage, version });
   }
 
   /** What was merged after an earlier state, or undefined if this one was not made from that. Without one, all members. */
@@ -105,7 +137,10 @@ export class State {
 
   /** The size that `with` would give, at a cost that does not depend on this state's size. */
   bytesWith(members: readonly Member[]): number {
-    return objectBytes(this.merge(members));
+    let bytes = this.entryBytes;
+    for (const [key, json] of members.length > 1 ? new Map(members) : members)
+      bytes += frameBytes(key) + Buffer.byteLength(json) - this.bytesAt(key);
+    return objectBytes(bytes);
   }
 
   /** Remembers its last answer, because every item of a for-each asks the same question. */
@@ -117,21 +152,12 @@ export class State {
 
   withoutAll(keys: readonly string[]): State {
     const entries = new Map(this.entries);
-    let bytes = this.entryBytes;
+    let [bytes, heap] = [this.entryBytes, this.entryHeapBytes];
     for (const key of keys) {
       bytes -= entries.get(key)?.bytes ?? 0;
+      heap -= entries.get(key)?.heapBytes ?? 0;
       entries.delete(key);
     }
-    return new State(entries, bytes, { ...newStamp(), version: this.stamp.version });
-  }
-
-  private merge(members: readonly Member[], put?: (key: string, entry: Entry) => void): number {
-    let bytes = this.entryBytes;
-    for (const member of members.length > 1 ? new Map(members) : members) {
-      const entry = entryOf(member, this.stamp.version + 1);
-      bytes += entry.bytes - (this.entries.get(member[0])?.bytes ?? 0);
-      put?.(member[0], entry);
-    }
-    return bytes;
+    return new State(entries, bytes, heap, { ...newStamp(), version: this.stamp.version });
   }
 }

@@ -21,3 +21,11 @@ export function trimmed(text: string): string {
 export function exceedsBytes(text: string, maxBytes: number): boolean {
   return 3 * text.length > maxBytes && Buffer.byteLength(text) > maxBytes;
 }
+
+let scratch = Buffer.alloc(0);
+
+/** A copy of an ASCII text that takes one byte a character. */
+export function narrowCopy(ascii: string): string {
+  if (scratch.length < ascii.length) scratch = Buffer.allocUnsafeSlow(ascii.length);
+  return scratch.toString("latin1", 0, scratch.write(ascii, "latin1"));
+}

@@ -1,4 +1,5 @@
 import type { LeasedTask } from "../../engine/commands/lease.js";
+import { State } from "../../engine/json/state.js";
 import type { Host } from "../support/host.js";
 import { SentStates, type StateUpdate } from "./sent-states.js";
 import { MAX_ANSWER_BYTES } from "./taker.js";
@@ -85,7 +86,7 @@ export class Outbox {
     for (const { task, bytes } of this.tasks) {
       if (task.bytes > room && tasks.length > 0) break;
       const update = this.states.updateFor(task);
-      room -= update ? task.bytes - task.state.bytes + bytesOf(update) : task.bytes;
+      room -= update ? task.bytes - task.state.bytes + bytesOf(update, task.state) : task.bytes;
       this.bytes -= bytes;
       tasks.push({ task, update });
     }
@@ -132,9 +133,6 @@ export class Outbox {
   }
 }
 
-function bytesOf({ members }: StateUpdate): number {
-  return members.reduce(
-    (sum, [key, json]) => sum + Buffer.byteLength(JSON.stringify(key)) + Buffer.byteLength(json) + 16,
-    0,
-  );
+function bytesOf({ members }: StateUpdate, state: State): number {
+  return members.reduce((sum, [key]) => sum + state.bytesAt(key) + 16, 0);
 }

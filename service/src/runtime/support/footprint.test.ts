@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { JsonObject } from "@bufbuild/protobuf";
 import { describe, expect, test } from "@jest/globals";
 import { measure, received } from "../../../test/heap.js";
@@ -82,9 +83,9 @@ describe("a run takes no more memory than is counted for it", () => {
 
   const keys = Object.fromEntries(range(4200).map((index) => [`key_number_${index}`, "a value of its own"]));
   const large: Record<string, () => Run> = {
-    "two-byte text": () => begin([WAIT], { doc: `ł${DOC}` }),
+    "two-byte text": () => begin([WAIT], { doc: `ł${randomUUID()}${DOC}` }),
     "ASCII that was cut from two-byte text": () =>
-      work(begin([task("a")], { doc: DOC, other: "ł" }), { other: 0 }),
+      work(begin([task("a")], { doc: randomUUID() + DOC, other: "ł" }), { other: 0 }),
     "very many keys": () => begin([WAIT], keys),
     "very many items": () => lease(begin([forEach()], { items: range(50_000) })).run,
     "a for-each beside a large state": () =>
@@ -102,13 +103,17 @@ describe("a run takes no more memory than is counted for it", () => {
   };
 
   test.each(Object.entries(large))("with %s", (_name, make) => {
-    // Any read of a run makes its state's text.
+    // A read of a run makes its state's text, which the run must not keep.
     const { sample, bytes } = measure(8, () => {
       const run = make();
       return Buffer.byteLength(run.state.json) ? run : undefined;
     });
     expect(entityHeapBytes(sample!)).toBeGreaterThan(bytes);
     expect(entityHeapBytes(sample!)).toBeLessThan(6 * bytes);
+  });
+
+  test("and a long text counts for little more than it takes, so that the cache holds as many runs as fit", () => {
+    expect(entityHeapBytes(begin([WAIT], { doc: DOC, other: "ł" }))).toBeLessThan(1.2 * DOC.length);
   });
 });
 
