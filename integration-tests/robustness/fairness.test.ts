@@ -1,12 +1,13 @@
+import { create, toBinary } from "@bufbuild/protobuf";
+import { beforeAll, expect, test } from "@jest/globals";
+import { type Run, RunStatus, WatchRunRequestSchema } from "@weir/sdk/proto";
 import { once } from "node:events";
 import { connect } from "node:http2";
-import { beforeAll, expect, test } from "@jest/globals";
-import { create, toBinary } from "@bufbuild/protobuf";
-import { type Run, RunStatus, WatchRunRequestSchema } from "@weir/sdk/proto";
 import { collect } from "../sdk/helpers.js";
 import { range, signal, task, workflow } from "../support/definitions.js";
 import { byId, Driver, inline } from "../support/driver.js";
 import { afterFile, type Service, startService } from "../support/index.js";
+import { WorkStream } from "../support/work-stream.js";
 import { MIB } from "./helpers.js";
 
 let service: Service;
@@ -73,6 +74,9 @@ test("watchers that do not read hold up only the large messages of their own nam
   expect(await firstMessage(other, theirs)).not.toEqual([]);
   expect(await firstMessage(greedy, small)).not.toEqual([]);
   expect((await greedy.get(large)).stateJson.length).toBeGreaterThan(2 * MIB);
+  await greedy.dispatch(workflow([task("read")]), { text: "x".repeat(2 * MIB) });
+  const [leased] = await (await WorkStream.open(greedy, ["read"], 1)).take();
+  expect(leased.stateJson.length).toBeGreaterThan(2 * MIB);
   expect(served).toBe(false);
   session.destroy();
   expect(await heldUp).not.toEqual([]);

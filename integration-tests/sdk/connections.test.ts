@@ -3,12 +3,13 @@ import { once } from "node:events";
 import { Agent, get, type IncomingMessage } from "node:http";
 import { afterEach, beforeAll, describe, expect, jest, test } from "@jest/globals";
 import { handler, type Weir, workflow } from "@weir/sdk";
-import { WorkflowService } from "@weir/sdk/proto";
+import { GetRunRequestSchema, WorkflowService } from "@weir/sdk/proto";
 import { startIssuer } from "../access/issuer.js";
 import { Balancer } from "../support/balancer.js";
 import { eventually } from "../support/driver.js";
 import { afterFile, type Service, startService } from "../support/index.js";
 import { collect, connect, QUIET } from "./helpers.js";
+import { Relay } from "./relay.js";
 
 const gate = workflow("gate").waitForSignal("go");
 const list = (weir: Weir, retry = true) => weir.call(WorkflowService.method.listRuns, {}, { retry });
@@ -159,4 +160,18 @@ describe("with JWTs", () => {
     await expect(list(weir)).rejects.toMatchObject({ code: "unauthenticated" });
     expect(tokens).toHaveLength(1);
   });
+});
+
+test("a client sends the calls for a run to the address that dispatched it, for as long as that answers", async () => {
+  const relays = await Promise.all([0, 1].map(() => Relay.to(service.grpcAddress)));
+  const weir = connect(relays.map(({ address }) => address));
+  const runs = [await weir.dispatch(gate, {}), await weir.dispatch(gate, {})];
+  const asked = () =>
+    relays.map((relay) => relay.requests("GetRun", GetRunRequestSchema).map(({ run }) => run.value));
+  for (const run of [runs[1]!, runs[1]!, runs[0]!]) await run.status();
+  expect(asked()).toEqual([[runs[0]!.id], [runs[1]!.id, runs[1]!.id]]);
+
+  relays[0]!.spoil("GetRun", "refuse");
+  await runs[0]!.status();
+  expect(asked()[1]!.at(-1)).toBe(runs[0]!.id);
 });

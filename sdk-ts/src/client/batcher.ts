@@ -1,10 +1,12 @@
 import type { DescField, DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import type { Endpoint } from "../transport/endpoint.js";
 import { WeirError } from "../errors.js";
 import * as pb from "../proto.js";
 import { callError } from "../transport/call-error.js";
 import type { Connection } from "../transport/connection.js";
 import { encode, inBatches } from "../transport/messages.js";
+import { Homes } from "./homes.js";
 
 const methods = pb.WorkflowService.method;
 
@@ -18,6 +20,8 @@ interface Call {
   timeoutMs: number;
   signal: AbortSignal | undefined;
   traceparent: string | undefined;
+  /** Set only where the client has several addresses. */
+  endpoint: Endpoint | undefined;
   resolve(response: unknown): void;
   reject(error: unknown): void;
 }
@@ -25,6 +29,7 @@ interface Call {
 /** Sends the calls of one turn of the event loop as one request. */
 export class Batcher {
   private readonly queued: Call[] = [];
+  private readonly homes = new Homes();
 
   constructor(private readonly connection: Connection) {}
 
@@ -38,24 +43,36 @@ export class Batcher {
     // Encoded alone, so that a call that cannot be encoded fails alone.
     const request = encode<(typeof methods)[K]["input"]>(methods[kind].input, init);
     const timeoutMs = this.connection.settings.attemptTimeoutMs + Number(init.wait?.seconds ?? 0) * 1000;
+    const runId = "run" in init ? init.run?.value : undefined;
+    let call = undefined as Call | undefined;
     const attempt = (): Promise<unknown> =>
       new Promise((resolve, reject) => {
-        if (this.queued.push({ kind, request, timeoutMs, signal, traceparent, resolve, reject }) === 1) {
-          setImmediate(() => this.flush());
-        }
+        const endpoint = this.homes.of(runId);
+        call = { kind, request, timeoutMs, signal, traceparent, endpoint, resolve, reject };
+        if (this.queued.push(call) === 1) setImmediate(() => this.flush());
       });
-    return (await this.connection.retrying(attempt, signal)) as Response<K>;
+    const response = (await this.connection.retrying(attempt, signal)) as Response<K>;
+    this.homes.note(response.run, call?.endpoint);
+    return response;
   }
 
   private flush(): void {
-    // A trace context is a header, so only calls of the same one can share a request.
-    const byTrace = new Map<string | undefined, Call[]>();
-    for (const call of this.queued.splice(0)) {
+    const { connection } = this;
+    const calls = this.queued.splice(0);
+    // New runs stay together, since a batch that is split costs more than it saves.
+    const isSpread = connection.settings.addresses.length > 1;
+    const next =
+      isSpread && calls.some(({ endpoint }) => !endpoint?.isFine) ? connection.nextInTurn() : undefined;
+    const groups = new Map<string, Call[]>();
+    for (const call of calls) {
+      if (!call.endpoint?.isFine) call.endpoint = next;
+      // A trace context is a header, so only calls of the same one can share a request.
+      const key = (call.endpoint?.address ?? "") + (call.traceparent ?? "");
       if (call.signal?.aborted) call.reject(call.signal.reason);
-      else if (!byTrace.get(call.traceparent)?.push(call)) byTrace.set(call.traceparent, [call]);
+      else if (!groups.get(key)?.push(call)) groups.set(key, [call]);
     }
-    for (const calls of byTrace.values()) {
-      for (const batch of inBatches(calls, (call) => call.request.length)) {
+    for (const group of groups.values()) {
+      for (const batch of inBatches(group, (call) => call.request.length)) {
         if (batch.length === 1) this.sendAlone(batch[0] as Call);
         else void this.sendTogether(batch);
       }
@@ -84,7 +101,8 @@ export class Batcher {
     };
     for (const signal of signals) signal.addEventListener("abort", onAbort);
     try {
-      const options = { timeoutMs, signal: abandoned?.signal, traceparent: calls[0]?.traceparent };
+      const { traceparent, endpoint } = calls[0] as Call;
+      const options = { timeoutMs, signal: abandoned?.signal, traceparent, endpoint };
       for await (const { answers } of this.connection.stream(methods.batch, encodeBatch(calls), options)) {
         for (const { index, answer } of answers) {
           const call = unanswered.get(index);

@@ -22,6 +22,8 @@ export interface AttemptOptions {
   /** Cancels the call. */
   signal?: AbortSignal;
   traceparent?: string;
+  /** Where the call should go, unless that has lately failed. */
+  endpoint?: Endpoint | undefined;
 }
 
 export interface Duplex {
@@ -156,6 +158,15 @@ export class Connection {
     return this.retrying(() => this.unary<Output>(method, request, { signal }), signal);
   }
 
+  nextInTurn(): Endpoint {
+    const next = (): Endpoint => this.endpoints[this.turn++ % this.endpoints.length] as Endpoint;
+    for (let tried = 0; tried < this.endpoints.length; tried++) {
+      const endpoint = next();
+      if (endpoint.isFine) return endpoint;
+    }
+    return next();
+  }
+
   backoff(signal: AbortSignal | undefined): Backoff {
     return new Backoff(this.settings, [this.closed, signal]);
   }
@@ -179,15 +190,10 @@ export class Connection {
     for (const { client } of this.endpoints) client.close();
   }
 
-  private pick({ signal }: AttemptOptions): Endpoint {
+  private pick({ signal, endpoint }: AttemptOptions): Endpoint {
     this.closed.throwIfAborted();
     signal?.throwIfAborted();
-    const next = (): Endpoint => this.endpoints[this.turn++ % this.endpoints.length] as Endpoint;
-    for (let tried = 0; tried < this.endpoints.length; tried++) {
-      const endpoint = next();
-      if (endpoint.isFine) return endpoint;
-    }
-    return next();
+    return endpoint?.isFine ? endpoint : this.nextInTurn();
   }
 
   private headers({ traceparent }: AttemptOptions): Metadata {

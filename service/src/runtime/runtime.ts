@@ -3,7 +3,8 @@ import type { Event } from "../engine/model/events.js";
 import type { Notice, Store } from "../store/store.js";
 import { Definitions } from "./catalog/definitions.js";
 import { Settings } from "./catalog/settings.js";
-import { Journal, type Proposal } from "./commit/journal.js";
+import { Appender, Proposal } from "./commit/appender.js";
+import { Journal } from "./commit/journal.js";
 import { CommitNotices } from "./commit/notices.js";
 import type { AnyRevision } from "./commit/revision.js";
 import { Runs } from "./commit/runs.js";
@@ -85,14 +86,15 @@ export class Runtime {
     this.cache = new Cache(host);
     this.definitions = new Definitions(context, this.cache);
     const journal = new Journal(context, this.definitions);
-    this.turns = new Turns(context, this.cache, journal, {
+    const appender = new Appender(context, journal);
+    this.turns = new Turns(context, this.cache, journal, appender, {
       leases: (run, nowMs, jobs) => this.matcher.leases(run, nowMs, jobs),
       terms: (run, before, nowMs) => this.tracker.terms(run, before, nowMs),
       committed: (revision, proposal, before) => this.committed(revision, proposal, before),
       caughtUp: (revision, loaded) => this.caughtUp(revision, loaded),
     });
     this.notices = new CommitNotices(context, this.cache);
-    this.runs = new Runs(this.cache, journal, this.turns);
+    this.runs = new Runs(this.cache, journal, appender, this.turns);
     this.holdings = new Holdings(context, this.runs);
     this.settings = new Settings(context);
     this.sharedLimits = new SharedLimits(context, this.runs, this.settings);

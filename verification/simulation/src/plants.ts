@@ -11,14 +11,14 @@ interface Plant {
 
 /** Bugs to put into the service, to show that the simulation would find them. */
 export const PLANTS: Record<string, Plant> = {
-  "reminders-not-written": { file: "runtime/commit/journal.js", find: /reminderMs: [^,]+,/, put: "" },
+  "reminders-not-written": { file: "runtime/commit/appender.js", find: /reminderMs: [^,]+,/, put: "" },
   "no-reminder-before-a-lease": {
     file: "runtime/recovery/policy.js",
     find: /function needsReminder\(.*\{/,
     put: "$& return false;",
   },
-  "resend-assumes-loss": { file: "runtime/commit/journal.js", find: /\(tries === 0\)/, put: "(true)" },
-  "resend-assumes-win": { file: "runtime/commit/journal.js", find: /winner\.writer === [^;]+/, put: "true" },
+  "resend-assumes-loss": { file: "runtime/commit/appender.js", find: /\(tries === 0\)/, put: "(true)" },
+  "resend-assumes-win": { file: "runtime/commit/appender.js", find: /winner\.writer === [^;]+/, put: "true" },
   "edges-after-read": {
     file: "runtime/effects/waits.js",
     find: /await (io\.addWait\.add\([^]+?\);)([^]+?)(const sightings)/,
@@ -30,7 +30,7 @@ export const PLANTS: Record<string, Plant> = {
     put: "let current = !!revision",
   },
   "answer-before-commit": {
-    file: "runtime/commit/journal.js",
+    file: "runtime/commit/appender.js",
     find: /\(await (this\.win\(commit, insert, entity\))\)/,
     put: "(base ? await $1 : $1)",
   },

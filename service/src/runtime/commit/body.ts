@@ -2,7 +2,7 @@ import type { StoredEvent } from "../../engine/entity.js";
 import type { State } from "../../engine/json/state.js";
 import type { CommitRecord } from "../../store/store.js";
 import { checkBody } from "../support/newer-release.js";
-import { lengthen, shorten } from "./shortening.js";
+import { lengthen, objectLength, shorten } from "./shortening.js";
 
 /** What a commit holds. It says where the run stood before, so that it can be shown on its own. */
 export interface Body {
@@ -39,4 +39,14 @@ export function bodyOf(commit: CommitRecord, before?: State): Body {
     rests,
     events: before ? events.map((event) => lengthen(event, before)) : events,
   };
+}
+
+/** What reading and replaying a commit costs besides its text, in bytes of text. */
+const COMMIT_OVERHEAD_BYTES = 300;
+/** Text that is taken from the state is this many times quicker to replay than text that must be read. */
+const SHARED_TEXT_DISCOUNT = 16;
+
+export function replayBytes(body: string, events: readonly StoredEvent[]): number {
+  const shared = events.reduce((sum, event) => sum + objectLength(event), -body.length);
+  return COMMIT_OVERHEAD_BYTES + body.length + Math.max(0, shared) / SHARED_TEXT_DISCOUNT;
 }

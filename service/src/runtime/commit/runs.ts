@@ -12,6 +12,7 @@ import type { Ledger } from "../../engine/ledger/ledger.js";
 import type { Run } from "../../engine/model/run.js";
 import type { CommitRecord } from "../../store/store.js";
 import type { Cache } from "../support/cache.js";
+import { Appender } from "./appender.js";
 import { actOn, type Change, type EmptyCommit, type Job } from "./jobs.js";
 import type { Journal } from "./journal.js";
 import {
@@ -40,6 +41,7 @@ export class Runs {
   constructor(
     private readonly cache: Cache<AnyRevision>,
     private readonly journal: Journal,
+    private readonly appender: Appender,
     private readonly turns: Turns,
   ) {}
 
@@ -93,7 +95,7 @@ export class Runs {
       nowMs: number,
     ): Decided<{ created: boolean; answer?: Answer<C> }> => {
       const created = !existing;
-      if (existing?.kind === "ledger" || (created && this.journal.wasDeleted(fresh.id)))
+      if (existing?.kind === "ledger" || (created && this.appender.wasDeleted(fresh.id)))
         throw unknownRun(ref);
       const { run, events } = existing ? { run: existing, events: [] } : dispatch(fresh, nowMs);
       const command = then?.(run, created);

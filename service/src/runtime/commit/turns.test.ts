@@ -3,6 +3,7 @@ import { addressOf } from "../../engine/support/ids.js";
 import { Cache } from "../support/cache.js";
 import type { Context } from "../support/context.js";
 import { TIMING } from "../support/timing.js";
+import { Appender } from "./appender.js";
 import type { Journal } from "./journal.js";
 import { type TurnHooks, Turns } from "./turns.js";
 
@@ -21,6 +22,7 @@ test("giving way on a run lasts no longer when the database's clock is set back"
     context,
     new Cache(context.host),
     { load: async () => undefined } as unknown as Journal,
+    {} as Appender,
     {} as TurnHooks,
   );
   const id = "a".repeat(40);

@@ -8,8 +8,9 @@ import type { Cache } from "../support/cache.js";
 import { type Context, postNotice } from "../support/context.js";
 import { sleep } from "../support/host.js";
 import { TIMING } from "../support/timing.js";
+import { Appender, Proposal, Terms } from "./appender.js";
 import type { Job } from "./jobs.js";
-import type { Journal, Proposal, Terms } from "./journal.js";
+import type { Journal } from "./journal.js";
 import { Pacer } from "./pacer.js";
 import { refOf, unknownRun } from "./refs.js";
 import type { AnyRevision, Revision } from "./revision.js";
@@ -55,6 +56,7 @@ export class Turns {
     private readonly context: Context,
     private readonly cache: Cache<AnyRevision>,
     private readonly journal: Journal,
+    private readonly appender: Appender,
     private readonly hooks: TurnHooks,
   ) {
     this.pacer = new Pacer(context.host);
@@ -125,7 +127,7 @@ export class Turns {
       const { verdicts, proposal } = decided instanceof Promise ? await decided : decided;
       if (proposal) {
         const { entity } = proposal;
-        const committed = await this.journal.append(revision, proposal);
+        const committed = await this.appender.append(revision, proposal);
         if (!committed) {
           // Its address is taken, and yet there is no run: it was created before, and has been deleted since.
           if (!revision && current && losses > 0 && entity.origin.key === undefined)
