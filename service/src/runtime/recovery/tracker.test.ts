@@ -8,7 +8,7 @@ import { Tracker, type TrackerParts } from "./tracker.js";
 
 test.each([
   ["small runs linger", 1000, 0],
-  ["runs that take too much memory together rest at once", 1_000_000, 100],
+  ["runs that take too much memory together rest at once", 2_000_000, 100],
 ])("%s", async (_name, stateBytes, resting) => {
   const { run } = scenario([{ wait_for_signal: { name: "go" } }], { doc: "x".repeat(stateBytes) });
   const rested: Revision[] = [];
