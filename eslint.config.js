@@ -5,7 +5,7 @@ const tseslint = require("typescript-eslint");
 
 /** The service's folders, lowest first. The files of each may import only from it and from those before it. */
 const LAYERS = [
-  ...["support", "json", "model", "conditions", "permits", "ledger", "steps", "commands"].map(
+  ...["support", "json", "model", "conditions", "permits", "ledger", "steps", "handlers", "commands"].map(
     (name) => `engine/${name}`,
   ),
   "engine",

@@ -7,7 +7,7 @@ import { percentile } from "./report.js";
 import { isLastOutput, randomText, type Work } from "./work.js";
 
 export interface Job {
-  kind: "steps" | "stubs" | "children" | "used-key" | "signal" | "work";
+  kind: "steps" | "stubs" | "handlerSteps" | "handlerWork" | "children" | "used-key" | "signal" | "work";
   /** The steps of a run, or the children of a parent. */
   size: number;
   inFlight: number;
@@ -31,6 +31,9 @@ export interface Client {
   stubs?(key: string, size: number, n: number): Promise<number>;
   /** Runs the steps of `work.ts`, and returns the last one's output. */
   work?(key: string, work: Work): Promise<string>;
+  /** The same as `steps` and `work`, through `task.step` inside one handler. */
+  handlerSteps?(key: string, size: number, n: number): Promise<number>;
+  handlerWork?(key: string, work: Work): Promise<string>;
   /** Runs a parent that has a one-step child for each number, and returns their results in order. */
   children(key: string, numbers: number[]): Promise<number[]>;
   /** Dispatches a 3-step run without waiting for it, and says whether the key was recognised as used. */
@@ -74,12 +77,14 @@ async function operation(
   switch (kind) {
     case "steps":
     case "stubs":
+    case "handlerSteps":
       return (n) => timeMs(async () => strictEqual(await client[kind]?.(randomUUID(), size, n), n + size));
-    case "work": {
+    case "work":
+    case "handlerWork": {
       const { documentBytes = 0, addBytes = 0, sleepMs = 0 } = shape ?? {};
       return (n) => {
         const work = { n, steps: size, document: randomText(documentBytes), addBytes, sleepMs };
-        return timeMs(async () => ok(isLastOutput(work, (await client.work?.(randomUUID(), work)) ?? "")));
+        return timeMs(async () => ok(isLastOutput(work, (await client[kind]?.(randomUUID(), work)) ?? "")));
       };
     }
     case "children":

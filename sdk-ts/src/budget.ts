@@ -11,7 +11,7 @@ export interface Budget {
   maxForEachItems?: number;
   /** UTF-8 bytes of the state as compact JSON. */
   maxStateBytes?: number;
-  /** The summed cost of tasks and items. */
+  /** The summed cost of tasks, items and the steps inside handlers. */
   maxCostUnits?: number;
   /** Runs that this run starts, over all its steps. */
   maxStartedWorkflows?: number;
@@ -19,6 +19,8 @@ export interface Budget {
   maxTreeCostUnits?: number;
   /** This run and all its descendants. Unset, a tree has 100,000 runs at most. */
   maxTreeRuns?: number;
+  /** The summed size of the run's artifacts. */
+  maxArtifactBytes?: number;
 }
 
 const COUNT_LIMITS = [
@@ -28,16 +30,16 @@ const COUNT_LIMITS = [
   "maxStartedWorkflows",
   "maxTreeRuns",
 ] as const;
-const COST_LIMITS = ["maxCostUnits", "maxTreeCostUnits"] as const;
+const LONG_LIMITS = ["maxCostUnits", "maxTreeCostUnits", "maxArtifactBytes"] as const;
 
 export function encodeBudget(budget: Budget): pb.Budget {
-  checkKeys("a budget", budget, [...COUNT_LIMITS, ...COST_LIMITS]);
+  checkKeys("a budget", budget, [...COUNT_LIMITS, ...LONG_LIMITS]);
   const message = create(pb.BudgetSchema);
   for (const name of COUNT_LIMITS) {
     const limit = budget[name];
     if (limit !== undefined) message[name] = checkInteger(name, limit, 0, 2 ** 31 - 1);
   }
-  for (const name of COST_LIMITS) {
+  for (const name of LONG_LIMITS) {
     const limit = budget[name];
     if (limit !== undefined) message[name] = BigInt(checkInteger(name, limit, 0, Number.MAX_SAFE_INTEGER));
   }
@@ -46,7 +48,7 @@ export function encodeBudget(budget: Budget): pb.Budget {
 
 export function decodeBudget(message: pb.Budget | undefined): Budget {
   const budget: Budget = {};
-  for (const name of [...COUNT_LIMITS, ...COST_LIMITS]) {
+  for (const name of [...COUNT_LIMITS, ...LONG_LIMITS]) {
     if (message?.[name] !== undefined) budget[name] = Number(message[name]);
   }
   return budget;

@@ -3,7 +3,7 @@ import { inspect, types } from "node:util";
 /** Bounds the work for a long chain. The service keeps only the start of a message anyway. */
 const MAX_ERRORS = 32;
 
-function isError(value: unknown): value is Error {
+export function isError(value: unknown): value is Error {
   return value instanceof Error || types.isNativeError(value);
 }
 
@@ -39,6 +39,15 @@ export function messageOf(thrown: unknown): string {
     return whole || (text === "" && isError(error) ? error.name : "");
   };
   return describe(thrown, "");
+}
+
+/** The error and all those that led to it. */
+export function errorsBehind(thrown: unknown): Set<unknown> {
+  const found = new Set([thrown]);
+  for (const error of found)
+    if (isError(error) && found.size < 1000)
+      for (const inner of [...membersOf(error), ...causesOf(error)]) found.add(inner);
+  return found;
 }
 
 /** The error's stack, and then that of each cause. */

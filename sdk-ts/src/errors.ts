@@ -29,7 +29,7 @@ export class WeirError extends Error {
   }
 }
 
-/** A dispatch or a signal was refused, because it would break a limit. */
+/** A call, or a step inside a handler, was refused because it would break a limit. */
 export class BudgetExceededError extends WeirError {
   static {
     brand(this, "BudgetExceededError");

@@ -61,12 +61,12 @@ function waitOf(wait: pb.Wait, step: string): string {
       [pb.GateKind.INPUT]: "input",
       [pb.GateKind.DECISION]: "approval or rejection",
     };
-    return `Waiting at ${step} for ${answers[wait.gateKind] ?? "approval"}${timeout}${detail(wait.prompt)}`;
+    return `Waiting at ${step} for ${answers[wait.gateKind] ?? "approval"}${wait.name && ` of ${quote(wait.name)}`}${timeout}${detail(wait.prompt)}`;
   }
   const signals = wait.type === pb.WaitType.SIGNAL;
   const { totalCount, matchedCount, failedCount } = wait;
   const [only] = wait.waitingFor;
-  if (totalCount === 1) {
+  if (totalCount <= 1) {
     const noun = signals ? "the signal" : wait.byKey ? "the run with the key" : "the run";
     const what = only === undefined ? (signals ? "a signal" : "another run") : `${noun} ${quote(only)}`;
     return `Waiting at ${step} for ${what}${signals ? "" : " to complete"}${timeout}`;
@@ -96,12 +96,15 @@ function workOf(tasks: pb.TaskProgress): string {
   const obstacle = tasks.heldBackBy ? `held back by ${tasks.heldBackBy}` : `waiting for ${worker}`;
   const lastError = tasks.lastError && ` after the error: ${shorten(tasks.lastError)}`;
   if (totalCount === 1) {
-    if (leasedCount > 0) return `a worker is running ${handler}`;
+    if (leasedCount > 0)
+      return `a worker is running ${handler}${tasks.heldBackBy && `, whose next step is ${obstacle}`}`;
+    if (tasks.suspendedCount > 0) return `${handler} is waiting`;
     if (retryingCount === 0 || tasks.heldBackBy) return `the task is ${obstacle}`;
     return `${handler} is due for another attempt${tasks.retryTime ? ` at ${moment(tasks.retryTime)}` : ""}${lastError}`;
   }
   const parts: [number, string][] = [
     [leasedCount, "running"],
+    [tasks.suspendedCount, "waiting"],
     [failedCount, "failed"],
     // Beside running tasks, the rest may only be waiting their turn under max_concurrency.
     [queuedCount, leasedCount > 0 && !tasks.heldBackBy ? "queued" : obstacle],

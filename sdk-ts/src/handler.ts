@@ -4,15 +4,17 @@ import { checkInteger, checkKeys, checkName } from "./checks.js";
 import { toDuration } from "./duration.js";
 import { invalid } from "./errors.js";
 import { withOutputSchema, withStateSchema } from "./handler-schemas.js";
+import type { HandlerSteps } from "./handler-steps.js";
 import { type Checked, checkSchema, type Eventually, type Schema, type Unchecked } from "./schema.js";
 import type { Undo } from "./undo.js";
 
 /** One attempt at a task, as its handler sees it. */
-export interface Task<Item = unknown> {
+export interface Task<Item = unknown> extends HandlerSteps {
   /** The same for every attempt: pass it to other services as their idempotency key. */
   readonly id: string;
   readonly runId: string;
-  readonly step: string;
+  /** Of the workflow's step that the task belongs to. */
+  readonly stepName: string;
   /** Starts at 1. */
   readonly attempt: number;
   /** The item of a for-each. In a compensation it may hold no result, so type that task as an `UndoTask`. */
@@ -27,7 +29,7 @@ export interface Task<Item = unknown> {
    * Throw if you stop early: to return says that the work was done.
    */
   readonly signal: AbortSignal;
-  /** Adds to what this attempt really cost. The sum is sent at once, and charged in place of the declared cost. */
+  /** Adds to what this attempt, or the step that calls it, really cost. The sum is charged in place of the declared cost. */
   reportCost(costUnits: number): void;
 }
 

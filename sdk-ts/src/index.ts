@@ -1,6 +1,7 @@
 import { takeRequireBack } from "./lend-require.js";
 
 export { LosslessNumber } from "lossless-json";
+export type { ArtifactInfo, ArtifactOptions, Artifacts, WriteArtifactOptions } from "./artifacts.js";
 export type { Budget } from "./budget.js";
 export type {
   Definition,
@@ -26,6 +27,7 @@ export type {
 } from "./builder/steps/wait-for-workflows.js";
 export { type Workflow, workflow } from "./builder/workflow.js";
 export type { DispatchOptions, FirstSignal } from "./client/dispatcher.js";
+export type { StreamItem } from "./client/read-stream.js";
 export { RunCancelledError, RunFailedError } from "./client/result.js";
 export type { RpcOptions } from "./client/rpc.js";
 export type {
@@ -37,8 +39,11 @@ export type {
   HistoryOptions,
   RetryOptions,
   RunHandle,
+  RunRight,
+  RunTokenOptions,
   RunUpdate,
   SignalOptions,
+  StreamOptions,
   WatchOptions,
 } from "./client/run-handle.js";
 export type {
@@ -66,6 +71,15 @@ export {
   WeirError,
 } from "./errors.js";
 export { type Handler, handler, ReleaseTask, type Task, type UndoTask } from "./handler.js";
+export {
+  type AskOptions,
+  type HandlerStepOptions,
+  type HandlerWaitOptions,
+  type NamedWaitOptions,
+  type RunsOptions,
+  type StepContext,
+  StepFailedError,
+} from "./handler-steps.js";
 export { parseJson, stringifyJson } from "./json.js";
 export type { RunEvent } from "./proto.js";
 export type { ConnectionOptions } from "./transport/options.js";

@@ -8,6 +8,7 @@ import { expiredLeases } from "../src/engine/commands/tick.js";
 import { compile } from "../src/engine/compile.js";
 import { deadlockOf, waiterOf } from "../src/engine/deadlock.js";
 import { type Answer, type Command, decide, type Decided, dispatch } from "../src/engine/decide.js";
+import { waitViewOf } from "../src/engine/handlers/wait-view.js";
 import { readObject } from "../src/engine/json/read.js";
 import { State } from "../src/engine/json/state.js";
 import { apply } from "../src/engine/model/apply.js";
@@ -16,7 +17,7 @@ import { blankRun } from "../src/engine/model/blank-run.js";
 import type { BudgetLimits } from "../src/engine/model/budget.js";
 import type { Event } from "../src/engine/model/events.js";
 import type { Plan, WaitView } from "../src/engine/model/plan.js";
-import { sightingOf } from "../src/engine/model/progress/dependencies.js";
+import { sightingOf, waitsOf } from "../src/engine/model/progress/dependencies.js";
 import { type Origin, type Run, statusOf, stepOf } from "../src/engine/model/run.js";
 import { owed, type Owed } from "../src/engine/owed.js";
 import { fromSnapshot, toSnapshot } from "../src/engine/snapshot.js";
@@ -147,7 +148,7 @@ export class Scenario {
   }
 
   get wait(): WaitView | undefined {
-    return stepOf(this.run).view?.(this.run);
+    return waitViewOf(this.run);
   }
 
   get owed(): Owed {
@@ -252,16 +253,17 @@ export class Scenario {
   /** Reads the dependencies, if that is owed. */
   look(): this {
     const { run } = this;
-    if (!run.progress.wait || !this.owed.effects.includes("look")) return this;
-    const { ids, epoch } = run.progress.wait;
-    const sightings = ids.flatMap((id) => stored.get(id)?.run ?? []).map(sightingOf);
-    const winners = winnersOf(run, sightings);
-    const harvest = winners && new Harvest(run);
-    for (const id of winners ?? []) harvest?.add(id, stored.get(id)?.run.state.json ?? "");
-    const missingIds = ids.filter((id) => !stored.has(id));
-    const waiters = [...stored.values()].flatMap((other) => waiterOf(other.run) ?? []);
-    const checked = { cycle: deadlockOf(run.id, waiters), checkedSetbacks: run.progress.wait.setbacks };
-    this.send({ kind: "look", epoch, sightings, missingIds, harvest, ...checked });
+    for (const wait of this.owed.effects.includes("look") ? waitsOf(run) : []) {
+      const { ids, epoch, setbacks } = wait;
+      const sightings = ids.flatMap((id) => stored.get(id)?.run ?? []).map(sightingOf);
+      const winners = winnersOf(run, wait, sightings);
+      const harvest = winners && new Harvest(run, wait);
+      for (const id of winners ?? []) harvest?.add(id, stored.get(id)?.run.state.json ?? "");
+      const missingIds = ids.filter((id) => !stored.has(id));
+      const waiters = [...stored.values()].flatMap((other) => waiterOf(other.run) ?? []);
+      const checked = { cycle: deadlockOf(run.id, waiters), checkedSetbacks: setbacks };
+      this.send({ kind: "look", epoch, sightings, missingIds, harvest, ...checked });
+    }
     return this;
   }
 

@@ -53,6 +53,25 @@ export const WORKLOADS: Workload[] = [
     weighed: true,
   },
   {
+    name: "handler10",
+    title: "10 steps inside a handler, 256 in flight",
+    job: { kind: "handlerSteps", size: 10, inFlight: 256 },
+    targets: { perSecond: 4 },
+    peersRun: "steps10",
+  },
+  {
+    name: "agent",
+    title: "The conversation, as steps inside a handler",
+    job: {
+      kind: "handlerWork",
+      size: 40,
+      inFlight: 64,
+      shape: { documentBytes: 0, addBytes: 4000, sleepMs: 0 },
+    },
+    targets: { perSecond: 1.5 },
+    peersRun: "conversation",
+  },
+  {
     name: "slow",
     title: "Slow: 3 steps of about 1.5 s, 2,048 in flight",
     job: { kind: "work", size: 3, inFlight: 2048, shape: { documentBytes: 0, addBytes: 16, sleepMs: 1500 } },

@@ -1,6 +1,6 @@
 import type { Weir } from "@weir/sdk";
 import type { Client } from "../load.js";
-import { gate, parent, steps, workChain } from "./workflows.js";
+import { agent, counting, gate, parent, steps, workChain } from "./workflows.js";
 
 export function sdkClient(weir: Weir): Client {
   return {
@@ -10,6 +10,12 @@ export function sdkClient(weir: Weir): Client {
     async work(idempotencyKey, input) {
       const state = await weir.execute(workChain(input.steps), input, { idempotencyKey });
       return state[`output${input.steps - 1}`] ?? "";
+    },
+    async handlerSteps(idempotencyKey, size, n) {
+      return (await weir.execute(counting, { n, size }, { idempotencyKey })).n;
+    },
+    async handlerWork(idempotencyKey, input) {
+      return (await weir.execute(agent, input, { idempotencyKey })).last;
     },
     async children(idempotencyKey, numbers) {
       const items = numbers.map((n) => ({ n }));

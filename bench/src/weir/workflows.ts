@@ -66,4 +66,21 @@ export function workChain(size: number): Workflow<Work, WorkState> {
   return flow;
 }
 
-export const SERVED = [...CHAINS.values(), loop, forEach];
+/** The same work as `steps` and `workChain`, as steps inside one handler. */
+export const counting = workflow<Counter & { size: number }>("counting").step(
+  handler("count", async ({ n, size }: Counter & { size: number }, task) => {
+    let sum = n;
+    for (let step = 0; step < size; step++) sum = await task.step("add", () => sum + 1);
+    return { n: sum };
+  }),
+);
+
+export const agent = workflow<Work>("agent").step(
+  handler("converse", async (input: Work, task) => {
+    const outputs: string[] = [];
+    while (outputs.length < input.steps) outputs.push(await task.step("turn", () => doStep(input, outputs)));
+    return { last: outputs.at(-1) ?? "" };
+  }),
+);
+
+export const SERVED = [...CHAINS.values(), loop, forEach, counting];

@@ -44,7 +44,7 @@ function encodeSignal(first: FirstSignal): MessageInitShape<typeof pb.FirstSigna
   return { name: first.name, payload: payloadOf(first.data), signalId: first.signalId || randomUUID() };
 }
 
-function checkInput(workflow: Definition | WorkflowRef, input: unknown): Eventually<unknown> {
+export function checkInput(workflow: Definition | WorkflowRef, input: unknown): Eventually<unknown> {
   if (!isDefinition(workflow) || !workflow.inputSchema) return input;
   return applySchema(workflow.inputSchema, input, "input", (issues) =>
     invalid(`the input does not fit the schema of workflow "${workflow.definition.name}": ${issues}`),

@@ -1,10 +1,15 @@
+import { timestampDate } from "@bufbuild/protobuf/wkt";
 import { randomUUID } from "node:crypto";
+import { Artifacts } from "../artifacts.js";
 import { type Budget, encodeBudget } from "../budget.js";
 import { checkInteger, checkKeys, checkText, ifSet } from "../checks.js";
+import { toDuration } from "../duration.js";
+import { invalid } from "../errors.js";
 import { stringifyJson } from "../json.js";
 import * as pb from "../proto.js";
 import type { Connection } from "../transport/connection.js";
 import type { Batcher } from "./batcher.js";
+import { readToEnd, type StreamItem } from "./read-stream.js";
 import { awaitEnd, resultOf, runOf } from "./result.js";
 import { streamRpc } from "./rpc.js";
 import { type RunInfo, toRunInfo } from "./run-info.js";
@@ -50,6 +55,19 @@ export interface RetryOptions extends CallOptions {
   retryId?: string;
 }
 
+export interface StreamOptions extends CallOptions {
+  /** Skip the items up to the one with this position. */
+  afterPosition?: string;
+}
+
+export type RunRight = Lowercase<Exclude<keyof typeof pb.RunRight, "UNSPECIFIED">>;
+
+export interface RunTokenOptions extends CallOptions {
+  rights: readonly RunRight[];
+  /** Defaults to 15 minutes, and may be a day at most. */
+  lifetimeMs?: number;
+}
+
 /** What a signal or an answer returns. */
 export interface Delivery<State> {
   /** The run already had this id, and nothing was stored. */
@@ -65,7 +83,7 @@ export class RunHandle<State = Record<string, unknown>> {
   readonly #connection: Connection;
   readonly #batcher: Batcher;
   readonly #run: pb.GetRunRequest["run"];
-  #seenGate: { step: string; visitId: string } | undefined;
+  #seenGate: { names: (string | undefined)[]; visitId: string } | undefined;
 
   constructor(connection: Connection, batcher: Batcher, run: pb.GetRunRequest["run"]) {
     this.#connection = connection;
@@ -124,6 +142,34 @@ export class RunHandle<State = Record<string, unknown>> {
   /** Yields the history event by event, until the run has ended. Unlike `watch`, never holds a long one whole. */
   async *events(options: WatchOptions = {}): AsyncGenerator<pb.RunEvent, void> {
     for await (const { events } of this.#watch(options)) yield* events;
+  }
+
+  /** Yields what the run's handlers write to its stream, until the run has ended. */
+  stream<Chunk = unknown>(options: StreamOptions = {}): AsyncGenerator<StreamItem<Chunk>, void> {
+    checkKeys("a stream", options, ["afterPosition", "signal"]);
+    return readToEnd(
+      this.#connection,
+      this.#run,
+      checkText("afterPosition", options.afterPosition) ?? "",
+      options.signal,
+    );
+  }
+
+  get artifacts(): Artifacts {
+    return new Artifacts(this.#connection, this.#run);
+  }
+
+  /** Makes a short-lived token with which a browser can do this much with this run, and nothing else. */
+  async createToken(options: RunTokenOptions): Promise<{ token: string; expireTime: Date }> {
+    checkKeys("a run token", options, ["rights", "lifetimeMs", "signal"]);
+    const lifetime = ifSet(options.lifetimeMs, (ms) => toDuration("lifetimeMs", ms));
+    const request = { run: this.#run, rights: [options.rights].flat().map(encodeRight), lifetime };
+    const { token, expireTime } = await this.#connection.call(
+      methods.createRunToken,
+      request,
+      options.signal,
+    );
+    return { token, expireTime: ifSet(expireTime, timestampDate) ?? new Date() };
   }
 
   /** Yields the events so far, oldest first, fetching pages as they are needed. */
@@ -201,14 +247,14 @@ export class RunHandle<State = Record<string, unknown>> {
    */
   #show(run: pb.Run): RunInfo<State> {
     const visitId = run.wait?.visitId;
-    this.#seenGate = visitId ? { step: run.currentStep, visitId } : undefined;
+    this.#seenGate = visitId ? { names: [run.currentStep, run.wait?.name], visitId } : undefined;
     return toRunInfo(run);
   }
 
   async #answer(answer: pb.GateAnswer, data: object, options: AnswerOptions): Promise<Delivery<State>> {
     checkKeys("an answer", options, ["step", "visitId", "answerId", "signal"]);
     const { step, answerId, signal } = options;
-    const seen = !step || step === this.#seenGate?.step ? this.#seenGate : undefined;
+    const seen = !step || this.#seenGate?.names.includes(step) ? this.#seenGate : undefined;
     const request = {
       run: this.#run,
       answer,
@@ -245,6 +291,12 @@ function deliveryOf<State>(
 ): Delivery<State> {
   // Only an earlier attempt of this very call can have used a generated id.
   return { duplicate: response.duplicate && Boolean(givenId), run: toRunInfo(runOf(response)) };
+}
+
+function encodeRight(right: RunRight): pb.RunRight {
+  const names = pb.RunRightSchema.values.map(({ localName }) => localName.toLowerCase());
+  if (names.indexOf(right) > 0) return names.indexOf(right);
+  throw invalid(`${JSON.stringify(right)} is not a right; there are ${names.slice(1).join(", ")}`);
 }
 
 function sequenceOf({ afterSequence = 0 }: WatchOptions): bigint {

@@ -1,5 +1,6 @@
 import { create, type Message } from "@bufbuild/protobuf";
 import { timestampDate } from "@bufbuild/protobuf/wkt";
+import { type ArtifactInfo, toArtifactInfo } from "../artifacts.js";
 import { type Budget, decodeBreach, decodeBudget } from "../budget.js";
 import { ifSet } from "../checks.js";
 import { type BudgetBreach, invalid } from "../errors.js";
@@ -35,7 +36,7 @@ interface Costs {
 
 export type TreeUsage = Plain<pb.TreeUsage, Costs>;
 
-export type BudgetUsage = Plain<pb.BudgetUsage, Costs & { tree?: TreeUsage }>;
+export type BudgetUsage = Plain<pb.BudgetUsage, Costs & { tree?: TreeUsage; artifactBytes: number }>;
 
 export type Compensation = Plain<pb.Compensation, object>;
 
@@ -55,6 +56,7 @@ export type RunInfo<State = Record<string, unknown>> = Plain<
     endTime?: Date;
     deadlineTime?: Date;
     compensation?: Compensation;
+    artifacts: ArtifactInfo[];
   }
 >;
 
@@ -107,6 +109,7 @@ export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
       usage: {
         ...fieldsOf(usage),
         ...costsOf(usage),
+        artifactBytes: Number(usage.artifactBytes),
         tree: ifSet(usage.tree, (tree) => ({ ...fieldsOf(tree), ...costsOf(tree) })),
       },
     },
@@ -128,5 +131,6 @@ export function toRunInfo<State>(run: pb.Run): RunInfo<State> {
     endTime: ifSet(run.endTime, timestampDate),
     deadlineTime: ifSet(run.deadlineTime, timestampDate),
     compensation: ifSet(run.compensation, fieldsOf),
+    artifacts: run.artifacts.map(toArtifactInfo),
   };
 }

@@ -1,3 +1,4 @@
+import { Readable, type Writable } from "node:stream";
 import { setMaxListeners } from "node:events";
 import {
   type DescMessage,
@@ -73,6 +74,36 @@ export class Connection {
         },
       );
       const forget = this.track(call, options);
+    });
+  }
+
+  /** Sends requests as fast as the service takes them. What `requests` throws cancels the call, and passes through. */
+  upload<Output extends DescMessage>(
+    method: Method<Output>,
+    requests: AsyncIterable<Uint8Array>,
+    options: AttemptOptions,
+  ): Promise<MessageShape<Output>> {
+    return new Promise((resolve, reject) => {
+      const endpoint = this.pick(options);
+      const source = Readable.from(requests, { highWaterMark: 1 });
+      const call = endpoint.client.makeClientStreamRequest(
+        pathOf(method),
+        asBuffer,
+        (bytes) => fromBinary<Output>(method.output, bytes),
+        this.headers(options),
+        { deadline: this.deadline(options) },
+        (error, response) => {
+          forget();
+          source.destroy();
+          if (error) reject(this.failure(endpoint, error, options));
+          else resolve(response as MessageShape<Output>);
+        },
+      );
+      const forget = this.track(call, options);
+      source
+        .on("error", reject)
+        .on("error", () => call.cancel())
+        .pipe(call as Writable);
     });
   }
 

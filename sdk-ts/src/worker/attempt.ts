@@ -1,11 +1,9 @@
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { checkCost } from "../checks.js";
 import { WeirError } from "../errors.js";
-import type { Task } from "../handler.js";
-import { parseJson } from "../json.js";
 import type * as pb from "../proto.js";
-import { toUndo, type Undo } from "../undo.js";
 import type { Outcome } from "./outcome.js";
+import { Steps } from "./steps/steps.js";
 import type { Stream } from "./stream.js";
 
 const DEFAULT_LEASE_MS = 30_000;
@@ -34,6 +32,8 @@ export class Attempt {
   abandoned = false;
   /** How that handler ended, kept until the service has taken the task back. */
   lateResult: Outcome | undefined;
+  /** Set once the handler has used any. */
+  steps: Steps | undefined;
   private controller: AbortController | undefined;
 
   /** `state` gives a copy of the task's state. */
@@ -67,46 +67,10 @@ export class Attempt {
     if (this.aborted || this.result) return;
     this.abortedAtMs = performance.now();
     this.abortController.abort(reason);
-  }
-}
-
-/** What a handler may see of an attempt. */
-export class TaskContext implements Task {
-  readonly id: string;
-  readonly runId: string;
-  readonly step: string;
-  readonly attempt: number;
-  readonly item: unknown;
-  readonly itemIndex: number;
-  readonly undo: Undo | undefined;
-  readonly traceparent: string | undefined;
-  readonly #attempt: Attempt;
-  readonly #onCost: (attempt: Attempt) => void;
-
-  constructor(attempt: Attempt, onCost: (attempt: Attempt) => void) {
-    const { leased } = attempt;
-    this.#attempt = attempt;
-    this.#onCost = onCost;
-    this.id = leased.taskId;
-    this.runId = leased.runId;
-    this.step = leased.step;
-    this.attempt = leased.attempt;
-    this.item = leased.itemJson ? parseJson(leased.itemJson) : undefined;
-    this.itemIndex = leased.itemIndex;
-    this.undo = leased.undo && toUndo(leased.undo, this.item);
-    this.traceparent = leased.traceparent || undefined;
+    this.steps?.aborted(reason);
   }
 
-  get signal(): AbortSignal {
-    return this.#attempt.abortController.signal;
-  }
-
-  /** A getter, so that it survives being destructured. */
-  get reportCost(): (costUnits: number) => void {
-    return (costUnits) => {
-      const sum = checkCost("a reported cost", costUnits) + (this.#attempt.costUnits ?? 0n);
-      this.#attempt.costUnits = checkCost("the sum of the reported costs", Number(sum));
-      this.#onCost(this.#attempt);
-    };
+  addCost(costUnits: number): void {
+    this.costUnits = checkCost("the sum of the reported costs", Number(this.costUnits ?? 0n) + costUnits);
   }
 }

@@ -3,7 +3,7 @@ import type { Attempt } from "./attempt.js";
 import { type Parcel, PARTS } from "./parcel.js";
 
 /** With several requests under way, the worker, the replica and the database can each be busy with one. */
-const RESULTS_PER_REQUEST = 128;
+export const RESULTS_PER_REQUEST = 128;
 /** Most handlers report a cost and then return. This wait lets their results carry it, and saves a commit. */
 const COST_WAIT_MS = 10;
 const COST_EVERY_MS = 100;
@@ -33,7 +33,11 @@ export class Outbox {
   add(part: Exclude<Part, "costs">, attempt: Attempt): void {
     this.due[part].add(attempt);
     // A result carries the cost.
-    if (part === "results") this.due.costs.delete(attempt);
+    if (part === "results") this.dropCost(attempt);
+  }
+
+  dropCost(attempt: Attempt): void {
+    this.due.costs.delete(attempt);
   }
 
   addCost(attempt: Attempt): void {

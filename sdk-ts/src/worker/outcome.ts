@@ -1,8 +1,9 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { messageOf, stackOf } from "../describe-error.js";
 import { PermanentError } from "../errors.js";
-import { ReleaseTask } from "../handler.js";
 import { OutputError } from "../handler-schemas.js";
+import { StepFailedError } from "../handler-steps.js";
+import { ReleaseTask } from "../handler.js";
 import { stringifyJson } from "../json.js";
 import type * as pb from "../proto.js";
 import { MAX_REQUEST_BYTES } from "../transport/messages.js";
@@ -20,7 +21,7 @@ export interface Outcome {
 const MAX_OUTPUT_BYTES = MAX_REQUEST_BYTES - 4096;
 
 /** What the service keeps of an error. */
-const MAX_MESSAGE_LENGTH = 2000;
+export const MAX_MESSAGE_LENGTH = 2000;
 const MAX_STACK_LENGTH = 8000;
 
 export const RELEASED: Outcome = { outcome: { case: "releaseAfter", value: {} }, bytes: 16 };
@@ -28,17 +29,30 @@ export const RELEASED: Outcome = { outcome: { case: "releaseAfter", value: {} },
 /** For a handler that a stopping worker leaves running. */
 export const ABANDONED: Outcome = { ...RELEASED, interrupted: true, stillRunning: true };
 
-function failed(fullMessage: string, permanent: boolean, fullStack = ""): Outcome {
+function failed(
+  fullMessage: string,
+  permanent: boolean,
+  fullStack = "",
+  uncaughtKeys: string[] = [],
+): Outcome {
   const message = fullMessage.slice(0, MAX_MESSAGE_LENGTH);
   const stack = fullStack.slice(0, MAX_STACK_LENGTH);
   return {
-    outcome: { case: "error", value: { message, permanent, stack } },
-    bytes: Buffer.byteLength(message) + Buffer.byteLength(stack) + 16,
+    outcome: { case: "error", value: { message, permanent, stack, uncaughtKeys } },
+    bytes: Buffer.byteLength(message) + Buffer.byteLength(stack) + bytesOfKeys(uncaughtKeys),
   };
 }
 
+function bytesOfKeys(keys: readonly string[]): number {
+  return keys.reduce((sum, key) => sum + Buffer.byteLength(key) + 4, 16);
+}
+
+export function suspended(keys: string[]): Outcome {
+  return { outcome: { case: "suspend", value: { keys } }, bytes: bytesOfKeys(keys) };
+}
+
 /** It fails for good, since another attempt would be paid for and end the same way. But the work was done. */
-function unsendable(message: string): Outcome {
+export function unsendable(message: string): Outcome {
   return { ...failed(message, true), interrupted: true };
 }
 
@@ -57,10 +71,13 @@ export function returned(output: unknown): Outcome {
 }
 
 /** With a `PermanentError`, even a handler that was aborted vouches that its work failed. */
-export function threw(error: unknown, aborted: boolean): Outcome {
+export function threw(error: unknown, aborted: boolean, uncaughtKeys?: string[]): Outcome {
   if (error instanceof ReleaseTask)
     return { ...RELEASED, outcome: { case: "releaseAfter", value: error.after }, interrupted: aborted };
   if (error instanceof OutputError) return unsendable(error.message);
-  const permanent = error instanceof PermanentError;
-  return { ...failed(messageOf(error), permanent, stackOf(error)), interrupted: aborted && !permanent };
+  const permanent = error instanceof PermanentError || (error instanceof StepFailedError && error.permanent);
+  return {
+    ...failed(messageOf(error), permanent, stackOf(error), uncaughtKeys),
+    interrupted: aborted && !permanent,
+  };
 }

@@ -14,9 +14,11 @@ export function runHandler(
   task: () => Task,
   onEnd: (attempt: Attempt, outcome: Outcome) => void,
 ): void {
-  const succeed = (value: unknown): void =>
-    onEnd(attempt, { interrupted: attempt.aborted, ...returned(value) });
-  const fail = (error: unknown): void => onEnd(attempt, threw(error, attempt.aborted));
+  const end = (outcome: Outcome): void =>
+    attempt.steps ? attempt.steps.finish(outcome) : onEnd(attempt, outcome);
+  const succeed = (value: unknown): void => end({ interrupted: attempt.aborted, ...returned(value) });
+  const fail = (error: unknown): void =>
+    end(threw(error, attempt.aborted, attempt.steps?.failures.uncaughtKeys(error)));
   try {
     const { handler: name } = attempt.leased;
     const handler = handlers.get(name);

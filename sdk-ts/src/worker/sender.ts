@@ -1,10 +1,13 @@
 import { WeirError } from "../errors.js";
+import type * as pb from "../proto.js";
 import type { Connection } from "../transport/connection.js";
-import { sendAfterStop } from "./after-stop.js";
+import { inBatches } from "../transport/messages.js";
+import { callAfterStop, sendAfterStop } from "./after-stop.js";
 import type { Attempt } from "./attempt.js";
 import type { WorkerSettings } from "./options.js";
-import { Outbox } from "./outbox.js";
+import { Outbox, RESULTS_PER_REQUEST } from "./outbox.js";
 import type { Parcel } from "./parcel.js";
+import { type OpenCall, type StepCall, StepCalls } from "./step-calls.js";
 import type { Stream } from "./stream.js";
 import { Streams, type StreamsListener } from "./streams.js";
 
@@ -12,7 +15,7 @@ import { Streams, type StreamsListener } from "./streams.js";
 const GATHER = { share: 0.01, mostMs: 10 };
 const RETRY_AFTER_STOP_MS = 1000;
 
-export interface SenderListener extends Omit<StreamsListener, "changed"> {
+export interface SenderListener extends Omit<StreamsListener, "changed" | "replied"> {
   /** The attempts that the service has no result of. */
   held(): Iterable<Attempt>;
   /** How many tasks the worker wants to hold. */
@@ -25,6 +28,7 @@ export interface SenderListener extends Omit<StreamsListener, "changed"> {
 export class Sender {
   readonly streams: Streams;
   private readonly outbox = new Outbox();
+  private readonly calls = new StepCalls();
   private sharedWindow: number | undefined;
   private flushAtMs = Infinity;
   private timer: NodeJS.Timeout | undefined;
@@ -46,6 +50,7 @@ export class Sender {
         listener.acknowledged(parcel);
         listener.progressed();
       },
+      replied: (reply) => this.calls.answer(reply),
       changed: (lost) => this.moveOn(lost),
     });
   }
@@ -59,8 +64,15 @@ export class Sender {
 
   result(attempt: Attempt): void {
     this.outbox.add("results", attempt);
-    const tookMs = attempt.beganAtMs && performance.now() - attempt.beganAtMs;
-    this.flushWithin(Math.min(tookMs * GATHER.share, GATHER.mostMs));
+    this.gather(attempt.beganAtMs && performance.now() - attempt.beganAtMs);
+  }
+
+  /** `tookMs` is how long the work took that the call tells of. */
+  step(attempt: Attempt, call: StepCall, bytes: number, tookMs: number): Promise<pb.StepReply> {
+    // A step's end carries the attempt's cost.
+    if (call.action?.case === "end") this.outbox.dropCost(attempt);
+    this.gather(tookMs);
+    return this.calls.add(attempt, call, bytes);
   }
 
   heartbeat(attempt: Attempt): void {
@@ -104,11 +116,21 @@ export class Sender {
     this.flushAtMs = Infinity;
     clearTimeout(this.timer);
     const [fallback] = this.streams.open;
-    if (this.stopped) for (const [, parcel] of this.outbox.pack(() => undefined)) this.sendAfterStop(parcel);
-    else if (!fallback) return;
+    if (this.stopped) {
+      for (const [, parcel] of this.outbox.pack(() => undefined))
+        this.sendAfterStop(parcel, sendAfterStop(this.connection, parcel), () => this.outbox.restore(parcel));
+      for (const open of this.calls.takeUnsent()) {
+        const answered = callAfterStop(this.connection, open.call).then((reply) => this.calls.answer(reply));
+        this.sendAfterStop({}, answered, () => this.calls.resend(open));
+      }
+    } else if (!fallback) return;
     else this.sendOnStreams(fallback);
     if (this.outbox.owesCosts) this.flushWithin(Math.max(1, this.outbox.costDueAtMs - performance.now()));
     this.listener.progressed();
+  }
+
+  private gather(tookMs: number): void {
+    this.flushWithin(Math.min(tookMs * GATHER.share, GATHER.mostMs));
   }
 
   private sendOnStreams(fallback: Stream): void {
@@ -119,11 +141,24 @@ export class Sender {
     this.sharedWindow = window;
     for (const [stream, parcel] of this.outbox.pack((attempt) => attempt.stream ?? fallback))
       stream.send(parcel);
+    const byStream = new Map<Stream, OpenCall[]>();
+    for (const open of this.calls.takeUnsent()) {
+      open.stream = open.attempt.stream ?? fallback;
+      if (!byStream.get(open.stream)?.push(open)) byStream.set(open.stream, [open]);
+    }
+    for (const [stream, calls] of byStream)
+      for (const batch of inBatches(calls, ({ bytes }) => bytes, RESULTS_PER_REQUEST))
+        stream.send(
+          {},
+          undefined,
+          batch.map(({ call }) => call),
+        );
   }
 
   /** Gives the attempts that have lost their stream to another, which learns of them from a heartbeat. */
   private moveOn(lost: readonly Parcel[]): void {
     for (const parcel of lost) this.outbox.restore(parcel);
+    this.calls.resendUnlessOn(this.streams.open);
     const [least] = this.streams.open.toSorted((a, b) => a.held.size - b.held.size);
     for (const attempt of least ? this.listener.held() : []) {
       if (attempt.stream || attempt.result) continue;
@@ -135,8 +170,8 @@ export class Sender {
     this.listener.progressed();
   }
 
-  private sendAfterStop(parcel: Parcel): void {
-    sendAfterStop(this.connection, parcel).then(
+  private sendAfterStop(parcel: Parcel, sending: Promise<void>, restore: () => void): void {
+    sending.then(
       () => {
         this.failingAfterStop = false;
         this.listener.acknowledged(parcel);
@@ -148,7 +183,7 @@ export class Sender {
         }
         this.failingAfterStop ||= !parcel.heartbeats;
         if (this.connection.closed.aborted) return;
-        this.outbox.restore(parcel);
+        restore();
         this.flushWithin(RETRY_AFTER_STOP_MS);
       },
     );

@@ -6,6 +6,7 @@ import { encode } from "../transport/messages.js";
 import { Attempt } from "./attempt.js";
 import { KeptStates } from "./kept-states.js";
 import { fieldsOf, type Parcel } from "./parcel.js";
+import type { StepCall } from "./step-calls.js";
 
 const METHOD = pb.WorkerService.method.work;
 /** The service speaks every 10 s. */
@@ -21,6 +22,7 @@ export interface StreamListener {
   arrived(attempts: Attempt[]): void;
   stale(tokens: readonly string[]): void;
   acknowledged(parcel: Parcel): void;
+  replied(reply: pb.StepReply): void;
   /** It takes no more requests, so the attempts that it holds need another stream. */
   retired(stream: Stream): void;
   ended(stream: Stream, unacknowledged: Parcel[], error: Error | undefined): void;
@@ -61,11 +63,11 @@ export class Stream {
     attempt.stream = this;
   }
 
-  send(parcel: Parcel, slots?: number): void {
+  send(parcel: Parcel, slots?: number, stepCalls?: StepCall[]): void {
     const id = ++this.lastId;
     this.slots = slots ?? this.slots;
     this.unacknowledged.set(id, parcel);
-    this.call.write(encode(METHOD.input, { id, slots, ...fieldsOf(parcel) }));
+    this.call.write(encode(METHOD.input, { id, slots, stepCalls, ...fieldsOf(parcel) }));
   }
 
   sendLoad(load: Load): void {
@@ -102,7 +104,14 @@ export class Stream {
     return patienceMs;
   }
 
-  private receive({ tasks, staleTokens, ackedIds, forgetRunIds, closing }: pb.WorkResponse): void {
+  private receive({
+    tasks,
+    staleTokens,
+    ackedIds,
+    forgetRunIds,
+    closing,
+    stepReplies,
+  }: pb.WorkResponse): void {
     const { listener } = this;
     const nowMs = performance.now();
     this.silentMs = this.awaitedMs = 0;
@@ -118,6 +127,7 @@ export class Stream {
       const parcel = this.unacknowledged.get(id);
       if (parcel && this.unacknowledged.delete(id)) listener.acknowledged(parcel);
     }
+    for (const reply of stepReplies) listener.replied(reply);
     this.states.forget(forgetRunIds);
     if (closing) this.retire();
     this.closeIfSettled();

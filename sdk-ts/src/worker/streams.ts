@@ -10,7 +10,10 @@ const STATE_CACHE_BYTES = 64 * 1024 * 1024;
 /** A stream that lasted this long ended for a new reason, and not for the one that ended the last. */
 const HEALTHY_AFTER_MS = 5000;
 
-export interface StreamsListener extends Pick<StreamListener, "arrived" | "stale" | "acknowledged"> {
+export interface StreamsListener extends Pick<
+  StreamListener,
+  "arrived" | "stale" | "acknowledged" | "replied"
+> {
   load(): Load;
   /** A stream has opened, or can no longer be used. These parcels never got through. */
   changed(lost: readonly Parcel[]): void;
@@ -104,6 +107,7 @@ export class Streams {
       arrived: listener.arrived,
       stale: listener.stale,
       acknowledged: listener.acknowledged,
+      replied: listener.replied,
       opened: (stream): void => {
         openedAtMs = performance.now();
         this.open.push(stream);

@@ -1,7 +1,7 @@
 import { checkInteger, checkKeys, MAX_TIMER_MS } from "../checks.js";
 import { WeirError } from "../errors.js";
 import type { Connection } from "../transport/connection.js";
-import { type Attempt, TaskContext } from "./attempt.js";
+import type { Attempt } from "./attempt.js";
 import { Leases } from "./leases.js";
 import { LoadWatch } from "./load.js";
 import { resolveWorkerOptions, type WorkerOptions, type WorkerSettings } from "./options.js";
@@ -10,6 +10,8 @@ import type { Parcel } from "./parcel.js";
 import { runHandler } from "./run-handler.js";
 import { Sender } from "./sender.js";
 import { Starter } from "./starter.js";
+import type { StepsHost } from "./steps/steps.js";
+import { TaskContext } from "./task-context.js";
 import { Watchdog } from "./watchdog.js";
 import { LATE_MS, Window } from "./window.js";
 
@@ -35,6 +37,7 @@ export class Worker {
   private readonly window: Window;
   private readonly loadWatch: LoadWatch;
   private readonly watchdog: Watchdog;
+  private readonly host: StepsHost;
   private readonly ticks: NodeJS.Timeout;
   private tickCount = 0;
   private tickedAtMs = performance.now();
@@ -71,6 +74,15 @@ export class Worker {
       window: () => (this.draining || this.starter.alone ? 0 : this.window.size),
       progressed: () => this.onProgress?.(),
     });
+    this.host = {
+      connection,
+      call: this.sender.step.bind(this.sender),
+      cost: (attempt) => this.sender.cost(attempt),
+      stale: ({ leased }) => this.abortStale([leased.token]),
+      end: this.onEnd,
+      crowded: () => this.draining || 2 * this.starter.running.size > settings.concurrency,
+      draining: () => this.draining,
+    };
     this.ticks = setInterval(() => this.tick(), TICK_MS);
   }
 
@@ -167,10 +179,8 @@ export class Worker {
   private begin(attempt: Attempt): void {
     attempt.beganAtMs = this.loadWatch.beganAtMs = performance.now();
     this.leases.began(attempt);
-    runHandler(this.settings, attempt, () => new TaskContext(attempt, this.onCost), this.onEnd);
+    runHandler(this.settings, attempt, () => new TaskContext(attempt, this.host), this.onEnd);
   }
-
-  private readonly onCost = (attempt: Attempt): void => this.sender.cost(attempt);
 
   private readonly onEnd = (attempt: Attempt, outcome: Outcome): void => {
     this.starter.remove(attempt);

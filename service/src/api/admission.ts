@@ -44,6 +44,8 @@ export class Admission {
   readonly polls = this.bound("polls", { calls: 10_000, line: { calls: 1024 } });
   readonly lists = this.bound("lists", { calls: 32, line: { calls: 1024 } });
   readonly exports = this.bound("exports", { calls: 16, line: { calls: 1024 } });
+  /** Each holds a batch of its file's pieces, of 16 MiB at most. */
+  readonly transfers = this.bound("transfers of artifacts", { calls: 16, line: { calls: 256 } });
   /** Each holds a connection to the database. */
   readonly feeds = this.bound("streams of many runs", { calls: 200, line: { calls: 200 } });
   /** Watches, and calls that wait for a run's end. They hold their requests, and nothing of the run. */

@@ -56,7 +56,7 @@ export function createApi(runtime: Runtime, onRefusal?: OnRefusal): Api {
         throw withCode(error, log);
       }
     }
-    return method.methodKind === "unary"
+    return method.methodKind === "unary" || method.methodKind === "client_streaming"
       ? { kind: "unary", method, handle: unary }
       : { kind: "stream", method, handle: stream };
   }

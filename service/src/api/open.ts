@@ -45,21 +45,19 @@ export async function openApi(options: ApiOptions): Promise<Api> {
     throw error;
   }
   const api = createApi(runtime, metrics?.calls.count);
-  const guard = auth
-    ? new Guard(runtime.context, new Authenticator(runtime, jwt && new Jwts(jwt, log)))
-    : undefined;
+  const guard = new Guard(runtime.context, new Authenticator(runtime, jwt && new Jwts(jwt, log)), auth);
   return {
     ...api,
     // Metrics go outermost, so that they count the calls that the guard refuses.
     routes: api.routes
       .map((route) => traces?.linkTasks(route) ?? route)
-      .map((route) => guard?.protect(route) ?? route)
+      .map((route) => guard.protect(route))
       .map((route) => metrics?.calls.measure(route) ?? route),
     authenticates: auth,
     metrics:
       metrics &&
       (async (authorization): Promise<string> => {
-        await guard?.admitToMetrics(authorization);
+        await guard.admitToMetrics(authorization);
         return metrics.scrape(runtime, api);
       }),
     close: () => api.close().finally(() => traces?.close()),

@@ -31,7 +31,7 @@ export function onceSent({ closed }: Call, callback: () => void): void {
   else callback();
 }
 
-/** One RPC. Its handler validates the request, and throws nothing but ConnectError. */
+/** One RPC, which is "unary" if it has one response. Its handler validates the request, and throws nothing but ConnectError. */
 export type Route =
   | { kind: "unary"; method: DescMethod; handle(request: Message, call: Call): Promise<Message> }
   | { kind: "stream"; method: DescMethod; handle(request: Message, call: Call): AsyncIterable<Message> };

@@ -1,7 +1,15 @@
 import type { DescMethod, DescService, Message, MessageShape } from "@bufbuild/protobuf";
-import { AdminService, MonitorService, Role, WorkerService, WorkflowService } from "@weir/sdk/proto";
-import { createToken, listTokens, revokeToken } from "./access/token-calls.js";
+import {
+  AdminService,
+  MonitorService,
+  Role,
+  RunRight,
+  WorkerService,
+  WorkflowService,
+} from "@weir/sdk/proto";
+import { createRunToken, createToken, listTokens, revokeToken } from "./access/token-calls.js";
 import type { Admission } from "./admission.js";
+import { readArtifact, writeArtifact } from "./handlers/artifacts.js";
 import { batch } from "./handlers/batch.js";
 import { checkDispatch, dispatch, registerWorkflow } from "./handlers/dispatch.js";
 import { deleteLimit, listLimits, setLimit } from "./handlers/limits.js";
@@ -20,6 +28,8 @@ import {
   signal,
 } from "./handlers/run-calls.js";
 import type { Services } from "./handlers/services.js";
+import { callStep, listSteps } from "./handlers/steps.js";
+import { readStream } from "./handlers/stream.js";
 import { watchRun } from "./handlers/watch.js";
 import { work } from "./handlers/work.js";
 import { heartbeat, pollTasks, reportTasks } from "./handlers/worker-calls.js";
@@ -27,6 +37,7 @@ import type { RpcCall } from "./rpc-call.js";
 import type { Semaphore } from "./semaphore.js";
 
 const { READ, DISPATCH, WORK, ADMIN } = Role;
+const { STREAM, STATUS, SIGNAL, ANSWER, STATE } = RunRight;
 
 type Handler<In, Out> = (services: Services, request: In, call: RpcCall) => Out;
 
@@ -34,6 +45,8 @@ export interface Rpc<In = Message, Out = unknown> {
   readonly handler: Handler<In, Out>;
   /** Any one of these allows it, and so does admin. */
   readonly roles: readonly Role[];
+  /** So does any one of these, in a token for the run that it names. */
+  readonly rights?: readonly RunRight[];
   /** The bound that its calls count against. */
   readonly room: {
     [Name in keyof Admission]: Admission[Name] extends Semaphore ? Name : never;
@@ -46,7 +59,7 @@ export interface Rpc<In = Message, Out = unknown> {
 type Rpcs<Service extends DescService> = {
   [Name in keyof Service["method"]]: Rpc<
     MessageShape<Service["method"][Name]["input"]>,
-    Service["method"][Name]["methodKind"] extends "unary"
+    Service["method"][Name]["methodKind"] extends "unary" | "client_streaming"
       ? Promise<MessageShape<Service["method"][Name]["output"]>>
       : AsyncIterable<MessageShape<Service["method"][Name]["output"]>>
   >;
@@ -61,15 +74,19 @@ const RPCS: Rpcs<typeof WorkflowService> &
   Rpcs<typeof AdminService> = {
   registerWorkflow: { handler: registerWorkflow, roles: [DISPATCH], room: "commands", check: inHandler },
   dispatch: { handler: dispatch, roles: [DISPATCH], room: "dispatches", check: checkDispatch },
-  signal: { handler: signal, roles: [DISPATCH], room: "commands" },
-  answerGate: { handler: answerGate, roles: [DISPATCH], room: "commands" },
+  signal: { handler: signal, roles: [DISPATCH], rights: [SIGNAL], room: "commands" },
+  answerGate: { handler: answerGate, roles: [DISPATCH], rights: [ANSWER], room: "commands" },
   cancelRun: { handler: cancelRun, roles: [DISPATCH], room: "commands" },
   retryRun: { handler: retryRun, roles: [DISPATCH], room: "commands" },
   pauseRun: { handler: pauseRun, roles: [DISPATCH], room: "commands" },
   resumeRun: { handler: resumeRun, roles: [DISPATCH], room: "commands" },
   setBudget: { handler: setBudget, roles: [ADMIN], room: "commands" },
-  getRun: { handler: getRun, roles: [READ, DISPATCH], room: "commands" },
-  watchRun: { handler: watchRun, roles: [READ, DISPATCH], room: "followers" },
+  getRun: { handler: getRun, roles: [READ, DISPATCH], rights: [STATUS, STATE], room: "commands" },
+  watchRun: { handler: watchRun, roles: [READ, DISPATCH], rights: [STATUS, STATE], room: "followers" },
+  readStream: { handler: readStream, roles: [READ, DISPATCH], rights: [STREAM], room: "followers" },
+  writeArtifact: { handler: writeArtifact, roles: [DISPATCH, WORK], room: "transfers" },
+  readArtifact: { handler: readArtifact, roles: [READ, DISPATCH, WORK], room: "transfers" },
+  createRunToken: { handler: createRunToken, roles: [DISPATCH], room: "commands" },
   listEvents: { handler: listEvents, roles: [READ, DISPATCH], room: "lists" },
   batch: { handler: batch, roles: [READ, DISPATCH], room: "commands", check: inHandler },
   listRuns: { handler: listRuns, roles: [READ], room: "lists" },
@@ -80,6 +97,8 @@ const RPCS: Rpcs<typeof WorkflowService> &
   pollTasks: { handler: pollTasks, roles: [WORK], room: "polls" },
   reportTasks: { handler: reportTasks, roles: [WORK], room: "results" },
   heartbeat: { handler: heartbeat, roles: [WORK], room: "results" },
+  callStep: { handler: callStep, roles: [WORK], room: "results" },
+  listSteps: { handler: listSteps, roles: [WORK], room: "results" },
 
   watchRuns: { handler: watchRuns, roles: [READ], room: "feeds" },
   listWorkflows: { handler: listWorkflows, roles: [READ], room: "lists" },

@@ -56,6 +56,10 @@ export const SETTINGS = {
     parse: String,
   },
   jwtRolesClaim: { description: "The claim that lists a JWT's roles", default: "weir_roles", parse: String },
+  allowedOrigins: {
+    description: "The origins of the web pages that may call with a run token, with commas",
+    parse: origins,
+  },
   tlsCert: {
     description: "A PEM file with the certificate chain; turns TLS on for both ports",
     parse: String,
@@ -158,6 +162,15 @@ function checkTogether(settings: Settings): Settings {
     );
   }
   return settings;
+}
+
+function origins(text: string): string[] {
+  return text.split(",").map((given) => {
+    const url = URL.parse(given.trim());
+    if (url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` && !url.host.includes("*"))
+      return url.origin;
+    throw new Error("origins such as https://app.example.com, with commas, and without a path or a wildcard");
+  });
 }
 
 function matching(pattern: RegExp, expected: string): (text: string) => string {

@@ -1,4 +1,5 @@
 import { FailureReason } from "@weir/sdk/proto";
+import { noteIfBlocked, serveHandlers } from "./handlers/serve.js";
 import { undoableInFlight } from "./model/attempts.js";
 import { aboveCeiling } from "./model/budget.js";
 import type { Decision } from "./model/decision.js";
@@ -20,6 +21,7 @@ export function advance(decision: Decision): void {
 
 function goForward(decision: Decision): void {
   if (overBudget(decision)) return;
+  serveHandlers(decision);
   // While paused, a step takes the results of its tasks in flight, but none begins.
   for (
     let visit = 0;
@@ -39,6 +41,7 @@ function goForward(decision: Decision): void {
     advanceStep(decision);
   }
   if (decision.run.memberships.size > 0 && !decision.ended) heedRefusals(decision);
+  if (!decision.ended) noteIfBlocked(decision);
 }
 
 function advanceStep(decision: Decision): void {
@@ -50,6 +53,7 @@ function advanceStep(decision: Decision): void {
 }
 
 function goBack(decision: Decision, ending: Ending): void {
+  serveHandlers(decision);
   // The runs of a start are created from the step that the run is at.
   if (decision.run.progress.start?.created === false) return;
   // A compensation that ran before the work that it undoes would find nothing to undo.
@@ -85,6 +89,7 @@ function overBudget(decision: Decision): boolean {
     decision.breaks("maxTreeRuns", 1 + run.usage.startedRuns) ||
     decision.breaks("maxTransitions", run.usage.transitions) ||
     decision.breaks("maxStateBytes", run.state.bytes) ||
+    decision.breaks("maxArtifactBytes", run.output.artifactBytes) ||
     decision.breaks("maxStartedWorkflows", run.usage.startedRuns)
   );
 }

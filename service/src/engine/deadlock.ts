@@ -1,12 +1,12 @@
-import { addressOfMember } from "./model/progress/dependencies.js";
-import { successesNeeded } from "./model/quorum.js";
-import { type Run, stepOf } from "./model/run.js";
+import { addressOfMember, planOfWait, waitsOf } from "./model/progress/dependencies.js";
+import { ALL, successesNeeded } from "./model/quorum.js";
+import type { Run } from "./model/run.js";
 import { addressOf } from "./support/ids.js";
 
 /** Whether only its dependencies can end the run's wait. */
 export function waitsWithoutBound(run: Run): boolean {
   return (
-    run.progress.wait !== undefined &&
+    (run.progress.wait !== undefined || run.progress.handlers?.blocked === true) &&
     run.progress.entered?.timeoutAtMs === undefined &&
     run.deadlineMs === undefined
   );
@@ -22,13 +22,20 @@ export interface Waiter {
 }
 
 export function waiterOf(run: Run): Waiter | undefined {
-  const { wait } = run.progress;
-  const quorum = stepOf(run).dependencies?.quorum;
-  if (!wait || !quorum || !waitsWithoutBound(run)) return undefined;
-  const spare = wait.ids.length - wait.failed - successesNeeded(quorum, wait.ids.length);
-  const active = wait.ids.filter((id) => wait.members.get(id)?.outcome === "active");
+  if (!waitsWithoutBound(run)) return undefined;
+  const waiters = waitsOf(run).map((wait): Waiter => {
+    const needed = successesNeeded(planOfWait(run, wait)?.quorum ?? ALL, wait.ids.length);
+    const active = wait.ids.filter((id) => wait.members.get(id)?.outcome === "active");
+    const spare = wait.ids.length - wait.failed - needed;
+    return { id: run.id, active: active.map((id) => addressOfMember(run, wait, id)), spare };
+  });
   // One that has too few left is about to fail, and so is no deadlock.
-  return spare < 0 ? undefined : { id: run.id, active: active.map((id) => addressOfMember(run, id)), spare };
+  if (waiters.some(({ spare }) => spare < 0)) return undefined;
+  if (waiters.length <= 1) return waiters[0];
+  // The end of any of a handler's waits may let it go on. So it counts as stuck only if every run that it waits for is.
+  if (waiters.some(({ active, spare }) => active.length <= spare)) return undefined;
+  const active = [...new Set(waiters.flatMap((waiter) => waiter.active))];
+  return { id: run.id, active, spare: active.length - 1 };
 }
 
 /**

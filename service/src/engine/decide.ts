@@ -1,6 +1,9 @@
 import { advance } from "./advance.js";
 import { answerGate, type AnswerGate } from "./commands/answer-gate.js";
+import { CallStep, callStep } from "./commands/call-step.js";
 import {
+  Born,
+  born,
   cancelsSent,
   type CancelsSent,
   childrenCreated,
@@ -20,10 +23,11 @@ import {
 } from "./commands/control.js";
 import { look, type Look, news, type News } from "./commands/dependencies.js";
 import { confirmStart, type ConfirmStart, lease, type LeaseTasks } from "./commands/lease.js";
-import { report, type Report } from "./commands/report.js";
 import { reportCost, type ReportCost } from "./commands/report-cost.js";
+import { report, type Report } from "./commands/report.js";
 import { type SendSignal, signal } from "./commands/signal.js";
 import { tick, type Tick } from "./commands/tick.js";
+import { WriteArtifact, writeArtifact } from "./commands/write-artifact.js";
 import { blankRun } from "./model/blank-run.js";
 import { type BudgetLimits, exceeded } from "./model/budget.js";
 import { Decision } from "./model/decision.js";
@@ -39,6 +43,8 @@ export type Command = { readonly actor?: string | undefined } & (
   | ConfirmStart
   | Report
   | ReportCost
+  | CallStep
+  | WriteArtifact
   | Tick
   | SendSignal
   | AnswerGate
@@ -50,6 +56,7 @@ export type Command = { readonly actor?: string | undefined } & (
   | Look
   | KeysFound
   | ChildrenCreated
+  | Born
   | CancelsSent
   | Permit
   | Recall
@@ -60,6 +67,8 @@ const COMMANDS = {
   confirmStart,
   report,
   reportCost,
+  callStep,
+  writeArtifact,
   tick,
   signal,
   answerGate,
@@ -71,6 +80,7 @@ const COMMANDS = {
   look,
   keysFound,
   childrenCreated,
+  born,
   cancelsSent,
   permit,
   recall,

@@ -3,7 +3,8 @@ import { waitsWithoutBound } from "./deadlock.js";
 import { revokedLeases } from "./model/attempts.js";
 import { awaitsRoom } from "./model/cost.js";
 import type { TaskPlan } from "./model/plan.js";
-import { waitVerdict } from "./model/progress/dependencies.js";
+import { DependencyWait, waitsOf, waitVerdict } from "./model/progress/dependencies.js";
+import { firstWaitAt, PLACE, roomUnder } from "./model/progress/handlers.js";
 import { owesChildren } from "./model/progress/start.js";
 import { findRetry, type Retry, type Work } from "./model/progress/work.js";
 import { type Run, stepOf } from "./model/run.js";
@@ -60,7 +61,7 @@ export function offersOf(run: Run, nowMs: number): readonly Offer[] {
   if (!work || !task || run.end || run.paused) return NO_OFFERS;
   if (!tasks) {
     const isDue = (suspect: boolean): boolean => (findRetry(work, suspect)?.atMs ?? Infinity) <= nowMs;
-    const room = task.maxConcurrency - work.leases.size;
+    const room = roomUnder(run, task);
     const open = work.total - work.fresh + (isDue(false) ? work.retries.size : 0);
     const offer = offerFor(run, task, false, Math.min(open, room));
     const suspect = isDue(true) && offerFor(run, task, true, Math.min(work.retries.size, room));
@@ -101,6 +102,7 @@ function wakeTimeOf(run: Run, nowMs: number): number | undefined {
       run.yielded ? 0 : Infinity,
       run.progress.wakeAtMs ?? Infinity,
       run.progress.entered?.timeoutAtMs ?? Infinity,
+      (run.progress.handlers && firstWaitAt(run.progress.handlers, PLACE.time)?.untilMs) ?? Infinity,
     );
     if (work) soonest = Math.min(soonest, retryWakeMs(run, work, nowMs));
   }
@@ -108,18 +110,21 @@ function wakeTimeOf(run: Run, nowMs: number): number | undefined {
   return soonest === Infinity ? undefined : soonest;
 }
 
-export function owesLook(run: Run): boolean {
-  const { wait } = run.progress;
-  if (!wait || run.paused) return false;
+export function needsLook(run: Run, wait: DependencyWait): boolean {
   const narrowed = wait.setbacks > wait.checkedSetbacks && waitsWithoutBound(run);
   return !wait.registered || narrowed || waitVerdict(run, wait) !== "open";
+}
+
+export function owesLook(run: Run): boolean {
+  return !run.paused && waitsOf(run).some((wait) => needsLook(run, wait));
 }
 
 export function owed(run: Run, nowMs: number): Owed {
   const { progress, family, memberships, newsSequence } = run;
   const effects: Effect[] = [];
-  if (owesChildren(progress)) effects.push("children");
-  if (family.cancels.length > 0 && progress.start?.created !== false) effects.push("cancels");
+  if (owesChildren(progress) || family.births.size > 0) effects.push("children");
+  if (family.cancels.length > 0 && progress.start?.created !== false && family.births.size === 0)
+    effects.push("cancels");
   if (owesLook(run)) effects.push("look");
   if (memberships.size > 0 && memberships.valuesArray().some(({ answered }) => !answered))
     effects.push("statements");

@@ -9,6 +9,7 @@ import { CommitNotices } from "./commit/notices.js";
 import type { AnyRevision } from "./commit/revision.js";
 import { Runs } from "./commit/runs.js";
 import { Turns } from "./commit/turns.js";
+import { Artifacts } from "./effects/artifacts.js";
 import { Children } from "./effects/children.js";
 import { Ledgers } from "./effects/ledgers.js";
 import { Retention } from "./effects/retention.js";
@@ -66,6 +67,7 @@ export class Runtime {
   readonly ledgers: Ledgers;
   readonly retention: Retention;
   readonly monitor: Monitor;
+  readonly artifacts: Artifacts;
   private readonly turns: Turns;
   private readonly notices: CommitNotices;
   private readonly children: Children;
@@ -105,6 +107,7 @@ export class Runtime {
       adopt: (runs) => this.tracker.adopt(runs),
     });
     this.starter = new Starter(context, this.runs, this.definitions);
+    this.artifacts = new Artifacts(context, this.runs);
     this.presence = new Presence(context);
     this.monitor = new Monitor(context, this.presence);
     this.retention = new Retention(context, this.runs, this.settings, this.ledgers);

@@ -1,4 +1,5 @@
 import type { RunStatus } from "@weir/sdk/proto";
+import { FileStore } from "./file-store.js";
 import type { MonitorStore } from "./monitor-store.js";
 
 /** The database did not answer, so a write may or may not have happened, and may yet. */
@@ -179,6 +180,7 @@ export interface Setting {
  */
 export interface Store {
   readonly monitor?: MonitorStore;
+  readonly files?: FileStore;
 
   /** "taken": a run with that address exists. */
   insertRuns(runs: readonly RunRecord[]): Promise<Insertion[]>;
@@ -189,7 +191,7 @@ export interface Store {
 
   /** Ignores a header for a run that is not stored, or that is behind the stored one. */
   writeHeaders(headers: readonly Header[]): Promise<void>;
-  /** Deletes all that is stored of these runs but their journals, which frees their addresses. */
+  /** Deletes all that is stored of these runs but their journals, files included, which frees their addresses. */
   eraseRuns(runIds: readonly string[]): Promise<void>;
   /** Deletes the commits before these, but for the first of each run. */
   eraseCommits(below: readonly CommitKey[]): Promise<void>;

@@ -57,6 +57,9 @@ type RunEvent struct {
 	//	*RunEvent_UndoStarted
 	//	*RunEvent_UndoEnded
 	//	*RunEvent_CostReported
+	//	*RunEvent_HandlerStepStarted
+	//	*RunEvent_HandlerStepEnded
+	//	*RunEvent_ArtifactWritten
 	Kind isRunEvent_Kind `protobuf_oneof:"kind"`
 	// Who made the call that caused the event, where callers are authenticated.
 	Actor         string `protobuf:"bytes,40,opt,name=actor,proto3" json:"actor,omitempty"`
@@ -338,6 +341,33 @@ func (x *RunEvent) GetCostReported() *CostReported {
 	return nil
 }
 
+func (x *RunEvent) GetHandlerStepStarted() *HandlerStepStarted {
+	if x != nil {
+		if x, ok := x.Kind.(*RunEvent_HandlerStepStarted); ok {
+			return x.HandlerStepStarted
+		}
+	}
+	return nil
+}
+
+func (x *RunEvent) GetHandlerStepEnded() *HandlerStepEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*RunEvent_HandlerStepEnded); ok {
+			return x.HandlerStepEnded
+		}
+	}
+	return nil
+}
+
+func (x *RunEvent) GetArtifactWritten() *ArtifactWritten {
+	if x != nil {
+		if x, ok := x.Kind.(*RunEvent_ArtifactWritten); ok {
+			return x.ArtifactWritten
+		}
+	}
+	return nil
+}
+
 func (x *RunEvent) GetActor() string {
 	if x != nil {
 		return x.Actor
@@ -445,6 +475,18 @@ type RunEvent_CostReported struct {
 	CostReported *CostReported `protobuf:"bytes,27,opt,name=cost_reported,json=costReported,proto3,oneof"`
 }
 
+type RunEvent_HandlerStepStarted struct {
+	HandlerStepStarted *HandlerStepStarted `protobuf:"bytes,28,opt,name=handler_step_started,json=handlerStepStarted,proto3,oneof"`
+}
+
+type RunEvent_HandlerStepEnded struct {
+	HandlerStepEnded *HandlerStepEnded `protobuf:"bytes,29,opt,name=handler_step_ended,json=handlerStepEnded,proto3,oneof"`
+}
+
+type RunEvent_ArtifactWritten struct {
+	ArtifactWritten *ArtifactWritten `protobuf:"bytes,30,opt,name=artifact_written,json=artifactWritten,proto3,oneof"`
+}
+
 func (*RunEvent_RunDispatched) isRunEvent_Kind() {}
 
 func (*RunEvent_RunCompleted) isRunEvent_Kind() {}
@@ -492,6 +534,12 @@ func (*RunEvent_UndoStarted) isRunEvent_Kind() {}
 func (*RunEvent_UndoEnded) isRunEvent_Kind() {}
 
 func (*RunEvent_CostReported) isRunEvent_Kind() {}
+
+func (*RunEvent_HandlerStepStarted) isRunEvent_Kind() {}
+
+func (*RunEvent_HandlerStepEnded) isRunEvent_Kind() {}
+
+func (*RunEvent_ArtifactWritten) isRunEvent_Kind() {}
 
 // Always the first event.
 type RunDispatched struct {
@@ -1187,7 +1235,9 @@ type TaskReleased struct {
 	// What the attempt was charged in all: 0 unless the worker reported a cost.
 	CostUnits int64 `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
 	// As in TaskCompleted.
-	Late          bool `protobuf:"varint,4,opt,name=late,proto3" json:"late,omitempty"`
+	Late bool `protobuf:"varint,4,opt,name=late,proto3" json:"late,omitempty"`
+	// Its handler waits, and is replayed when a wait ends. There is then no retry_time.
+	Suspended     bool `protobuf:"varint,5,opt,name=suspended,proto3" json:"suspended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1250,6 +1300,13 @@ func (x *TaskReleased) GetLate() bool {
 	return false
 }
 
+func (x *TaskReleased) GetSuspended() bool {
+	if x != nil {
+		return x.Suspended
+	}
+	return false
+}
+
 // From here on, every run of the batch will exist, even if this run is cancelled.
 // Their ids are in the StepCompleted that follows.
 type WorkflowsStarted struct {
@@ -1257,7 +1314,9 @@ type WorkflowsStarted struct {
 	// Without the runs that already held their keys.
 	Count int32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	// The start step's, if it has one.
-	GroupKey      string `protobuf:"bytes,2,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
+	GroupKey string `protobuf:"bytes,2,opt,name=group_key,json=groupKey,proto3" json:"group_key,omitempty"`
+	// Set if a handler started the run, in which case no StepCompleted names it.
+	RunId         string `protobuf:"bytes,3,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1302,6 +1361,13 @@ func (x *WorkflowsStarted) GetCount() int32 {
 func (x *WorkflowsStarted) GetGroupKey() string {
 	if x != nil {
 		return x.GroupKey
+	}
+	return ""
+}
+
+func (x *WorkflowsStarted) GetRunId() string {
+	if x != nil {
+		return x.RunId
 	}
 	return ""
 }
@@ -1799,11 +1865,266 @@ func (x *UndoEnded) GetSucceeded() bool {
 	return false
 }
 
+// A step inside a handler has got its reservation, or begun to wait. Any other step has only an end.
+type HandlerStepStarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TaskLeased.
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// Its name, with "#2" for its second use, after the names of the steps around it.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Held against the budget until the step ends.
+	ReservedCostUnits int64 `protobuf:"varint,3,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
+	// Set if the step is a wait.
+	WaitType WaitType `protobuf:"varint,4,opt,name=wait_type,json=waitType,proto3,enum=weir.v1.WaitType" json:"wait_type,omitempty"`
+	// For a gate: what it asks.
+	Prompt        string `protobuf:"bytes,5,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandlerStepStarted) Reset() {
+	*x = HandlerStepStarted{}
+	mi := &file_weir_v1_event_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandlerStepStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandlerStepStarted) ProtoMessage() {}
+
+func (x *HandlerStepStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_event_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandlerStepStarted.ProtoReflect.Descriptor instead.
+func (*HandlerStepStarted) Descriptor() ([]byte, []int) {
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *HandlerStepStarted) GetItemIndex() int32 {
+	if x != nil {
+		return x.ItemIndex
+	}
+	return 0
+}
+
+func (x *HandlerStepStarted) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *HandlerStepStarted) GetReservedCostUnits() int64 {
+	if x != nil {
+		return x.ReservedCostUnits
+	}
+	return 0
+}
+
+func (x *HandlerStepStarted) GetWaitType() WaitType {
+	if x != nil {
+		return x.WaitType
+	}
+	return WaitType_WAIT_TYPE_UNSPECIFIED
+}
+
+func (x *HandlerStepStarted) GetPrompt() string {
+	if x != nil {
+		return x.Prompt
+	}
+	return ""
+}
+
+// A step inside a handler has ended.
+type HandlerStepEnded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TaskLeased.
+	ItemIndex int32 `protobuf:"varint,1,opt,name=item_index,json=itemIndex,proto3" json:"item_index,omitempty"`
+	// As in HandlerStepStarted.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// It is a part of what its attempt was charged.
+	CostUnits int64 `protobuf:"varint,3,opt,name=cost_units,json=costUnits,proto3" json:"cost_units,omitempty"`
+	// With none, the step was broken off or its attempt was lost, and nothing was stored.
+	//
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*HandlerStepEnded_OutputJson
+	//	*HandlerStepEnded_Error
+	//	*HandlerStepEnded_Failure
+	Outcome       isHandlerStepEnded_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HandlerStepEnded) Reset() {
+	*x = HandlerStepEnded{}
+	mi := &file_weir_v1_event_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HandlerStepEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HandlerStepEnded) ProtoMessage() {}
+
+func (x *HandlerStepEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_event_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HandlerStepEnded.ProtoReflect.Descriptor instead.
+func (*HandlerStepEnded) Descriptor() ([]byte, []int) {
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *HandlerStepEnded) GetItemIndex() int32 {
+	if x != nil {
+		return x.ItemIndex
+	}
+	return 0
+}
+
+func (x *HandlerStepEnded) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *HandlerStepEnded) GetCostUnits() int64 {
+	if x != nil {
+		return x.CostUnits
+	}
+	return 0
+}
+
+func (x *HandlerStepEnded) GetOutcome() isHandlerStepEnded_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *HandlerStepEnded) GetOutputJson() string {
+	if x != nil {
+		if x, ok := x.Outcome.(*HandlerStepEnded_OutputJson); ok {
+			return x.OutputJson
+		}
+	}
+	return ""
+}
+
+func (x *HandlerStepEnded) GetError() *StepError {
+	if x != nil {
+		if x, ok := x.Outcome.(*HandlerStepEnded_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+func (x *HandlerStepEnded) GetFailure() *Failure {
+	if x != nil {
+		if x, ok := x.Outcome.(*HandlerStepEnded_Failure); ok {
+			return x.Failure
+		}
+	}
+	return nil
+}
+
+type isHandlerStepEnded_Outcome interface {
+	isHandlerStepEnded_Outcome()
+}
+
+type HandlerStepEnded_OutputJson struct {
+	OutputJson string `protobuf:"bytes,4,opt,name=output_json,json=outputJson,proto3,oneof"`
+}
+
+type HandlerStepEnded_Error struct {
+	Error *StepError `protobuf:"bytes,5,opt,name=error,proto3,oneof"`
+}
+
+type HandlerStepEnded_Failure struct {
+	Failure *Failure `protobuf:"bytes,6,opt,name=failure,proto3,oneof"`
+}
+
+func (*HandlerStepEnded_OutputJson) isHandlerStepEnded_Outcome() {}
+
+func (*HandlerStepEnded_Error) isHandlerStepEnded_Outcome() {}
+
+func (*HandlerStepEnded_Failure) isHandlerStepEnded_Outcome() {}
+
+type ArtifactWritten struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It replaces any earlier one of its name.
+	Artifact      *Artifact `protobuf:"bytes,1,opt,name=artifact,proto3" json:"artifact,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArtifactWritten) Reset() {
+	*x = ArtifactWritten{}
+	mi := &file_weir_v1_event_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArtifactWritten) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArtifactWritten) ProtoMessage() {}
+
+func (x *ArtifactWritten) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_event_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArtifactWritten.ProtoReflect.Descriptor instead.
+func (*ArtifactWritten) Descriptor() ([]byte, []int) {
+	return file_weir_v1_event_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ArtifactWritten) GetArtifact() *Artifact {
+	if x != nil {
+		return x.Artifact
+	}
+	return nil
+}
+
 var File_weir_v1_event_proto protoreflect.FileDescriptor
 
 const file_weir_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x13weir/v1/event.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\xe5\f\n" +
+	"\x13weir/v1/event.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aweir/v1/handler_step.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\xc8\x0e\n" +
 	"\bRunEvent\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x03R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1839,7 +2160,10 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"\fundo_started\x18\x19 \x01(\v2\x14.weir.v1.UndoStartedH\x00R\vundoStarted\x123\n" +
 	"\n" +
 	"undo_ended\x18\x1a \x01(\v2\x12.weir.v1.UndoEndedH\x00R\tundoEnded\x12<\n" +
-	"\rcost_reported\x18\x1b \x01(\v2\x15.weir.v1.CostReportedH\x00R\fcostReported\x12\x14\n" +
+	"\rcost_reported\x18\x1b \x01(\v2\x15.weir.v1.CostReportedH\x00R\fcostReported\x12O\n" +
+	"\x14handler_step_started\x18\x1c \x01(\v2\x1b.weir.v1.HandlerStepStartedH\x00R\x12handlerStepStarted\x12I\n" +
+	"\x12handler_step_ended\x18\x1d \x01(\v2\x19.weir.v1.HandlerStepEndedH\x00R\x10handlerStepEnded\x12E\n" +
+	"\x10artifact_written\x18\x1e \x01(\v2\x18.weir.v1.ArtifactWrittenH\x00R\x0fartifactWritten\x12\x14\n" +
 	"\x05actor\x18( \x01(\tR\x05actorB\x06\n" +
 	"\x04kind\"W\n" +
 	"\rRunDispatched\x12\x1d\n" +
@@ -1895,7 +2219,7 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"cost_units\x18\x05 \x01(\x03R\tcostUnits\x129\n" +
 	"\n" +
 	"retry_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x12\n" +
-	"\x04late\x18\a \x01(\bR\x04late\"\x9b\x01\n" +
+	"\x04late\x18\a \x01(\bR\x04late\"\xb9\x01\n" +
 	"\fTaskReleased\x12\x1d\n" +
 	"\n" +
 	"item_index\x18\x01 \x01(\x05R\titemIndex\x129\n" +
@@ -1903,10 +2227,12 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"retry_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tretryTime\x12\x1d\n" +
 	"\n" +
 	"cost_units\x18\x03 \x01(\x03R\tcostUnits\x12\x12\n" +
-	"\x04late\x18\x04 \x01(\bR\x04late\"E\n" +
+	"\x04late\x18\x04 \x01(\bR\x04late\x12\x1c\n" +
+	"\tsuspended\x18\x05 \x01(\bR\tsuspended\"\\\n" +
 	"\x10WorkflowsStarted\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x1b\n" +
-	"\tgroup_key\x18\x02 \x01(\tR\bgroupKey\"z\n" +
+	"\tgroup_key\x18\x02 \x01(\tR\bgroupKey\x12\x15\n" +
+	"\x06run_id\x18\x03 \x01(\tR\x05runId\"z\n" +
 	"\x13DependenciesChanged\x12#\n" +
 	"\rcompleted_ids\x18\x01 \x03(\tR\fcompletedIds\x12\x1d\n" +
 	"\n" +
@@ -1934,7 +2260,27 @@ const file_weir_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"step_index\x18\x01 \x01(\x05R\tstepIndex\")\n" +
 	"\tUndoEnded\x12\x1c\n" +
-	"\tsucceeded\x18\x01 \x01(\bR\tsucceededB;\n" +
+	"\tsucceeded\x18\x01 \x01(\bR\tsucceeded\"\xbd\x01\n" +
+	"\x12HandlerStepStarted\x12\x1d\n" +
+	"\n" +
+	"item_index\x18\x01 \x01(\x05R\titemIndex\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12.\n" +
+	"\x13reserved_cost_units\x18\x03 \x01(\x03R\x11reservedCostUnits\x12.\n" +
+	"\twait_type\x18\x04 \x01(\x0e2\x11.weir.v1.WaitTypeR\bwaitType\x12\x16\n" +
+	"\x06prompt\x18\x05 \x01(\tR\x06prompt\"\xea\x01\n" +
+	"\x10HandlerStepEnded\x12\x1d\n" +
+	"\n" +
+	"item_index\x18\x01 \x01(\x05R\titemIndex\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1d\n" +
+	"\n" +
+	"cost_units\x18\x03 \x01(\x03R\tcostUnits\x12!\n" +
+	"\voutput_json\x18\x04 \x01(\tH\x00R\n" +
+	"outputJson\x12*\n" +
+	"\x05error\x18\x05 \x01(\v2\x12.weir.v1.StepErrorH\x00R\x05error\x12,\n" +
+	"\afailure\x18\x06 \x01(\v2\x10.weir.v1.FailureH\x00R\afailureB\t\n" +
+	"\aoutcome\"@\n" +
+	"\x0fArtifactWritten\x12-\n" +
+	"\bartifact\x18\x01 \x01(\v2\x11.weir.v1.ArtifactR\bartifactB;\n" +
 	"\vdev.weir.v1B\n" +
 	"EventProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3"
 
@@ -1950,7 +2296,7 @@ func file_weir_v1_event_proto_rawDescGZIP() []byte {
 	return file_weir_v1_event_proto_rawDescData
 }
 
-var file_weir_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_weir_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_weir_v1_event_proto_goTypes = []any{
 	(*RunEvent)(nil),              // 0: weir.v1.RunEvent
 	(*RunDispatched)(nil),         // 1: weir.v1.RunDispatched
@@ -1977,13 +2323,19 @@ var file_weir_v1_event_proto_goTypes = []any{
 	(*CompensationStarted)(nil),   // 22: weir.v1.CompensationStarted
 	(*UndoStarted)(nil),           // 23: weir.v1.UndoStarted
 	(*UndoEnded)(nil),             // 24: weir.v1.UndoEnded
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*Budget)(nil),                // 26: weir.v1.Budget
-	(*Failure)(nil),               // 27: weir.v1.Failure
-	(GateAnswer)(0),               // 28: weir.v1.GateAnswer
+	(*HandlerStepStarted)(nil),    // 25: weir.v1.HandlerStepStarted
+	(*HandlerStepEnded)(nil),      // 26: weir.v1.HandlerStepEnded
+	(*ArtifactWritten)(nil),       // 27: weir.v1.ArtifactWritten
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Budget)(nil),                // 29: weir.v1.Budget
+	(*Failure)(nil),               // 30: weir.v1.Failure
+	(GateAnswer)(0),               // 31: weir.v1.GateAnswer
+	(WaitType)(0),                 // 32: weir.v1.WaitType
+	(*StepError)(nil),             // 33: weir.v1.StepError
+	(*Artifact)(nil),              // 34: weir.v1.Artifact
 }
 var file_weir_v1_event_proto_depIdxs = []int32{
-	25, // 0: weir.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
+	28, // 0: weir.v1.RunEvent.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: weir.v1.RunEvent.run_dispatched:type_name -> weir.v1.RunDispatched
 	2,  // 2: weir.v1.RunEvent.run_completed:type_name -> weir.v1.RunCompleted
 	3,  // 3: weir.v1.RunEvent.run_failed:type_name -> weir.v1.RunFailed
@@ -2008,18 +2360,25 @@ var file_weir_v1_event_proto_depIdxs = []int32{
 	23, // 22: weir.v1.RunEvent.undo_started:type_name -> weir.v1.UndoStarted
 	24, // 23: weir.v1.RunEvent.undo_ended:type_name -> weir.v1.UndoEnded
 	11, // 24: weir.v1.RunEvent.cost_reported:type_name -> weir.v1.CostReported
-	26, // 25: weir.v1.RunDispatched.budget:type_name -> weir.v1.Budget
-	27, // 26: weir.v1.RunFailed.failure:type_name -> weir.v1.Failure
-	26, // 27: weir.v1.BudgetChanged.budget:type_name -> weir.v1.Budget
-	25, // 28: weir.v1.TaskFailed.retry_time:type_name -> google.protobuf.Timestamp
-	25, // 29: weir.v1.TaskReleased.retry_time:type_name -> google.protobuf.Timestamp
-	28, // 30: weir.v1.GateAnswered.answer:type_name -> weir.v1.GateAnswer
-	27, // 31: weir.v1.CompensationStarted.failure:type_name -> weir.v1.Failure
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	25, // 25: weir.v1.RunEvent.handler_step_started:type_name -> weir.v1.HandlerStepStarted
+	26, // 26: weir.v1.RunEvent.handler_step_ended:type_name -> weir.v1.HandlerStepEnded
+	27, // 27: weir.v1.RunEvent.artifact_written:type_name -> weir.v1.ArtifactWritten
+	29, // 28: weir.v1.RunDispatched.budget:type_name -> weir.v1.Budget
+	30, // 29: weir.v1.RunFailed.failure:type_name -> weir.v1.Failure
+	29, // 30: weir.v1.BudgetChanged.budget:type_name -> weir.v1.Budget
+	28, // 31: weir.v1.TaskFailed.retry_time:type_name -> google.protobuf.Timestamp
+	28, // 32: weir.v1.TaskReleased.retry_time:type_name -> google.protobuf.Timestamp
+	31, // 33: weir.v1.GateAnswered.answer:type_name -> weir.v1.GateAnswer
+	30, // 34: weir.v1.CompensationStarted.failure:type_name -> weir.v1.Failure
+	32, // 35: weir.v1.HandlerStepStarted.wait_type:type_name -> weir.v1.WaitType
+	33, // 36: weir.v1.HandlerStepEnded.error:type_name -> weir.v1.StepError
+	30, // 37: weir.v1.HandlerStepEnded.failure:type_name -> weir.v1.Failure
+	34, // 38: weir.v1.ArtifactWritten.artifact:type_name -> weir.v1.Artifact
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_event_proto_init() }
@@ -2027,6 +2386,7 @@ func file_weir_v1_event_proto_init() {
 	if File_weir_v1_event_proto != nil {
 		return
 	}
+	file_weir_v1_handler_step_proto_init()
 	file_weir_v1_run_proto_init()
 	file_weir_v1_workflow_proto_init()
 	file_weir_v1_event_proto_msgTypes[0].OneofWrappers = []any{
@@ -2054,6 +2414,14 @@ func file_weir_v1_event_proto_init() {
 		(*RunEvent_UndoStarted)(nil),
 		(*RunEvent_UndoEnded)(nil),
 		(*RunEvent_CostReported)(nil),
+		(*RunEvent_HandlerStepStarted)(nil),
+		(*RunEvent_HandlerStepEnded)(nil),
+		(*RunEvent_ArtifactWritten)(nil),
+	}
+	file_weir_v1_event_proto_msgTypes[26].OneofWrappers = []any{
+		(*HandlerStepEnded_OutputJson)(nil),
+		(*HandlerStepEnded_Error)(nil),
+		(*HandlerStepEnded_Failure)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2061,7 +2429,7 @@ func file_weir_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_event_proto_rawDesc), len(file_weir_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

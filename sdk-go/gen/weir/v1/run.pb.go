@@ -298,7 +298,9 @@ type Run struct {
 	// When the run fails unless it has ended.
 	DeadlineTime *timestamppb.Timestamp `protobuf:"bytes,23,opt,name=deadline_time,json=deadlineTime,proto3" json:"deadline_time,omitempty"`
 	// Set once the run has begun to undo its steps.
-	Compensation  *Compensation `protobuf:"bytes,24,opt,name=compensation,proto3" json:"compensation,omitempty"`
+	Compensation *Compensation `protobuf:"bytes,24,opt,name=compensation,proto3" json:"compensation,omitempty"`
+	// By name. Left out wherever the state is.
+	Artifacts     []*Artifact `protobuf:"bytes,25,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +503,95 @@ func (x *Run) GetCompensation() *Compensation {
 	return nil
 }
 
+func (x *Run) GetArtifacts() []*Artifact {
+	if x != nil {
+		return x.Artifacts
+	}
+	return nil
+}
+
+// A named value of a run that is kept outside its state.
+type Artifact struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unique within its run.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its length.
+	SizeBytes int64 `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// As its writer gave it.
+	ContentType string `protobuf:"bytes,3,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
+	// Of its bytes, in hex.
+	Sha256 string `protobuf:"bytes,4,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// When it was last written.
+	WriteTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=write_time,json=writeTime,proto3" json:"write_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Artifact) Reset() {
+	*x = Artifact{}
+	mi := &file_weir_v1_run_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Artifact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Artifact) ProtoMessage() {}
+
+func (x *Artifact) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_run_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Artifact.ProtoReflect.Descriptor instead.
+func (*Artifact) Descriptor() ([]byte, []int) {
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Artifact) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Artifact) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *Artifact) GetContentType() string {
+	if x != nil {
+		return x.ContentType
+	}
+	return ""
+}
+
+func (x *Artifact) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+func (x *Artifact) GetWriteTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.WriteTime
+	}
+	return nil
+}
+
 type Compensation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Visits of steps that have been undone.
@@ -521,7 +612,7 @@ type Compensation struct {
 
 func (x *Compensation) Reset() {
 	*x = Compensation{}
-	mi := &file_weir_v1_run_proto_msgTypes[1]
+	mi := &file_weir_v1_run_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +624,7 @@ func (x *Compensation) String() string {
 func (*Compensation) ProtoMessage() {}
 
 func (x *Compensation) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[1]
+	mi := &file_weir_v1_run_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +637,7 @@ func (x *Compensation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compensation.ProtoReflect.Descriptor instead.
 func (*Compensation) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Compensation) GetUndoneCount() int32 {
@@ -599,7 +690,7 @@ type TaskProgress struct {
 	Handler string `protobuf:"bytes,1,opt,name=handler,proto3" json:"handler,omitempty"`
 	// The queue on which that handler must be served.
 	Queue string `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
-	// 1 for a task; the number of items for a for-each. The next five add up to it.
+	// 1 for a task; the number of items for a for-each. The other counts add up to it.
 	TotalCount int32 `protobuf:"varint,3,opt,name=total_count,json=totalCount,proto3" json:"total_count,omitempty"`
 	// Not yet tried.
 	QueuedCount int32 `protobuf:"varint,4,opt,name=queued_count,json=queuedCount,proto3" json:"queued_count,omitempty"`
@@ -617,14 +708,16 @@ type TaskProgress struct {
 	LastError string `protobuf:"bytes,10,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// Set while tasks wait for room and not for a worker: "the run's budget",
 	// "the tree's budget", or the name of a shared limit.
-	HeldBackBy    string `protobuf:"bytes,11,opt,name=held_back_by,json=heldBackBy,proto3" json:"held_back_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	HeldBackBy string `protobuf:"bytes,11,opt,name=held_back_by,json=heldBackBy,proto3" json:"held_back_by,omitempty"`
+	// Their handlers are suspended until a wait ends.
+	SuspendedCount int32 `protobuf:"varint,12,opt,name=suspended_count,json=suspendedCount,proto3" json:"suspended_count,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *TaskProgress) Reset() {
 	*x = TaskProgress{}
-	mi := &file_weir_v1_run_proto_msgTypes[2]
+	mi := &file_weir_v1_run_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +729,7 @@ func (x *TaskProgress) String() string {
 func (*TaskProgress) ProtoMessage() {}
 
 func (x *TaskProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[2]
+	mi := &file_weir_v1_run_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +742,7 @@ func (x *TaskProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskProgress.ProtoReflect.Descriptor instead.
 func (*TaskProgress) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TaskProgress) GetHandler() string {
@@ -729,6 +822,13 @@ func (x *TaskProgress) GetHeldBackBy() string {
 	return ""
 }
 
+func (x *TaskProgress) GetSuspendedCount() int32 {
+	if x != nil {
+		return x.SuspendedCount
+	}
+	return 0
+}
+
 // Always present, with or without limits.
 type BudgetStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -742,7 +842,7 @@ type BudgetStatus struct {
 
 func (x *BudgetStatus) Reset() {
 	*x = BudgetStatus{}
-	mi := &file_weir_v1_run_proto_msgTypes[3]
+	mi := &file_weir_v1_run_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +854,7 @@ func (x *BudgetStatus) String() string {
 func (*BudgetStatus) ProtoMessage() {}
 
 func (x *BudgetStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[3]
+	mi := &file_weir_v1_run_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +867,7 @@ func (x *BudgetStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetStatus.ProtoReflect.Descriptor instead.
 func (*BudgetStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BudgetStatus) GetLimits() *Budget {
@@ -798,14 +898,16 @@ type BudgetUsage struct {
 	ReservedCostUnits int64 `protobuf:"varint,5,opt,name=reserved_cost_units,json=reservedCostUnits,proto3" json:"reserved_cost_units,omitempty"`
 	// Set if the run has a tree limit, in the answer to GetRun and in the statuses
 	// of WatchRun. It may trail the descendants by moments.
-	Tree          *TreeUsage `protobuf:"bytes,6,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree *TreeUsage `protobuf:"bytes,6,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The present size of all its artifacts.
+	ArtifactBytes int64 `protobuf:"varint,7,opt,name=artifact_bytes,json=artifactBytes,proto3" json:"artifact_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BudgetUsage) Reset() {
 	*x = BudgetUsage{}
-	mi := &file_weir_v1_run_proto_msgTypes[4]
+	mi := &file_weir_v1_run_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +919,7 @@ func (x *BudgetUsage) String() string {
 func (*BudgetUsage) ProtoMessage() {}
 
 func (x *BudgetUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[4]
+	mi := &file_weir_v1_run_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +932,7 @@ func (x *BudgetUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetUsage.ProtoReflect.Descriptor instead.
 func (*BudgetUsage) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BudgetUsage) GetTransitions() int32 {
@@ -875,6 +977,13 @@ func (x *BudgetUsage) GetTree() *TreeUsage {
 	return nil
 }
 
+func (x *BudgetUsage) GetArtifactBytes() int64 {
+	if x != nil {
+		return x.ArtifactBytes
+	}
+	return 0
+}
+
 // Of a run and all its descendants.
 type TreeUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -890,7 +999,7 @@ type TreeUsage struct {
 
 func (x *TreeUsage) Reset() {
 	*x = TreeUsage{}
-	mi := &file_weir_v1_run_proto_msgTypes[5]
+	mi := &file_weir_v1_run_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1011,7 @@ func (x *TreeUsage) String() string {
 func (*TreeUsage) ProtoMessage() {}
 
 func (x *TreeUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[5]
+	mi := &file_weir_v1_run_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1024,7 @@ func (x *TreeUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TreeUsage.ProtoReflect.Descriptor instead.
 func (*TreeUsage) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TreeUsage) GetCostUnits() int64 {
@@ -954,7 +1063,7 @@ type BudgetExceeded struct {
 
 func (x *BudgetExceeded) Reset() {
 	*x = BudgetExceeded{}
-	mi := &file_weir_v1_run_proto_msgTypes[6]
+	mi := &file_weir_v1_run_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1075,7 @@ func (x *BudgetExceeded) String() string {
 func (*BudgetExceeded) ProtoMessage() {}
 
 func (x *BudgetExceeded) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[6]
+	mi := &file_weir_v1_run_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1088,7 @@ func (x *BudgetExceeded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetExceeded.ProtoReflect.Descriptor instead.
 func (*BudgetExceeded) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *BudgetExceeded) GetLimitName() string {
@@ -1039,14 +1148,16 @@ type Wait struct {
 	// For a gate: its text for whoever answers.
 	Prompt string `protobuf:"bytes,16,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	// For a gate: names this visit of it. Send it with the answer.
-	VisitId       string `protobuf:"bytes,17,opt,name=visit_id,json=visitId,proto3" json:"visit_id,omitempty"`
+	VisitId string `protobuf:"bytes,17,opt,name=visit_id,json=visitId,proto3" json:"visit_id,omitempty"`
+	// For a gate that a handler asks: its name.
+	Name          string `protobuf:"bytes,18,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_weir_v1_run_proto_msgTypes[7]
+	mi := &file_weir_v1_run_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1169,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[7]
+	mi := &file_weir_v1_run_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1182,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Wait) GetType() WaitType {
@@ -1193,6 +1304,13 @@ func (x *Wait) GetVisitId() string {
 	return ""
 }
 
+func (x *Wait) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // Why a run failed.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1214,7 +1332,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_weir_v1_run_proto_msgTypes[8]
+	mi := &file_weir_v1_run_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1344,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_run_proto_msgTypes[8]
+	mi := &file_weir_v1_run_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1357,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_weir_v1_run_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_run_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetReason() FailureReason {
@@ -1288,7 +1406,7 @@ var File_weir_v1_run_proto protoreflect.FileDescriptor
 
 const file_weir_v1_run_proto_rawDesc = "" +
 	"\n" +
-	"\x11weir/v1/run.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16weir/v1/workflow.proto\"\xb5\b\n" +
+	"\x11weir/v1/run.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16weir/v1/workflow.proto\"\xe6\b\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
 	"\rworkflow_name\x18\x02 \x01(\tR\fworkflowName\x12*\n" +
@@ -1317,17 +1435,26 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\rcancel_reason\x18\x15 \x01(\tR\fcancelReason\x12\x1e\n" +
 	"\vroot_run_id\x18\x16 \x01(\tR\trootRunId\x12?\n" +
 	"\rdeadline_time\x18\x17 \x01(\v2\x1a.google.protobuf.TimestampR\fdeadlineTime\x129\n" +
-	"\fcompensation\x18\x18 \x01(\v2\x15.weir.v1.CompensationR\fcompensation\x1a9\n" +
+	"\fcompensation\x18\x18 \x01(\v2\x15.weir.v1.CompensationR\fcompensation\x12/\n" +
+	"\tartifacts\x18\x19 \x03(\v2\x11.weir.v1.ArtifactR\tartifacts\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfe\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb3\x01\n" +
+	"\bArtifact\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x12!\n" +
+	"\fcontent_type\x18\x03 \x01(\tR\vcontentType\x12\x16\n" +
+	"\x06sha256\x18\x04 \x01(\tR\x06sha256\x129\n" +
+	"\n" +
+	"write_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\twriteTime\"\xfe\x01\n" +
 	"\fCompensation\x12!\n" +
 	"\fundone_count\x18\x01 \x01(\x05R\vundoneCount\x12'\n" +
 	"\x0fremaining_count\x18\x02 \x01(\x05R\x0eremainingCount\x12!\n" +
 	"\ffailed_steps\x18\x03 \x03(\tR\vfailedSteps\x12!\n" +
 	"\ffailed_count\x18\x04 \x01(\x05R\vfailedCount\x12#\n" +
 	"\rawaited_count\x18\x05 \x01(\x05R\fawaitedCount\x127\n" +
-	"\twake_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\"\x94\x03\n" +
+	"\twake_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bwakeTime\"\xbd\x03\n" +
 	"\fTaskProgress\x12\x18\n" +
 	"\ahandler\x18\x01 \x01(\tR\ahandler\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x1f\n" +
@@ -1344,10 +1471,11 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"last_error\x18\n" +
 	" \x01(\tR\tlastError\x12 \n" +
 	"\fheld_back_by\x18\v \x01(\tR\n" +
-	"heldBackBy\"c\n" +
+	"heldBackBy\x12'\n" +
+	"\x0fsuspended_count\x18\f \x01(\x05R\x0esuspendedCount\"c\n" +
 	"\fBudgetStatus\x12'\n" +
 	"\x06limits\x18\x01 \x01(\v2\x0f.weir.v1.BudgetR\x06limits\x12*\n" +
-	"\x05usage\x18\x02 \x01(\v2\x14.weir.v1.BudgetUsageR\x05usage\"\xf4\x01\n" +
+	"\x05usage\x18\x02 \x01(\v2\x14.weir.v1.BudgetUsageR\x05usage\"\x9b\x02\n" +
 	"\vBudgetUsage\x12 \n" +
 	"\vtransitions\x18\x01 \x01(\x05R\vtransitions\x12\x1d\n" +
 	"\n" +
@@ -1356,7 +1484,8 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\vstate_bytes\x18\x04 \x01(\x05R\n" +
 	"stateBytes\x12.\n" +
 	"\x13reserved_cost_units\x18\x05 \x01(\x03R\x11reservedCostUnits\x12&\n" +
-	"\x04tree\x18\x06 \x01(\v2\x12.weir.v1.TreeUsageR\x04tree\"n\n" +
+	"\x04tree\x18\x06 \x01(\v2\x12.weir.v1.TreeUsageR\x04tree\x12%\n" +
+	"\x0eartifact_bytes\x18\a \x01(\x03R\rartifactBytes\"n\n" +
 	"\tTreeUsage\x12\x1d\n" +
 	"\n" +
 	"cost_units\x18\x01 \x01(\x03R\tcostUnits\x12.\n" +
@@ -1366,7 +1495,7 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\n" +
 	"limit_name\x18\x01 \x01(\tR\tlimitName\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x03R\x05limit\x12\x16\n" +
-	"\x06needed\x18\x03 \x01(\x03R\x06needed\"\xd5\x04\n" +
+	"\x06needed\x18\x03 \x01(\x03R\x06needed\"\xe9\x04\n" +
 	"\x04Wait\x12%\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x11.weir.v1.WaitTypeR\x04type\x12%\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x11.weir.v1.WaitModeR\x04mode\x12\x16\n" +
@@ -1387,7 +1516,8 @@ const file_weir_v1_run_proto_rawDesc = "" +
 	"\x06by_key\x18\x0e \x01(\bR\x05byKey\x12.\n" +
 	"\tgate_kind\x18\x0f \x01(\x0e2\x11.weir.v1.GateKindR\bgateKind\x12\x16\n" +
 	"\x06prompt\x18\x10 \x01(\tR\x06prompt\x12\x19\n" +
-	"\bvisit_id\x18\x11 \x01(\tR\avisitId\"\xd5\x01\n" +
+	"\bvisit_id\x18\x11 \x01(\tR\avisitId\x12\x12\n" +
+	"\x04name\x18\x12 \x01(\tR\x04name\"\xd5\x01\n" +
 	"\aFailure\x12.\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x16.weir.v1.FailureReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
@@ -1440,54 +1570,57 @@ func file_weir_v1_run_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_run_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weir_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_weir_v1_run_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_weir_v1_run_proto_goTypes = []any{
 	(RunStatus)(0),                // 0: weir.v1.RunStatus
 	(WaitType)(0),                 // 1: weir.v1.WaitType
 	(FailureReason)(0),            // 2: weir.v1.FailureReason
 	(*Run)(nil),                   // 3: weir.v1.Run
-	(*Compensation)(nil),          // 4: weir.v1.Compensation
-	(*TaskProgress)(nil),          // 5: weir.v1.TaskProgress
-	(*BudgetStatus)(nil),          // 6: weir.v1.BudgetStatus
-	(*BudgetUsage)(nil),           // 7: weir.v1.BudgetUsage
-	(*TreeUsage)(nil),             // 8: weir.v1.TreeUsage
-	(*BudgetExceeded)(nil),        // 9: weir.v1.BudgetExceeded
-	(*Wait)(nil),                  // 10: weir.v1.Wait
-	(*Failure)(nil),               // 11: weir.v1.Failure
-	nil,                           // 12: weir.v1.Run.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
-	(*Budget)(nil),                // 14: weir.v1.Budget
-	(WaitMode)(0),                 // 15: weir.v1.WaitMode
-	(GateKind)(0),                 // 16: weir.v1.GateKind
+	(*Artifact)(nil),              // 4: weir.v1.Artifact
+	(*Compensation)(nil),          // 5: weir.v1.Compensation
+	(*TaskProgress)(nil),          // 6: weir.v1.TaskProgress
+	(*BudgetStatus)(nil),          // 7: weir.v1.BudgetStatus
+	(*BudgetUsage)(nil),           // 8: weir.v1.BudgetUsage
+	(*TreeUsage)(nil),             // 9: weir.v1.TreeUsage
+	(*BudgetExceeded)(nil),        // 10: weir.v1.BudgetExceeded
+	(*Wait)(nil),                  // 11: weir.v1.Wait
+	(*Failure)(nil),               // 12: weir.v1.Failure
+	nil,                           // 13: weir.v1.Run.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Budget)(nil),                // 15: weir.v1.Budget
+	(WaitMode)(0),                 // 16: weir.v1.WaitMode
+	(GateKind)(0),                 // 17: weir.v1.GateKind
 }
 var file_weir_v1_run_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.Run.status:type_name -> weir.v1.RunStatus
-	6,  // 1: weir.v1.Run.budget:type_name -> weir.v1.BudgetStatus
-	10, // 2: weir.v1.Run.wait:type_name -> weir.v1.Wait
-	11, // 3: weir.v1.Run.failure:type_name -> weir.v1.Failure
-	12, // 4: weir.v1.Run.labels:type_name -> weir.v1.Run.LabelsEntry
-	13, // 5: weir.v1.Run.create_time:type_name -> google.protobuf.Timestamp
-	13, // 6: weir.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	5,  // 7: weir.v1.Run.tasks:type_name -> weir.v1.TaskProgress
-	13, // 8: weir.v1.Run.deadline_time:type_name -> google.protobuf.Timestamp
-	4,  // 9: weir.v1.Run.compensation:type_name -> weir.v1.Compensation
-	13, // 10: weir.v1.Compensation.wake_time:type_name -> google.protobuf.Timestamp
-	13, // 11: weir.v1.TaskProgress.retry_time:type_name -> google.protobuf.Timestamp
-	14, // 12: weir.v1.BudgetStatus.limits:type_name -> weir.v1.Budget
-	7,  // 13: weir.v1.BudgetStatus.usage:type_name -> weir.v1.BudgetUsage
-	8,  // 14: weir.v1.BudgetUsage.tree:type_name -> weir.v1.TreeUsage
-	1,  // 15: weir.v1.Wait.type:type_name -> weir.v1.WaitType
-	15, // 16: weir.v1.Wait.mode:type_name -> weir.v1.WaitMode
-	13, // 17: weir.v1.Wait.wake_time:type_name -> google.protobuf.Timestamp
-	13, // 18: weir.v1.Wait.timeout_time:type_name -> google.protobuf.Timestamp
-	16, // 19: weir.v1.Wait.gate_kind:type_name -> weir.v1.GateKind
-	2,  // 20: weir.v1.Failure.reason:type_name -> weir.v1.FailureReason
-	9,  // 21: weir.v1.Failure.budget:type_name -> weir.v1.BudgetExceeded
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	7,  // 1: weir.v1.Run.budget:type_name -> weir.v1.BudgetStatus
+	11, // 2: weir.v1.Run.wait:type_name -> weir.v1.Wait
+	12, // 3: weir.v1.Run.failure:type_name -> weir.v1.Failure
+	13, // 4: weir.v1.Run.labels:type_name -> weir.v1.Run.LabelsEntry
+	14, // 5: weir.v1.Run.create_time:type_name -> google.protobuf.Timestamp
+	14, // 6: weir.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	6,  // 7: weir.v1.Run.tasks:type_name -> weir.v1.TaskProgress
+	14, // 8: weir.v1.Run.deadline_time:type_name -> google.protobuf.Timestamp
+	5,  // 9: weir.v1.Run.compensation:type_name -> weir.v1.Compensation
+	4,  // 10: weir.v1.Run.artifacts:type_name -> weir.v1.Artifact
+	14, // 11: weir.v1.Artifact.write_time:type_name -> google.protobuf.Timestamp
+	14, // 12: weir.v1.Compensation.wake_time:type_name -> google.protobuf.Timestamp
+	14, // 13: weir.v1.TaskProgress.retry_time:type_name -> google.protobuf.Timestamp
+	15, // 14: weir.v1.BudgetStatus.limits:type_name -> weir.v1.Budget
+	8,  // 15: weir.v1.BudgetStatus.usage:type_name -> weir.v1.BudgetUsage
+	9,  // 16: weir.v1.BudgetUsage.tree:type_name -> weir.v1.TreeUsage
+	1,  // 17: weir.v1.Wait.type:type_name -> weir.v1.WaitType
+	16, // 18: weir.v1.Wait.mode:type_name -> weir.v1.WaitMode
+	14, // 19: weir.v1.Wait.wake_time:type_name -> google.protobuf.Timestamp
+	14, // 20: weir.v1.Wait.timeout_time:type_name -> google.protobuf.Timestamp
+	17, // 21: weir.v1.Wait.gate_kind:type_name -> weir.v1.GateKind
+	2,  // 22: weir.v1.Failure.reason:type_name -> weir.v1.FailureReason
+	10, // 23: weir.v1.Failure.budget:type_name -> weir.v1.BudgetExceeded
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_run_proto_init() }
@@ -1502,7 +1635,7 @@ func file_weir_v1_run_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_run_proto_rawDesc), len(file_weir_v1_run_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -241,7 +241,11 @@ type LeasedTask struct {
 	// On a stream: the task was lost with a worker, and may be what killed it.
 	Suspicion *Suspicion `protobuf:"bytes,15,opt,name=suspicion,proto3" json:"suspicion,omitempty"`
 	// On a stream whose hello has state_cache_bytes: in place of state_json, for a large state.
-	StateUpdate   *StateUpdate `protobuf:"bytes,16,opt,name=state_update,json=stateUpdate,proto3" json:"state_update,omitempty"`
+	StateUpdate *StateUpdate `protobuf:"bytes,16,opt,name=state_update,json=stateUpdate,proto3" json:"state_update,omitempty"`
+	// Earlier attempts have stored steps. Get them all with ListSteps before the handler's first step.
+	HasStoredSteps bool `protobuf:"varint,17,opt,name=has_stored_steps,json=hasStoredSteps,proto3" json:"has_stored_steps,omitempty"`
+	// As in StepReply.
+	CostUnitsLeft *int64 `protobuf:"varint,18,opt,name=cost_units_left,json=costUnitsLeft,proto3,oneof" json:"cost_units_left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +390,20 @@ func (x *LeasedTask) GetStateUpdate() *StateUpdate {
 		return x.StateUpdate
 	}
 	return nil
+}
+
+func (x *LeasedTask) GetHasStoredSteps() bool {
+	if x != nil {
+		return x.HasStoredSteps
+	}
+	return false
+}
+
+func (x *LeasedTask) GetCostUnitsLeft() int64 {
+	if x != nil && x.CostUnitsLeft != nil {
+		return *x.CostUnitsLeft
+	}
+	return 0
 }
 
 // How to keep a suspect apart, so that only a task which kills workers fails for it.
@@ -653,6 +671,7 @@ type TaskResult struct {
 	//	*TaskResult_OutputJson
 	//	*TaskResult_Error
 	//	*TaskResult_ReleaseAfter
+	//	*TaskResult_Suspend
 	Outcome isTaskResult_Outcome `protobuf_oneof:"outcome"`
 	// What the attempt really cost in all, charged in place of the declared cost.
 	// It includes whatever heartbeats have already reported.
@@ -739,6 +758,15 @@ func (x *TaskResult) GetReleaseAfter() *durationpb.Duration {
 	return nil
 }
 
+func (x *TaskResult) GetSuspend() *Suspension {
+	if x != nil {
+		if x, ok := x.Outcome.(*TaskResult_Suspend); ok {
+			return x.Suspend
+		}
+	}
+	return nil
+}
+
 func (x *TaskResult) GetCostUnits() int64 {
 	if x != nil && x.CostUnits != nil {
 		return *x.CostUnits
@@ -779,11 +807,63 @@ type TaskResult_ReleaseAfter struct {
 	ReleaseAfter *durationpb.Duration `protobuf:"bytes,4,opt,name=release_after,json=releaseAfter,proto3,oneof"`
 }
 
+type TaskResult_Suspend struct {
+	Suspend *Suspension `protobuf:"bytes,8,opt,name=suspend,proto3,oneof"`
+}
+
 func (*TaskResult_OutputJson) isTaskResult_Outcome() {}
 
 func (*TaskResult_Error) isTaskResult_Outcome() {}
 
 func (*TaskResult_ReleaseAfter) isTaskResult_Outcome() {}
+
+func (*TaskResult_Suspend) isTaskResult_Outcome() {}
+
+// Hands the task back, without using up an attempt, until one of its handler's waits has ended.
+type Suspension struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of every step that was last answered as waiting. The task's other waits are dropped.
+	Keys          []string `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Suspension) Reset() {
+	*x = Suspension{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Suspension) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Suspension) ProtoMessage() {}
+
+func (x *Suspension) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Suspension.ProtoReflect.Descriptor instead.
+func (*Suspension) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Suspension) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
 
 // What an attempt has cost so far. It may be sent at any time, even after the result.
 type TaskCost struct {
@@ -798,7 +878,7 @@ type TaskCost struct {
 
 func (x *TaskCost) Reset() {
 	*x = TaskCost{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +890,7 @@ func (x *TaskCost) String() string {
 func (*TaskCost) ProtoMessage() {}
 
 func (x *TaskCost) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +903,7 @@ func (x *TaskCost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskCost.ProtoReflect.Descriptor instead.
 func (*TaskCost) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskCost) GetToken() string {
@@ -847,14 +927,17 @@ type TaskError struct {
 	// Skip the remaining attempts. It also says that this one had no effect to undo.
 	Permanent bool `protobuf:"varint,2,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	// The first 8,000 characters are kept.
-	Stack         string `protobuf:"bytes,3,opt,name=stack,proto3" json:"stack,omitempty"`
+	Stack string `protobuf:"bytes,3,opt,name=stack,proto3" json:"stack,omitempty"`
+	// The failed steps that the handler did not catch, with their backoffs. The next attempt runs
+	// those again. If the service had failed the last of them, that failure is the run's.
+	UncaughtKeys  []string `protobuf:"bytes,4,rep,name=uncaught_keys,json=uncaughtKeys,proto3" json:"uncaught_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskError) Reset() {
 	*x = TaskError{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +949,7 @@ func (x *TaskError) String() string {
 func (*TaskError) ProtoMessage() {}
 
 func (x *TaskError) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +962,7 @@ func (x *TaskError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskError.ProtoReflect.Descriptor instead.
 func (*TaskError) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskError) GetMessage() string {
@@ -903,6 +986,13 @@ func (x *TaskError) GetStack() string {
 	return ""
 }
 
+func (x *TaskError) GetUncaughtKeys() []string {
+	if x != nil {
+		return x.UncaughtKeys
+	}
+	return nil
+}
+
 type ReportTasksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,000, of any runs.
@@ -915,7 +1005,7 @@ type ReportTasksRequest struct {
 
 func (x *ReportTasksRequest) Reset() {
 	*x = ReportTasksRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1017,7 @@ func (x *ReportTasksRequest) String() string {
 func (*ReportTasksRequest) ProtoMessage() {}
 
 func (x *ReportTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1030,7 @@ func (x *ReportTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTasksRequest.ProtoReflect.Descriptor instead.
 func (*ReportTasksRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportTasksRequest) GetResults() []*TaskResult {
@@ -970,7 +1060,7 @@ type ReportTasksResponse struct {
 
 func (x *ReportTasksResponse) Reset() {
 	*x = ReportTasksResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1072,7 @@ func (x *ReportTasksResponse) String() string {
 func (*ReportTasksResponse) ProtoMessage() {}
 
 func (x *ReportTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1085,7 @@ func (x *ReportTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportTasksResponse.ProtoReflect.Descriptor instead.
 func (*ReportTasksResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReportTasksResponse) GetStaleTokens() []string {
@@ -1024,7 +1114,7 @@ type HeartbeatRequest struct {
 
 func (x *HeartbeatRequest) Reset() {
 	*x = HeartbeatRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1126,7 @@ func (x *HeartbeatRequest) String() string {
 func (*HeartbeatRequest) ProtoMessage() {}
 
 func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1139,7 @@ func (x *HeartbeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatRequest.ProtoReflect.Descriptor instead.
 func (*HeartbeatRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HeartbeatRequest) GetTokens() []string {
@@ -1077,7 +1167,7 @@ type HeartbeatResponse struct {
 
 func (x *HeartbeatResponse) Reset() {
 	*x = HeartbeatResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1179,7 @@ func (x *HeartbeatResponse) String() string {
 func (*HeartbeatResponse) ProtoMessage() {}
 
 func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1192,7 @@ func (x *HeartbeatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeartbeatResponse.ProtoReflect.Descriptor instead.
 func (*HeartbeatResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *HeartbeatResponse) GetStaleTokens() []string {
@@ -1110,6 +1200,213 @@ func (x *HeartbeatResponse) GetStaleTokens() []string {
 		return x.StaleTokens
 	}
 	return nil
+}
+
+type CallStepRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One that is malformed is answered as refused, and not with an error.
+	Call          *StepCall `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallStepRequest) Reset() {
+	*x = CallStepRequest{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallStepRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallStepRequest) ProtoMessage() {}
+
+func (x *CallStepRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallStepRequest.ProtoReflect.Descriptor instead.
+func (*CallStepRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CallStepRequest) GetCall() *StepCall {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+type CallStepResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Once all that the call changed is durable.
+	Reply         *StepReply `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallStepResponse) Reset() {
+	*x = CallStepResponse{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallStepResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallStepResponse) ProtoMessage() {}
+
+func (x *CallStepResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallStepResponse.ProtoReflect.Descriptor instead.
+func (*CallStepResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CallStepResponse) GetReply() *StepReply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+type ListStepsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the LeasedTask.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Empty for the first page, then the last key of the page before.
+	AfterKey      string `protobuf:"bytes,2,opt,name=after_key,json=afterKey,proto3" json:"after_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStepsRequest) Reset() {
+	*x = ListStepsRequest{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStepsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStepsRequest) ProtoMessage() {}
+
+func (x *ListStepsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStepsRequest.ProtoReflect.Descriptor instead.
+func (*ListStepsRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListStepsRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *ListStepsRequest) GetAfterKey() string {
+	if x != nil {
+		return x.AfterKey
+	}
+	return ""
+}
+
+type ListStepsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order of their keys.
+	Steps []*StoredStep `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	// The task has further ones.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// The lease is lost or revoked, and nothing is listed.
+	Stale         bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStepsResponse) Reset() {
+	*x = ListStepsResponse{}
+	mi := &file_weir_v1_worker_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStepsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStepsResponse) ProtoMessage() {}
+
+func (x *ListStepsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStepsResponse.ProtoReflect.Descriptor instead.
+func (*ListStepsResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListStepsResponse) GetSteps() []*StoredStep {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *ListStepsResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *ListStepsResponse) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
 }
 
 // Send one at least every 10 s. A worker that is silent for longer gets no tasks.
@@ -1132,14 +1429,17 @@ type WorkRequest struct {
 	// The tokens of tasks with confirm_start that are about to begin.
 	Starting []string `protobuf:"bytes,7,rep,name=starting,proto3" json:"starting,omitempty"`
 	// Of the whole worker, for ListWorkers.
-	Load          *WorkerLoad `protobuf:"bytes,8,opt,name=load,proto3" json:"load,omitempty"`
+	Load *WorkerLoad `protobuf:"bytes,8,opt,name=load,proto3" json:"load,omitempty"`
+	// As in CallStep, 1,000 at most. Each gets a reply, which no acknowledgement waits for. If the
+	// stream ends first, send the call again on another.
+	StepCalls     []*StepCall `protobuf:"bytes,9,rep,name=step_calls,json=stepCalls,proto3" json:"step_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1451,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1464,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WorkRequest) GetId() int64 {
@@ -1223,6 +1523,13 @@ func (x *WorkRequest) GetLoad() *WorkerLoad {
 	return nil
 }
 
+func (x *WorkRequest) GetStepCalls() []*StepCall {
+	if x != nil {
+		return x.StepCalls
+	}
+	return nil
+}
+
 type WorkerHello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the worker in the history of runs.
@@ -1239,7 +1546,7 @@ type WorkerHello struct {
 
 func (x *WorkerHello) Reset() {
 	*x = WorkerHello{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1558,7 @@ func (x *WorkerHello) String() string {
 func (*WorkerHello) ProtoMessage() {}
 
 func (x *WorkerHello) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1571,7 @@ func (x *WorkerHello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerHello.ProtoReflect.Descriptor instead.
 func (*WorkerHello) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{16}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WorkerHello) GetWorkerId() string {
@@ -1315,7 +1622,7 @@ type WorkerLoad struct {
 
 func (x *WorkerLoad) Reset() {
 	*x = WorkerLoad{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1634,7 @@ func (x *WorkerLoad) String() string {
 func (*WorkerLoad) ProtoMessage() {}
 
 func (x *WorkerLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1647,7 @@ func (x *WorkerLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerLoad.ProtoReflect.Descriptor instead.
 func (*WorkerLoad) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{17}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WorkerLoad) GetSlots() int32 {
@@ -1398,14 +1705,16 @@ type WorkResponse struct {
 	ForgetRunIds []string `protobuf:"bytes,4,rep,name=forget_run_ids,json=forgetRunIds,proto3" json:"forget_run_ids,omitempty"`
 	// No task follows. Open another stream, move the tasks there with heartbeats, and
 	// close this one. A replica says so as it shuts down, and to every stream in time.
-	Closing       bool `protobuf:"varint,5,opt,name=closing,proto3" json:"closing,omitempty"`
+	Closing bool `protobuf:"varint,5,opt,name=closing,proto3" json:"closing,omitempty"`
+	// In any order.
+	StepReplies   []*StepReply `protobuf:"bytes,6,rep,name=step_replies,json=stepReplies,proto3" json:"step_replies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkResponse) Reset() {
 	*x = WorkResponse{}
-	mi := &file_weir_v1_worker_service_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1726,7 @@ func (x *WorkResponse) String() string {
 func (*WorkResponse) ProtoMessage() {}
 
 func (x *WorkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_service_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1739,7 @@ func (x *WorkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkResponse.ProtoReflect.Descriptor instead.
 func (*WorkResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{18}
+	return file_weir_v1_worker_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WorkResponse) GetTasks() []*LeasedTask {
@@ -1468,11 +1777,18 @@ func (x *WorkResponse) GetClosing() bool {
 	return false
 }
 
+func (x *WorkResponse) GetStepReplies() []*StepReply {
+	if x != nil {
+		return x.StepReplies
+	}
+	return nil
+}
+
 var File_weir_v1_worker_service_proto protoreflect.FileDescriptor
 
 const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1cweir/v1/worker_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x11weir/v1/run.proto\"<\n" +
+	"\x1cweir/v1/worker_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aweir/v1/handler_step.proto\x1a\x11weir/v1/run.proto\"<\n" +
 	"\aHandler\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -1484,7 +1800,7 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\tmax_tasks\x18\x04 \x01(\x05R\bmaxTasks\x12-\n" +
 	"\x04wait\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x04wait\">\n" +
 	"\x11PollTasksResponse\x12)\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"\xb0\x04\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\"\x9b\x05\n" +
 	"\n" +
 	"LeasedTask\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n" +
@@ -1505,7 +1821,10 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\x04undo\x18\r \x01(\v2\r.weir.v1.UndoR\x04undo\x12#\n" +
 	"\rconfirm_start\x18\x0e \x01(\bR\fconfirmStart\x120\n" +
 	"\tsuspicion\x18\x0f \x01(\v2\x12.weir.v1.SuspicionR\tsuspicion\x127\n" +
-	"\fstate_update\x18\x10 \x01(\v2\x14.weir.v1.StateUpdateR\vstateUpdate\"D\n" +
+	"\fstate_update\x18\x10 \x01(\v2\x14.weir.v1.StateUpdateR\vstateUpdate\x12(\n" +
+	"\x10has_stored_steps\x18\x11 \x01(\bR\x0ehasStoredSteps\x12+\n" +
+	"\x0fcost_units_left\x18\x12 \x01(\x03H\x00R\rcostUnitsLeft\x88\x01\x01B\x12\n" +
+	"\x10_cost_units_left\"D\n" +
 	"\tSuspicion\x12!\n" +
 	"\fmax_suspects\x18\x01 \x01(\x05R\vmaxSuspects\x12\x14\n" +
 	"\x05alone\x18\x02 \x01(\bR\x05alone\"S\n" +
@@ -1522,28 +1841,33 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\routcome_known\x18\x03 \x01(\bR\foutcomeKnown\x12\x17\n" +
 	"\atask_id\x18\x04 \x01(\tR\x06taskId\x12!\n" +
 	"\fitem_indexes\x18\x05 \x03(\x05R\vitemIndexes\x12$\n" +
-	"\x0etask_id_prefix\x18\x06 \x01(\tR\ftaskIdPrefix\"\xb8\x02\n" +
+	"\x0etask_id_prefix\x18\x06 \x01(\tR\ftaskIdPrefix\"\xe9\x02\n" +
 	"\n" +
 	"TaskResult\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12!\n" +
 	"\voutput_json\x18\x02 \x01(\tH\x00R\n" +
 	"outputJson\x12*\n" +
 	"\x05error\x18\x03 \x01(\v2\x12.weir.v1.TaskErrorH\x00R\x05error\x12@\n" +
-	"\rrelease_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationH\x00R\freleaseAfter\x12\"\n" +
+	"\rrelease_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationH\x00R\freleaseAfter\x12/\n" +
+	"\asuspend\x18\b \x01(\v2\x13.weir.v1.SuspensionH\x00R\asuspend\x12\"\n" +
 	"\n" +
 	"cost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n" +
 	"\vinterrupted\x18\x06 \x01(\bR\vinterrupted\x12#\n" +
 	"\rstill_running\x18\a \x01(\bR\fstillRunningB\t\n" +
 	"\aoutcomeB\r\n" +
-	"\v_cost_units\"?\n" +
+	"\v_cost_units\" \n" +
+	"\n" +
+	"Suspension\x12\x12\n" +
+	"\x04keys\x18\x01 \x03(\tR\x04keys\"?\n" +
 	"\bTaskCost\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n" +
 	"\n" +
-	"cost_units\x18\x02 \x01(\x03R\tcostUnits\"Y\n" +
+	"cost_units\x18\x02 \x01(\x03R\tcostUnits\"~\n" +
 	"\tTaskError\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tpermanent\x18\x02 \x01(\bR\tpermanent\x12\x14\n" +
-	"\x05stack\x18\x03 \x01(\tR\x05stack\"r\n" +
+	"\x05stack\x18\x03 \x01(\tR\x05stack\x12#\n" +
+	"\runcaught_keys\x18\x04 \x03(\tR\funcaughtKeys\"r\n" +
 	"\x12ReportTasksRequest\x12-\n" +
 	"\aresults\x18\x01 \x03(\v2\x13.weir.v1.TaskResultR\aresults\x12-\n" +
 	"\x04next\x18\x02 \x01(\v2\x19.weir.v1.PollTasksRequestR\x04next\"c\n" +
@@ -1554,7 +1878,18 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\tR\x06tokens\x12'\n" +
 	"\x05costs\x18\x02 \x03(\v2\x11.weir.v1.TaskCostR\x05costs\"6\n" +
 	"\x11HeartbeatResponse\x12!\n" +
-	"\fstale_tokens\x18\x01 \x03(\tR\vstaleTokens\"\xab\x02\n" +
+	"\fstale_tokens\x18\x01 \x03(\tR\vstaleTokens\"8\n" +
+	"\x0fCallStepRequest\x12%\n" +
+	"\x04call\x18\x01 \x01(\v2\x11.weir.v1.StepCallR\x04call\"<\n" +
+	"\x10CallStepResponse\x12(\n" +
+	"\x05reply\x18\x01 \x01(\v2\x12.weir.v1.StepReplyR\x05reply\"E\n" +
+	"\x10ListStepsRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n" +
+	"\tafter_key\x18\x02 \x01(\tR\bafterKey\"h\n" +
+	"\x11ListStepsResponse\x12)\n" +
+	"\x05steps\x18\x01 \x03(\v2\x13.weir.v1.StoredStepR\x05steps\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12\x14\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\"\xdd\x02\n" +
 	"\vWorkRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12*\n" +
 	"\x05hello\x18\x02 \x01(\v2\x14.weir.v1.WorkerHelloR\x05hello\x12\x19\n" +
@@ -1565,7 +1900,9 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"heartbeats\x12'\n" +
 	"\x05costs\x18\x06 \x03(\v2\x11.weir.v1.TaskCostR\x05costs\x12\x1a\n" +
 	"\bstarting\x18\a \x03(\tR\bstarting\x12'\n" +
-	"\x04load\x18\b \x01(\v2\x13.weir.v1.WorkerLoadR\x04loadB\b\n" +
+	"\x04load\x18\b \x01(\v2\x13.weir.v1.WorkerLoadR\x04load\x120\n" +
+	"\n" +
+	"step_calls\x18\t \x03(\v2\x11.weir.v1.StepCallR\tstepCallsB\b\n" +
 	"\x06_slots\"\x9a\x01\n" +
 	"\vWorkerHello\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12\x14\n" +
@@ -1580,18 +1917,21 @@ const file_weir_v1_worker_service_proto_rawDesc = "" +
 	"\roverdue_slots\x18\x03 \x01(\x05R\foverdueSlots\x12\x18\n" +
 	"\astalled\x18\x04 \x01(\bR\astalled\x12'\n" +
 	"\x0flongest_handler\x18\x05 \x01(\tR\x0elongestHandler\x12<\n" +
-	"\flongest_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\vlongestTime\"\xb9\x01\n" +
+	"\flongest_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\vlongestTime\"\xf0\x01\n" +
 	"\fWorkResponse\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.LeasedTaskR\x05tasks\x12!\n" +
 	"\fstale_tokens\x18\x02 \x03(\tR\vstaleTokens\x12\x1b\n" +
 	"\tacked_ids\x18\x03 \x03(\x03R\backedIds\x12$\n" +
 	"\x0eforget_run_ids\x18\x04 \x03(\tR\fforgetRunIds\x12\x18\n" +
-	"\aclosing\x18\x05 \x01(\bR\aclosing2\x9a\x02\n" +
+	"\aclosing\x18\x05 \x01(\bR\aclosing\x125\n" +
+	"\fstep_replies\x18\x06 \x03(\v2\x12.weir.v1.StepReplyR\vstepReplies2\x9f\x03\n" +
 	"\rWorkerService\x127\n" +
 	"\x04Work\x12\x14.weir.v1.WorkRequest\x1a\x15.weir.v1.WorkResponse(\x010\x01\x12B\n" +
 	"\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n" +
 	"\vReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12B\n" +
-	"\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n" +
+	"\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponse\x12?\n" +
+	"\bCallStep\x12\x18.weir.v1.CallStepRequest\x1a\x19.weir.v1.CallStepResponse\x12B\n" +
+	"\tListSteps\x12\x19.weir.v1.ListStepsRequest\x1a\x1a.weir.v1.ListStepsResponseBC\n" +
 	"\vdev.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3"
 
 var (
@@ -1606,7 +1946,7 @@ func file_weir_v1_worker_service_proto_rawDescGZIP() []byte {
 	return file_weir_v1_worker_service_proto_rawDescData
 }
 
-var file_weir_v1_worker_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_weir_v1_worker_service_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_weir_v1_worker_service_proto_goTypes = []any{
 	(*Handler)(nil),             // 0: weir.v1.Handler
 	(*PollTasksRequest)(nil),    // 1: weir.v1.PollTasksRequest
@@ -1617,56 +1957,74 @@ var file_weir_v1_worker_service_proto_goTypes = []any{
 	(*StateMember)(nil),         // 6: weir.v1.StateMember
 	(*Undo)(nil),                // 7: weir.v1.Undo
 	(*TaskResult)(nil),          // 8: weir.v1.TaskResult
-	(*TaskCost)(nil),            // 9: weir.v1.TaskCost
-	(*TaskError)(nil),           // 10: weir.v1.TaskError
-	(*ReportTasksRequest)(nil),  // 11: weir.v1.ReportTasksRequest
-	(*ReportTasksResponse)(nil), // 12: weir.v1.ReportTasksResponse
-	(*HeartbeatRequest)(nil),    // 13: weir.v1.HeartbeatRequest
-	(*HeartbeatResponse)(nil),   // 14: weir.v1.HeartbeatResponse
-	(*WorkRequest)(nil),         // 15: weir.v1.WorkRequest
-	(*WorkerHello)(nil),         // 16: weir.v1.WorkerHello
-	(*WorkerLoad)(nil),          // 17: weir.v1.WorkerLoad
-	(*WorkResponse)(nil),        // 18: weir.v1.WorkResponse
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
-	(*Failure)(nil),             // 20: weir.v1.Failure
+	(*Suspension)(nil),          // 9: weir.v1.Suspension
+	(*TaskCost)(nil),            // 10: weir.v1.TaskCost
+	(*TaskError)(nil),           // 11: weir.v1.TaskError
+	(*ReportTasksRequest)(nil),  // 12: weir.v1.ReportTasksRequest
+	(*ReportTasksResponse)(nil), // 13: weir.v1.ReportTasksResponse
+	(*HeartbeatRequest)(nil),    // 14: weir.v1.HeartbeatRequest
+	(*HeartbeatResponse)(nil),   // 15: weir.v1.HeartbeatResponse
+	(*CallStepRequest)(nil),     // 16: weir.v1.CallStepRequest
+	(*CallStepResponse)(nil),    // 17: weir.v1.CallStepResponse
+	(*ListStepsRequest)(nil),    // 18: weir.v1.ListStepsRequest
+	(*ListStepsResponse)(nil),   // 19: weir.v1.ListStepsResponse
+	(*WorkRequest)(nil),         // 20: weir.v1.WorkRequest
+	(*WorkerHello)(nil),         // 21: weir.v1.WorkerHello
+	(*WorkerLoad)(nil),          // 22: weir.v1.WorkerLoad
+	(*WorkResponse)(nil),        // 23: weir.v1.WorkResponse
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(*Failure)(nil),             // 25: weir.v1.Failure
+	(*StepCall)(nil),            // 26: weir.v1.StepCall
+	(*StepReply)(nil),           // 27: weir.v1.StepReply
+	(*StoredStep)(nil),          // 28: weir.v1.StoredStep
 }
 var file_weir_v1_worker_service_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.PollTasksRequest.handlers:type_name -> weir.v1.Handler
-	19, // 1: weir.v1.PollTasksRequest.wait:type_name -> google.protobuf.Duration
+	24, // 1: weir.v1.PollTasksRequest.wait:type_name -> google.protobuf.Duration
 	3,  // 2: weir.v1.PollTasksResponse.tasks:type_name -> weir.v1.LeasedTask
-	19, // 3: weir.v1.LeasedTask.lease:type_name -> google.protobuf.Duration
-	19, // 4: weir.v1.LeasedTask.timeout:type_name -> google.protobuf.Duration
+	24, // 3: weir.v1.LeasedTask.lease:type_name -> google.protobuf.Duration
+	24, // 4: weir.v1.LeasedTask.timeout:type_name -> google.protobuf.Duration
 	7,  // 5: weir.v1.LeasedTask.undo:type_name -> weir.v1.Undo
 	4,  // 6: weir.v1.LeasedTask.suspicion:type_name -> weir.v1.Suspicion
 	5,  // 7: weir.v1.LeasedTask.state_update:type_name -> weir.v1.StateUpdate
 	6,  // 8: weir.v1.StateUpdate.members:type_name -> weir.v1.StateMember
-	20, // 9: weir.v1.Undo.failure:type_name -> weir.v1.Failure
-	10, // 10: weir.v1.TaskResult.error:type_name -> weir.v1.TaskError
-	19, // 11: weir.v1.TaskResult.release_after:type_name -> google.protobuf.Duration
-	8,  // 12: weir.v1.ReportTasksRequest.results:type_name -> weir.v1.TaskResult
-	1,  // 13: weir.v1.ReportTasksRequest.next:type_name -> weir.v1.PollTasksRequest
-	3,  // 14: weir.v1.ReportTasksResponse.tasks:type_name -> weir.v1.LeasedTask
-	9,  // 15: weir.v1.HeartbeatRequest.costs:type_name -> weir.v1.TaskCost
-	16, // 16: weir.v1.WorkRequest.hello:type_name -> weir.v1.WorkerHello
-	8,  // 17: weir.v1.WorkRequest.results:type_name -> weir.v1.TaskResult
-	9,  // 18: weir.v1.WorkRequest.costs:type_name -> weir.v1.TaskCost
-	17, // 19: weir.v1.WorkRequest.load:type_name -> weir.v1.WorkerLoad
-	0,  // 20: weir.v1.WorkerHello.handlers:type_name -> weir.v1.Handler
-	19, // 21: weir.v1.WorkerLoad.longest_time:type_name -> google.protobuf.Duration
-	3,  // 22: weir.v1.WorkResponse.tasks:type_name -> weir.v1.LeasedTask
-	15, // 23: weir.v1.WorkerService.Work:input_type -> weir.v1.WorkRequest
-	1,  // 24: weir.v1.WorkerService.PollTasks:input_type -> weir.v1.PollTasksRequest
-	11, // 25: weir.v1.WorkerService.ReportTasks:input_type -> weir.v1.ReportTasksRequest
-	13, // 26: weir.v1.WorkerService.Heartbeat:input_type -> weir.v1.HeartbeatRequest
-	18, // 27: weir.v1.WorkerService.Work:output_type -> weir.v1.WorkResponse
-	2,  // 28: weir.v1.WorkerService.PollTasks:output_type -> weir.v1.PollTasksResponse
-	12, // 29: weir.v1.WorkerService.ReportTasks:output_type -> weir.v1.ReportTasksResponse
-	14, // 30: weir.v1.WorkerService.Heartbeat:output_type -> weir.v1.HeartbeatResponse
-	27, // [27:31] is the sub-list for method output_type
-	23, // [23:27] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	25, // 9: weir.v1.Undo.failure:type_name -> weir.v1.Failure
+	11, // 10: weir.v1.TaskResult.error:type_name -> weir.v1.TaskError
+	24, // 11: weir.v1.TaskResult.release_after:type_name -> google.protobuf.Duration
+	9,  // 12: weir.v1.TaskResult.suspend:type_name -> weir.v1.Suspension
+	8,  // 13: weir.v1.ReportTasksRequest.results:type_name -> weir.v1.TaskResult
+	1,  // 14: weir.v1.ReportTasksRequest.next:type_name -> weir.v1.PollTasksRequest
+	3,  // 15: weir.v1.ReportTasksResponse.tasks:type_name -> weir.v1.LeasedTask
+	10, // 16: weir.v1.HeartbeatRequest.costs:type_name -> weir.v1.TaskCost
+	26, // 17: weir.v1.CallStepRequest.call:type_name -> weir.v1.StepCall
+	27, // 18: weir.v1.CallStepResponse.reply:type_name -> weir.v1.StepReply
+	28, // 19: weir.v1.ListStepsResponse.steps:type_name -> weir.v1.StoredStep
+	21, // 20: weir.v1.WorkRequest.hello:type_name -> weir.v1.WorkerHello
+	8,  // 21: weir.v1.WorkRequest.results:type_name -> weir.v1.TaskResult
+	10, // 22: weir.v1.WorkRequest.costs:type_name -> weir.v1.TaskCost
+	22, // 23: weir.v1.WorkRequest.load:type_name -> weir.v1.WorkerLoad
+	26, // 24: weir.v1.WorkRequest.step_calls:type_name -> weir.v1.StepCall
+	0,  // 25: weir.v1.WorkerHello.handlers:type_name -> weir.v1.Handler
+	24, // 26: weir.v1.WorkerLoad.longest_time:type_name -> google.protobuf.Duration
+	3,  // 27: weir.v1.WorkResponse.tasks:type_name -> weir.v1.LeasedTask
+	27, // 28: weir.v1.WorkResponse.step_replies:type_name -> weir.v1.StepReply
+	20, // 29: weir.v1.WorkerService.Work:input_type -> weir.v1.WorkRequest
+	1,  // 30: weir.v1.WorkerService.PollTasks:input_type -> weir.v1.PollTasksRequest
+	12, // 31: weir.v1.WorkerService.ReportTasks:input_type -> weir.v1.ReportTasksRequest
+	14, // 32: weir.v1.WorkerService.Heartbeat:input_type -> weir.v1.HeartbeatRequest
+	16, // 33: weir.v1.WorkerService.CallStep:input_type -> weir.v1.CallStepRequest
+	18, // 34: weir.v1.WorkerService.ListSteps:input_type -> weir.v1.ListStepsRequest
+	23, // 35: weir.v1.WorkerService.Work:output_type -> weir.v1.WorkResponse
+	2,  // 36: weir.v1.WorkerService.PollTasks:output_type -> weir.v1.PollTasksResponse
+	13, // 37: weir.v1.WorkerService.ReportTasks:output_type -> weir.v1.ReportTasksResponse
+	15, // 38: weir.v1.WorkerService.Heartbeat:output_type -> weir.v1.HeartbeatResponse
+	17, // 39: weir.v1.WorkerService.CallStep:output_type -> weir.v1.CallStepResponse
+	19, // 40: weir.v1.WorkerService.ListSteps:output_type -> weir.v1.ListStepsResponse
+	35, // [35:41] is the sub-list for method output_type
+	29, // [29:35] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_service_proto_init() }
@@ -1674,20 +2032,23 @@ func file_weir_v1_worker_service_proto_init() {
 	if File_weir_v1_worker_service_proto != nil {
 		return
 	}
+	file_weir_v1_handler_step_proto_init()
 	file_weir_v1_run_proto_init()
+	file_weir_v1_worker_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_weir_v1_worker_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*TaskResult_OutputJson)(nil),
 		(*TaskResult_Error)(nil),
 		(*TaskResult_ReleaseAfter)(nil),
+		(*TaskResult_Suspend)(nil),
 	}
-	file_weir_v1_worker_service_proto_msgTypes[15].OneofWrappers = []any{}
+	file_weir_v1_worker_service_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_service_proto_rawDesc), len(file_weir_v1_worker_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

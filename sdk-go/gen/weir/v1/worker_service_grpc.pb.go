@@ -23,13 +23,15 @@ const (
 	WorkerService_PollTasks_FullMethodName   = "/weir.v1.WorkerService/PollTasks"
 	WorkerService_ReportTasks_FullMethodName = "/weir.v1.WorkerService/ReportTasks"
 	WorkerService_Heartbeat_FullMethodName   = "/weir.v1.WorkerService/Heartbeat"
+	WorkerService_CallStep_FullMethodName    = "/weir.v1.WorkerService/CallStep"
+	WorkerService_ListSteps_FullMethodName   = "/weir.v1.WorkerService/ListSteps"
 )
 
 // WorkerServiceClient is the client API for WorkerService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// What workers call. The SDKs use the one stream. The three unary calls do the same
+// What workers call. The SDKs use the one stream. The unary calls do the same
 // work, so a worker needs only generated stubs. Any replica can serve any call.
 type WorkerServiceClient interface {
 	// Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
@@ -44,6 +46,10 @@ type WorkerServiceClient interface {
 	// Extends leases, records what attempts have cost so far, and names the tasks
 	// that the worker should stop. Safe to repeat.
 	Heartbeat(ctx context.Context, in *HeartbeatRequest, opts ...grpc.CallOption) (*HeartbeatResponse, error)
+	// Starts or ends a step inside a handler, waits, or writes to the run's stream.
+	CallStep(ctx context.Context, in *CallStepRequest, opts ...grpc.CallOption) (*CallStepResponse, error)
+	// A page of the steps that earlier attempts at a task have stored.
+	ListSteps(ctx context.Context, in *ListStepsRequest, opts ...grpc.CallOption) (*ListStepsResponse, error)
 }
 
 type workerServiceClient struct {
@@ -97,11 +103,31 @@ func (c *workerServiceClient) Heartbeat(ctx context.Context, in *HeartbeatReques
 	return out, nil
 }
 
+func (c *workerServiceClient) CallStep(ctx context.Context, in *CallStepRequest, opts ...grpc.CallOption) (*CallStepResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CallStepResponse)
+	err := c.cc.Invoke(ctx, WorkerService_CallStep_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *workerServiceClient) ListSteps(ctx context.Context, in *ListStepsRequest, opts ...grpc.CallOption) (*ListStepsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStepsResponse)
+	err := c.cc.Invoke(ctx, WorkerService_ListSteps_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // WorkerServiceServer is the server API for WorkerService service.
 // All implementations must embed UnimplementedWorkerServiceServer
 // for forward compatibility.
 //
-// What workers call. The SDKs use the one stream. The three unary calls do the same
+// What workers call. The SDKs use the one stream. The unary calls do the same
 // work, so a worker needs only generated stubs. Any replica can serve any call.
 type WorkerServiceServer interface {
 	// Carries a worker's leases, results, heartbeats, costs and revocations, on the gRPC
@@ -116,6 +142,10 @@ type WorkerServiceServer interface {
 	// Extends leases, records what attempts have cost so far, and names the tasks
 	// that the worker should stop. Safe to repeat.
 	Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error)
+	// Starts or ends a step inside a handler, waits, or writes to the run's stream.
+	CallStep(context.Context, *CallStepRequest) (*CallStepResponse, error)
+	// A page of the steps that earlier attempts at a task have stored.
+	ListSteps(context.Context, *ListStepsRequest) (*ListStepsResponse, error)
 	mustEmbedUnimplementedWorkerServiceServer()
 }
 
@@ -137,6 +167,12 @@ func (UnimplementedWorkerServiceServer) ReportTasks(context.Context, *ReportTask
 }
 func (UnimplementedWorkerServiceServer) Heartbeat(context.Context, *HeartbeatRequest) (*HeartbeatResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Heartbeat not implemented")
+}
+func (UnimplementedWorkerServiceServer) CallStep(context.Context, *CallStepRequest) (*CallStepResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CallStep not implemented")
+}
+func (UnimplementedWorkerServiceServer) ListSteps(context.Context, *ListStepsRequest) (*ListStepsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSteps not implemented")
 }
 func (UnimplementedWorkerServiceServer) mustEmbedUnimplementedWorkerServiceServer() {}
 func (UnimplementedWorkerServiceServer) testEmbeddedByValue()                       {}
@@ -220,6 +256,42 @@ func _WorkerService_Heartbeat_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _WorkerService_CallStep_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CallStepRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServiceServer).CallStep(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WorkerService_CallStep_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServiceServer).CallStep(ctx, req.(*CallStepRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _WorkerService_ListSteps_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStepsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkerServiceServer).ListSteps(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WorkerService_ListSteps_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkerServiceServer).ListSteps(ctx, req.(*ListStepsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // WorkerService_ServiceDesc is the grpc.ServiceDesc for WorkerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -238,6 +310,14 @@ var WorkerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Heartbeat",
 			Handler:    _WorkerService_Heartbeat_Handler,
+		},
+		{
+			MethodName: "CallStep",
+			Handler:    _WorkerService_CallStep_Handler,
+		},
+		{
+			MethodName: "ListSteps",
+			Handler:    _WorkerService_ListSteps_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -380,9 +380,11 @@ type Budget struct {
 	// The summed cost of this run and all its descendants.
 	MaxTreeCostUnits *int64 `protobuf:"varint,6,opt,name=max_tree_cost_units,json=maxTreeCostUnits,proto3,oneof" json:"max_tree_cost_units,omitempty"`
 	// This run and all its descendants. Unset, a tree has 100,000 runs at most.
-	MaxTreeRuns   *int32 `protobuf:"varint,7,opt,name=max_tree_runs,json=maxTreeRuns,proto3,oneof" json:"max_tree_runs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxTreeRuns *int32 `protobuf:"varint,7,opt,name=max_tree_runs,json=maxTreeRuns,proto3,oneof" json:"max_tree_runs,omitempty"`
+	// The summed size of the run's artifacts. A write that would pass it is refused.
+	MaxArtifactBytes *int64 `protobuf:"varint,8,opt,name=max_artifact_bytes,json=maxArtifactBytes,proto3,oneof" json:"max_artifact_bytes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Budget) Reset() {
@@ -460,6 +462,13 @@ func (x *Budget) GetMaxTreeCostUnits() int64 {
 func (x *Budget) GetMaxTreeRuns() int32 {
 	if x != nil && x.MaxTreeRuns != nil {
 		return *x.MaxTreeRuns
+	}
+	return 0
+}
+
+func (x *Budget) GetMaxArtifactBytes() int64 {
+	if x != nil && x.MaxArtifactBytes != nil {
+		return *x.MaxArtifactBytes
 	}
 	return 0
 }
@@ -2175,7 +2184,7 @@ const file_weir_v1_workflow_proto_rawDesc = "" +
 	"\x15compensate_on_failure\x18\t \x01(\bR\x13compensateOnFailure\";\n" +
 	"\vWorkflowRef\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\xec\x03\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"\xb6\x04\n" +
 	"\x06Budget\x12,\n" +
 	"\x0fmax_transitions\x18\x01 \x01(\x05H\x00R\x0emaxTransitions\x88\x01\x01\x120\n" +
 	"\x12max_for_each_items\x18\x02 \x01(\x05H\x01R\x0fmaxForEachItems\x88\x01\x01\x12+\n" +
@@ -2183,14 +2192,16 @@ const file_weir_v1_workflow_proto_rawDesc = "" +
 	"\x0emax_cost_units\x18\x04 \x01(\x03H\x03R\fmaxCostUnits\x88\x01\x01\x127\n" +
 	"\x15max_started_workflows\x18\x05 \x01(\x05H\x04R\x13maxStartedWorkflows\x88\x01\x01\x122\n" +
 	"\x13max_tree_cost_units\x18\x06 \x01(\x03H\x05R\x10maxTreeCostUnits\x88\x01\x01\x12'\n" +
-	"\rmax_tree_runs\x18\a \x01(\x05H\x06R\vmaxTreeRuns\x88\x01\x01B\x12\n" +
+	"\rmax_tree_runs\x18\a \x01(\x05H\x06R\vmaxTreeRuns\x88\x01\x01\x121\n" +
+	"\x12max_artifact_bytes\x18\b \x01(\x03H\aR\x10maxArtifactBytes\x88\x01\x01B\x12\n" +
 	"\x10_max_transitionsB\x15\n" +
 	"\x13_max_for_each_itemsB\x12\n" +
 	"\x10_max_state_bytesB\x11\n" +
 	"\x0f_max_cost_unitsB\x18\n" +
 	"\x16_max_started_workflowsB\x16\n" +
 	"\x14_max_tree_cost_unitsB\x10\n" +
-	"\x0e_max_tree_runs\"\xc6\x01\n" +
+	"\x0e_max_tree_runsB\x15\n" +
+	"\x13_max_artifact_bytes\"\xc6\x01\n" +
 	"\vRetryPolicy\x12&\n" +
 	"\fmax_attempts\x18\x01 \x01(\x05H\x00R\vmaxAttempts\x88\x01\x01\x12B\n" +
 	"\x0finitial_backoff\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0einitialBackoff\x12:\n" +

@@ -11,6 +11,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,6 +23,71 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+// What a run token allows.
+type RunRight int32
+
+const (
+	// Refused.
+	RunRight_RUN_RIGHT_UNSPECIFIED RunRight = 0
+	// ReadStream.
+	RunRight_RUN_RIGHT_STREAM RunRight = 1
+	// GetRun and WatchRun, for where the run stands and what it waits for: no state, events, labels or messages of errors.
+	RunRight_RUN_RIGHT_STATUS RunRight = 2
+	// Signal.
+	RunRight_RUN_RIGHT_SIGNAL RunRight = 3
+	// AnswerGate.
+	RunRight_RUN_RIGHT_ANSWER RunRight = 4
+	// GetRun and WatchRun, with nothing left out.
+	RunRight_RUN_RIGHT_STATE RunRight = 5
+)
+
+// Enum value maps for RunRight.
+var (
+	RunRight_name = map[int32]string{
+		0: "RUN_RIGHT_UNSPECIFIED",
+		1: "RUN_RIGHT_STREAM",
+		2: "RUN_RIGHT_STATUS",
+		3: "RUN_RIGHT_SIGNAL",
+		4: "RUN_RIGHT_ANSWER",
+		5: "RUN_RIGHT_STATE",
+	}
+	RunRight_value = map[string]int32{
+		"RUN_RIGHT_UNSPECIFIED": 0,
+		"RUN_RIGHT_STREAM":      1,
+		"RUN_RIGHT_STATUS":      2,
+		"RUN_RIGHT_SIGNAL":      3,
+		"RUN_RIGHT_ANSWER":      4,
+		"RUN_RIGHT_STATE":       5,
+	}
+)
+
+func (x RunRight) Enum() *RunRight {
+	p := new(RunRight)
+	*p = x
+	return p
+}
+
+func (x RunRight) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RunRight) Descriptor() protoreflect.EnumDescriptor {
+	return file_weir_v1_workflow_service_proto_enumTypes[0].Descriptor()
+}
+
+func (RunRight) Type() protoreflect.EnumType {
+	return &file_weir_v1_workflow_service_proto_enumTypes[0]
+}
+
+func (x RunRight) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RunRight.Descriptor instead.
+func (RunRight) EnumDescriptor() ([]byte, []int) {
+	return file_weir_v1_workflow_service_proto_rawDescGZIP(), []int{0}
+}
 
 type RegisterWorkflowRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -2781,11 +2847,164 @@ func (x *GetDefinitionResponse) GetDefinition() *Workflow {
 	return nil
 }
 
+type CreateRunTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Run:
+	//
+	//	*CreateRunTokenRequest_RunId
+	//	*CreateRunTokenRequest_IdempotencyKey
+	Run    isCreateRunTokenRequest_Run `protobuf_oneof:"run"`
+	Rights []RunRight                  `protobuf:"varint,3,rep,packed,name=rights,proto3,enum=weir.v1.RunRight" json:"rights,omitempty"`
+	// Defaults to 15 minutes.
+	Lifetime      *durationpb.Duration `protobuf:"bytes,4,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateRunTokenRequest) Reset() {
+	*x = CreateRunTokenRequest{}
+	mi := &file_weir_v1_workflow_service_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateRunTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateRunTokenRequest) ProtoMessage() {}
+
+func (x *CreateRunTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_workflow_service_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateRunTokenRequest.ProtoReflect.Descriptor instead.
+func (*CreateRunTokenRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_workflow_service_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *CreateRunTokenRequest) GetRun() isCreateRunTokenRequest_Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *CreateRunTokenRequest) GetRunId() string {
+	if x != nil {
+		if x, ok := x.Run.(*CreateRunTokenRequest_RunId); ok {
+			return x.RunId
+		}
+	}
+	return ""
+}
+
+func (x *CreateRunTokenRequest) GetIdempotencyKey() string {
+	if x != nil {
+		if x, ok := x.Run.(*CreateRunTokenRequest_IdempotencyKey); ok {
+			return x.IdempotencyKey
+		}
+	}
+	return ""
+}
+
+func (x *CreateRunTokenRequest) GetRights() []RunRight {
+	if x != nil {
+		return x.Rights
+	}
+	return nil
+}
+
+func (x *CreateRunTokenRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+type isCreateRunTokenRequest_Run interface {
+	isCreateRunTokenRequest_Run()
+}
+
+type CreateRunTokenRequest_RunId struct {
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3,oneof"`
+}
+
+type CreateRunTokenRequest_IdempotencyKey struct {
+	IdempotencyKey string `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3,oneof"`
+}
+
+func (*CreateRunTokenRequest_RunId) isCreateRunTokenRequest_Run() {}
+
+func (*CreateRunTokenRequest_IdempotencyKey) isCreateRunTokenRequest_Run() {}
+
+type CreateRunTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Send it as the header "authorization: Bearer <token>". It names the namespace itself.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The calls that are under way with it end then too.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateRunTokenResponse) Reset() {
+	*x = CreateRunTokenResponse{}
+	mi := &file_weir_v1_workflow_service_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateRunTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateRunTokenResponse) ProtoMessage() {}
+
+func (x *CreateRunTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_workflow_service_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateRunTokenResponse.ProtoReflect.Descriptor instead.
+func (*CreateRunTokenResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_workflow_service_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *CreateRunTokenResponse) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *CreateRunTokenResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 var File_weir_v1_workflow_service_proto protoreflect.FileDescriptor
 
 const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1eweir/v1/workflow_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x13weir/v1/event.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\x85\x01\n" +
+	"\x1eweir/v1/workflow_service.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weir/v1/event.proto\x1a\x14weir/v1/output.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\x85\x01\n" +
 	"\x17RegisterWorkflowRequest\x121\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x11.weir.v1.WorkflowR\n" +
@@ -2958,7 +3177,24 @@ const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\x15GetDefinitionResponse\x121\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x11.weir.v1.WorkflowR\n" +
-	"definition2\xd1\b\n" +
+	"definition\"\xc4\x01\n" +
+	"\x15CreateRunTokenRequest\x12\x17\n" +
+	"\x06run_id\x18\x01 \x01(\tH\x00R\x05runId\x12)\n" +
+	"\x0fidempotency_key\x18\x02 \x01(\tH\x00R\x0eidempotencyKey\x12)\n" +
+	"\x06rights\x18\x03 \x03(\x0e2\x11.weir.v1.RunRightR\x06rights\x125\n" +
+	"\blifetime\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\blifetimeB\x05\n" +
+	"\x03run\"k\n" +
+	"\x16CreateRunTokenResponse\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime*\x92\x01\n" +
+	"\bRunRight\x12\x19\n" +
+	"\x15RUN_RIGHT_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10RUN_RIGHT_STREAM\x10\x01\x12\x14\n" +
+	"\x10RUN_RIGHT_STATUS\x10\x02\x12\x14\n" +
+	"\x10RUN_RIGHT_SIGNAL\x10\x03\x12\x14\n" +
+	"\x10RUN_RIGHT_ANSWER\x10\x04\x12\x13\n" +
+	"\x0fRUN_RIGHT_STATE\x10\x052\x8e\v\n" +
 	"\x0fWorkflowService\x12W\n" +
 	"\x10RegisterWorkflow\x12 .weir.v1.RegisterWorkflowRequest\x1a!.weir.v1.RegisterWorkflowResponse\x12?\n" +
 	"\bDispatch\x12\x18.weir.v1.DispatchRequest\x1a\x19.weir.v1.DispatchResponse\x129\n" +
@@ -2977,7 +3213,12 @@ const file_weir_v1_workflow_service_proto_rawDesc = "" +
 	"\n" +
 	"ListEvents\x12\x1a.weir.v1.ListEventsRequest\x1a\x1b.weir.v1.ListEventsResponse\x12D\n" +
 	"\tExportRun\x12\x19.weir.v1.ExportRunRequest\x1a\x1a.weir.v1.ExportRunResponse0\x01\x12N\n" +
-	"\rGetDefinition\x12\x1d.weir.v1.GetDefinitionRequest\x1a\x1e.weir.v1.GetDefinitionResponseBE\n" +
+	"\rGetDefinition\x12\x1d.weir.v1.GetDefinitionRequest\x1a\x1e.weir.v1.GetDefinitionResponse\x12G\n" +
+	"\n" +
+	"ReadStream\x12\x1a.weir.v1.ReadStreamRequest\x1a\x1b.weir.v1.ReadStreamResponse0\x01\x12P\n" +
+	"\rWriteArtifact\x12\x1d.weir.v1.WriteArtifactRequest\x1a\x1e.weir.v1.WriteArtifactResponse(\x01\x12M\n" +
+	"\fReadArtifact\x12\x1c.weir.v1.ReadArtifactRequest\x1a\x1d.weir.v1.ReadArtifactResponse0\x01\x12Q\n" +
+	"\x0eCreateRunToken\x12\x1e.weir.v1.CreateRunTokenRequest\x1a\x1f.weir.v1.CreateRunTokenResponseBE\n" +
 	"\vdev.weir.v1B\x14WorkflowServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3"
 
 var (
@@ -2992,136 +3233,158 @@ func file_weir_v1_workflow_service_proto_rawDescGZIP() []byte {
 	return file_weir_v1_workflow_service_proto_rawDescData
 }
 
-var file_weir_v1_workflow_service_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_weir_v1_workflow_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_weir_v1_workflow_service_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_weir_v1_workflow_service_proto_goTypes = []any{
-	(*RegisterWorkflowRequest)(nil),  // 0: weir.v1.RegisterWorkflowRequest
-	(*RegisterWorkflowResponse)(nil), // 1: weir.v1.RegisterWorkflowResponse
-	(*DispatchRequest)(nil),          // 2: weir.v1.DispatchRequest
-	(*FirstSignal)(nil),              // 3: weir.v1.FirstSignal
-	(*DispatchResponse)(nil),         // 4: weir.v1.DispatchResponse
-	(*SignalRequest)(nil),            // 5: weir.v1.SignalRequest
-	(*SignalResponse)(nil),           // 6: weir.v1.SignalResponse
-	(*GetRunRequest)(nil),            // 7: weir.v1.GetRunRequest
-	(*GetRunResponse)(nil),           // 8: weir.v1.GetRunResponse
-	(*WatchRunRequest)(nil),          // 9: weir.v1.WatchRunRequest
-	(*WatchRunResponse)(nil),         // 10: weir.v1.WatchRunResponse
-	(*ListRunsRequest)(nil),          // 11: weir.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),         // 12: weir.v1.ListRunsResponse
-	(*CancelRunRequest)(nil),         // 13: weir.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),        // 14: weir.v1.CancelRunResponse
-	(*RetryRunRequest)(nil),          // 15: weir.v1.RetryRunRequest
-	(*RetryRunResponse)(nil),         // 16: weir.v1.RetryRunResponse
-	(*SetBudgetRequest)(nil),         // 17: weir.v1.SetBudgetRequest
-	(*SetBudgetResponse)(nil),        // 18: weir.v1.SetBudgetResponse
-	(*BatchRequest)(nil),             // 19: weir.v1.BatchRequest
-	(*BatchCall)(nil),                // 20: weir.v1.BatchCall
-	(*BatchResponse)(nil),            // 21: weir.v1.BatchResponse
-	(*BatchAnswer)(nil),              // 22: weir.v1.BatchAnswer
-	(*CallError)(nil),                // 23: weir.v1.CallError
-	(*AnswerGateRequest)(nil),        // 24: weir.v1.AnswerGateRequest
-	(*AnswerGateResponse)(nil),       // 25: weir.v1.AnswerGateResponse
-	(*PauseRunRequest)(nil),          // 26: weir.v1.PauseRunRequest
-	(*PauseRunResponse)(nil),         // 27: weir.v1.PauseRunResponse
-	(*ResumeRunRequest)(nil),         // 28: weir.v1.ResumeRunRequest
-	(*ResumeRunResponse)(nil),        // 29: weir.v1.ResumeRunResponse
-	(*ListEventsRequest)(nil),        // 30: weir.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),       // 31: weir.v1.ListEventsResponse
-	(*ExportRunRequest)(nil),         // 32: weir.v1.ExportRunRequest
-	(*ExportRunResponse)(nil),        // 33: weir.v1.ExportRunResponse
-	(*GetDefinitionRequest)(nil),     // 34: weir.v1.GetDefinitionRequest
-	(*GetDefinitionResponse)(nil),    // 35: weir.v1.GetDefinitionResponse
-	nil,                              // 36: weir.v1.DispatchRequest.LabelsEntry
-	nil,                              // 37: weir.v1.ListRunsRequest.LabelsEntry
-	(*Workflow)(nil),                 // 38: weir.v1.Workflow
-	(*WorkflowRef)(nil),              // 39: weir.v1.WorkflowRef
-	(*structpb.Struct)(nil),          // 40: google.protobuf.Struct
-	(*durationpb.Duration)(nil),      // 41: google.protobuf.Duration
-	(*Budget)(nil),                   // 42: weir.v1.Budget
-	(*Run)(nil),                      // 43: weir.v1.Run
-	(*RunEvent)(nil),                 // 44: weir.v1.RunEvent
-	(RunStatus)(0),                   // 45: weir.v1.RunStatus
-	(*BudgetExceeded)(nil),           // 46: weir.v1.BudgetExceeded
-	(GateAnswer)(0),                  // 47: weir.v1.GateAnswer
+	(RunRight)(0),                    // 0: weir.v1.RunRight
+	(*RegisterWorkflowRequest)(nil),  // 1: weir.v1.RegisterWorkflowRequest
+	(*RegisterWorkflowResponse)(nil), // 2: weir.v1.RegisterWorkflowResponse
+	(*DispatchRequest)(nil),          // 3: weir.v1.DispatchRequest
+	(*FirstSignal)(nil),              // 4: weir.v1.FirstSignal
+	(*DispatchResponse)(nil),         // 5: weir.v1.DispatchResponse
+	(*SignalRequest)(nil),            // 6: weir.v1.SignalRequest
+	(*SignalResponse)(nil),           // 7: weir.v1.SignalResponse
+	(*GetRunRequest)(nil),            // 8: weir.v1.GetRunRequest
+	(*GetRunResponse)(nil),           // 9: weir.v1.GetRunResponse
+	(*WatchRunRequest)(nil),          // 10: weir.v1.WatchRunRequest
+	(*WatchRunResponse)(nil),         // 11: weir.v1.WatchRunResponse
+	(*ListRunsRequest)(nil),          // 12: weir.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),         // 13: weir.v1.ListRunsResponse
+	(*CancelRunRequest)(nil),         // 14: weir.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),        // 15: weir.v1.CancelRunResponse
+	(*RetryRunRequest)(nil),          // 16: weir.v1.RetryRunRequest
+	(*RetryRunResponse)(nil),         // 17: weir.v1.RetryRunResponse
+	(*SetBudgetRequest)(nil),         // 18: weir.v1.SetBudgetRequest
+	(*SetBudgetResponse)(nil),        // 19: weir.v1.SetBudgetResponse
+	(*BatchRequest)(nil),             // 20: weir.v1.BatchRequest
+	(*BatchCall)(nil),                // 21: weir.v1.BatchCall
+	(*BatchResponse)(nil),            // 22: weir.v1.BatchResponse
+	(*BatchAnswer)(nil),              // 23: weir.v1.BatchAnswer
+	(*CallError)(nil),                // 24: weir.v1.CallError
+	(*AnswerGateRequest)(nil),        // 25: weir.v1.AnswerGateRequest
+	(*AnswerGateResponse)(nil),       // 26: weir.v1.AnswerGateResponse
+	(*PauseRunRequest)(nil),          // 27: weir.v1.PauseRunRequest
+	(*PauseRunResponse)(nil),         // 28: weir.v1.PauseRunResponse
+	(*ResumeRunRequest)(nil),         // 29: weir.v1.ResumeRunRequest
+	(*ResumeRunResponse)(nil),        // 30: weir.v1.ResumeRunResponse
+	(*ListEventsRequest)(nil),        // 31: weir.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),       // 32: weir.v1.ListEventsResponse
+	(*ExportRunRequest)(nil),         // 33: weir.v1.ExportRunRequest
+	(*ExportRunResponse)(nil),        // 34: weir.v1.ExportRunResponse
+	(*GetDefinitionRequest)(nil),     // 35: weir.v1.GetDefinitionRequest
+	(*GetDefinitionResponse)(nil),    // 36: weir.v1.GetDefinitionResponse
+	(*CreateRunTokenRequest)(nil),    // 37: weir.v1.CreateRunTokenRequest
+	(*CreateRunTokenResponse)(nil),   // 38: weir.v1.CreateRunTokenResponse
+	nil,                              // 39: weir.v1.DispatchRequest.LabelsEntry
+	nil,                              // 40: weir.v1.ListRunsRequest.LabelsEntry
+	(*Workflow)(nil),                 // 41: weir.v1.Workflow
+	(*WorkflowRef)(nil),              // 42: weir.v1.WorkflowRef
+	(*structpb.Struct)(nil),          // 43: google.protobuf.Struct
+	(*durationpb.Duration)(nil),      // 44: google.protobuf.Duration
+	(*Budget)(nil),                   // 45: weir.v1.Budget
+	(*Run)(nil),                      // 46: weir.v1.Run
+	(*RunEvent)(nil),                 // 47: weir.v1.RunEvent
+	(RunStatus)(0),                   // 48: weir.v1.RunStatus
+	(*BudgetExceeded)(nil),           // 49: weir.v1.BudgetExceeded
+	(GateAnswer)(0),                  // 50: weir.v1.GateAnswer
+	(*timestamppb.Timestamp)(nil),    // 51: google.protobuf.Timestamp
+	(*ReadStreamRequest)(nil),        // 52: weir.v1.ReadStreamRequest
+	(*WriteArtifactRequest)(nil),     // 53: weir.v1.WriteArtifactRequest
+	(*ReadArtifactRequest)(nil),      // 54: weir.v1.ReadArtifactRequest
+	(*ReadStreamResponse)(nil),       // 55: weir.v1.ReadStreamResponse
+	(*WriteArtifactResponse)(nil),    // 56: weir.v1.WriteArtifactResponse
+	(*ReadArtifactResponse)(nil),     // 57: weir.v1.ReadArtifactResponse
 }
 var file_weir_v1_workflow_service_proto_depIdxs = []int32{
-	38, // 0: weir.v1.RegisterWorkflowRequest.definition:type_name -> weir.v1.Workflow
-	38, // 1: weir.v1.DispatchRequest.definition:type_name -> weir.v1.Workflow
-	39, // 2: weir.v1.DispatchRequest.workflow:type_name -> weir.v1.WorkflowRef
-	40, // 3: weir.v1.DispatchRequest.input:type_name -> google.protobuf.Struct
-	36, // 4: weir.v1.DispatchRequest.labels:type_name -> weir.v1.DispatchRequest.LabelsEntry
-	41, // 5: weir.v1.DispatchRequest.wait:type_name -> google.protobuf.Duration
-	42, // 6: weir.v1.DispatchRequest.budget:type_name -> weir.v1.Budget
-	3,  // 7: weir.v1.DispatchRequest.signal:type_name -> weir.v1.FirstSignal
-	40, // 8: weir.v1.FirstSignal.data:type_name -> google.protobuf.Struct
-	43, // 9: weir.v1.DispatchResponse.run:type_name -> weir.v1.Run
-	40, // 10: weir.v1.SignalRequest.data:type_name -> google.protobuf.Struct
-	41, // 11: weir.v1.SignalRequest.wait:type_name -> google.protobuf.Duration
-	43, // 12: weir.v1.SignalResponse.run:type_name -> weir.v1.Run
-	41, // 13: weir.v1.GetRunRequest.wait:type_name -> google.protobuf.Duration
-	43, // 14: weir.v1.GetRunResponse.run:type_name -> weir.v1.Run
-	44, // 15: weir.v1.WatchRunResponse.events:type_name -> weir.v1.RunEvent
-	43, // 16: weir.v1.WatchRunResponse.run:type_name -> weir.v1.Run
-	45, // 17: weir.v1.ListRunsRequest.statuses:type_name -> weir.v1.RunStatus
-	37, // 18: weir.v1.ListRunsRequest.labels:type_name -> weir.v1.ListRunsRequest.LabelsEntry
-	43, // 19: weir.v1.ListRunsResponse.runs:type_name -> weir.v1.Run
-	43, // 20: weir.v1.CancelRunResponse.run:type_name -> weir.v1.Run
-	43, // 21: weir.v1.RetryRunResponse.run:type_name -> weir.v1.Run
-	42, // 22: weir.v1.SetBudgetRequest.budget:type_name -> weir.v1.Budget
-	43, // 23: weir.v1.SetBudgetResponse.run:type_name -> weir.v1.Run
-	20, // 24: weir.v1.BatchRequest.calls:type_name -> weir.v1.BatchCall
-	2,  // 25: weir.v1.BatchCall.dispatch:type_name -> weir.v1.DispatchRequest
-	5,  // 26: weir.v1.BatchCall.signal:type_name -> weir.v1.SignalRequest
-	7,  // 27: weir.v1.BatchCall.get_run:type_name -> weir.v1.GetRunRequest
-	22, // 28: weir.v1.BatchResponse.answers:type_name -> weir.v1.BatchAnswer
-	4,  // 29: weir.v1.BatchAnswer.dispatch:type_name -> weir.v1.DispatchResponse
-	6,  // 30: weir.v1.BatchAnswer.signal:type_name -> weir.v1.SignalResponse
-	8,  // 31: weir.v1.BatchAnswer.get_run:type_name -> weir.v1.GetRunResponse
-	23, // 32: weir.v1.BatchAnswer.error:type_name -> weir.v1.CallError
-	46, // 33: weir.v1.CallError.budget:type_name -> weir.v1.BudgetExceeded
-	47, // 34: weir.v1.AnswerGateRequest.answer:type_name -> weir.v1.GateAnswer
-	40, // 35: weir.v1.AnswerGateRequest.data:type_name -> google.protobuf.Struct
-	43, // 36: weir.v1.AnswerGateResponse.run:type_name -> weir.v1.Run
-	43, // 37: weir.v1.PauseRunResponse.run:type_name -> weir.v1.Run
-	43, // 38: weir.v1.ResumeRunResponse.run:type_name -> weir.v1.Run
-	44, // 39: weir.v1.ListEventsResponse.events:type_name -> weir.v1.RunEvent
-	38, // 40: weir.v1.GetDefinitionResponse.definition:type_name -> weir.v1.Workflow
-	0,  // 41: weir.v1.WorkflowService.RegisterWorkflow:input_type -> weir.v1.RegisterWorkflowRequest
-	2,  // 42: weir.v1.WorkflowService.Dispatch:input_type -> weir.v1.DispatchRequest
-	5,  // 43: weir.v1.WorkflowService.Signal:input_type -> weir.v1.SignalRequest
-	7,  // 44: weir.v1.WorkflowService.GetRun:input_type -> weir.v1.GetRunRequest
-	9,  // 45: weir.v1.WorkflowService.WatchRun:input_type -> weir.v1.WatchRunRequest
-	11, // 46: weir.v1.WorkflowService.ListRuns:input_type -> weir.v1.ListRunsRequest
-	13, // 47: weir.v1.WorkflowService.CancelRun:input_type -> weir.v1.CancelRunRequest
-	15, // 48: weir.v1.WorkflowService.RetryRun:input_type -> weir.v1.RetryRunRequest
-	17, // 49: weir.v1.WorkflowService.SetBudget:input_type -> weir.v1.SetBudgetRequest
-	19, // 50: weir.v1.WorkflowService.Batch:input_type -> weir.v1.BatchRequest
-	24, // 51: weir.v1.WorkflowService.AnswerGate:input_type -> weir.v1.AnswerGateRequest
-	26, // 52: weir.v1.WorkflowService.PauseRun:input_type -> weir.v1.PauseRunRequest
-	28, // 53: weir.v1.WorkflowService.ResumeRun:input_type -> weir.v1.ResumeRunRequest
-	30, // 54: weir.v1.WorkflowService.ListEvents:input_type -> weir.v1.ListEventsRequest
-	32, // 55: weir.v1.WorkflowService.ExportRun:input_type -> weir.v1.ExportRunRequest
-	34, // 56: weir.v1.WorkflowService.GetDefinition:input_type -> weir.v1.GetDefinitionRequest
-	1,  // 57: weir.v1.WorkflowService.RegisterWorkflow:output_type -> weir.v1.RegisterWorkflowResponse
-	4,  // 58: weir.v1.WorkflowService.Dispatch:output_type -> weir.v1.DispatchResponse
-	6,  // 59: weir.v1.WorkflowService.Signal:output_type -> weir.v1.SignalResponse
-	8,  // 60: weir.v1.WorkflowService.GetRun:output_type -> weir.v1.GetRunResponse
-	10, // 61: weir.v1.WorkflowService.WatchRun:output_type -> weir.v1.WatchRunResponse
-	12, // 62: weir.v1.WorkflowService.ListRuns:output_type -> weir.v1.ListRunsResponse
-	14, // 63: weir.v1.WorkflowService.CancelRun:output_type -> weir.v1.CancelRunResponse
-	16, // 64: weir.v1.WorkflowService.RetryRun:output_type -> weir.v1.RetryRunResponse
-	18, // 65: weir.v1.WorkflowService.SetBudget:output_type -> weir.v1.SetBudgetResponse
-	21, // 66: weir.v1.WorkflowService.Batch:output_type -> weir.v1.BatchResponse
-	25, // 67: weir.v1.WorkflowService.AnswerGate:output_type -> weir.v1.AnswerGateResponse
-	27, // 68: weir.v1.WorkflowService.PauseRun:output_type -> weir.v1.PauseRunResponse
-	29, // 69: weir.v1.WorkflowService.ResumeRun:output_type -> weir.v1.ResumeRunResponse
-	31, // 70: weir.v1.WorkflowService.ListEvents:output_type -> weir.v1.ListEventsResponse
-	33, // 71: weir.v1.WorkflowService.ExportRun:output_type -> weir.v1.ExportRunResponse
-	35, // 72: weir.v1.WorkflowService.GetDefinition:output_type -> weir.v1.GetDefinitionResponse
-	57, // [57:73] is the sub-list for method output_type
-	41, // [41:57] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	41, // 0: weir.v1.RegisterWorkflowRequest.definition:type_name -> weir.v1.Workflow
+	41, // 1: weir.v1.DispatchRequest.definition:type_name -> weir.v1.Workflow
+	42, // 2: weir.v1.DispatchRequest.workflow:type_name -> weir.v1.WorkflowRef
+	43, // 3: weir.v1.DispatchRequest.input:type_name -> google.protobuf.Struct
+	39, // 4: weir.v1.DispatchRequest.labels:type_name -> weir.v1.DispatchRequest.LabelsEntry
+	44, // 5: weir.v1.DispatchRequest.wait:type_name -> google.protobuf.Duration
+	45, // 6: weir.v1.DispatchRequest.budget:type_name -> weir.v1.Budget
+	4,  // 7: weir.v1.DispatchRequest.signal:type_name -> weir.v1.FirstSignal
+	43, // 8: weir.v1.FirstSignal.data:type_name -> google.protobuf.Struct
+	46, // 9: weir.v1.DispatchResponse.run:type_name -> weir.v1.Run
+	43, // 10: weir.v1.SignalRequest.data:type_name -> google.protobuf.Struct
+	44, // 11: weir.v1.SignalRequest.wait:type_name -> google.protobuf.Duration
+	46, // 12: weir.v1.SignalResponse.run:type_name -> weir.v1.Run
+	44, // 13: weir.v1.GetRunRequest.wait:type_name -> google.protobuf.Duration
+	46, // 14: weir.v1.GetRunResponse.run:type_name -> weir.v1.Run
+	47, // 15: weir.v1.WatchRunResponse.events:type_name -> weir.v1.RunEvent
+	46, // 16: weir.v1.WatchRunResponse.run:type_name -> weir.v1.Run
+	48, // 17: weir.v1.ListRunsRequest.statuses:type_name -> weir.v1.RunStatus
+	40, // 18: weir.v1.ListRunsRequest.labels:type_name -> weir.v1.ListRunsRequest.LabelsEntry
+	46, // 19: weir.v1.ListRunsResponse.runs:type_name -> weir.v1.Run
+	46, // 20: weir.v1.CancelRunResponse.run:type_name -> weir.v1.Run
+	46, // 21: weir.v1.RetryRunResponse.run:type_name -> weir.v1.Run
+	45, // 22: weir.v1.SetBudgetRequest.budget:type_name -> weir.v1.Budget
+	46, // 23: weir.v1.SetBudgetResponse.run:type_name -> weir.v1.Run
+	21, // 24: weir.v1.BatchRequest.calls:type_name -> weir.v1.BatchCall
+	3,  // 25: weir.v1.BatchCall.dispatch:type_name -> weir.v1.DispatchRequest
+	6,  // 26: weir.v1.BatchCall.signal:type_name -> weir.v1.SignalRequest
+	8,  // 27: weir.v1.BatchCall.get_run:type_name -> weir.v1.GetRunRequest
+	23, // 28: weir.v1.BatchResponse.answers:type_name -> weir.v1.BatchAnswer
+	5,  // 29: weir.v1.BatchAnswer.dispatch:type_name -> weir.v1.DispatchResponse
+	7,  // 30: weir.v1.BatchAnswer.signal:type_name -> weir.v1.SignalResponse
+	9,  // 31: weir.v1.BatchAnswer.get_run:type_name -> weir.v1.GetRunResponse
+	24, // 32: weir.v1.BatchAnswer.error:type_name -> weir.v1.CallError
+	49, // 33: weir.v1.CallError.budget:type_name -> weir.v1.BudgetExceeded
+	50, // 34: weir.v1.AnswerGateRequest.answer:type_name -> weir.v1.GateAnswer
+	43, // 35: weir.v1.AnswerGateRequest.data:type_name -> google.protobuf.Struct
+	46, // 36: weir.v1.AnswerGateResponse.run:type_name -> weir.v1.Run
+	46, // 37: weir.v1.PauseRunResponse.run:type_name -> weir.v1.Run
+	46, // 38: weir.v1.ResumeRunResponse.run:type_name -> weir.v1.Run
+	47, // 39: weir.v1.ListEventsResponse.events:type_name -> weir.v1.RunEvent
+	41, // 40: weir.v1.GetDefinitionResponse.definition:type_name -> weir.v1.Workflow
+	0,  // 41: weir.v1.CreateRunTokenRequest.rights:type_name -> weir.v1.RunRight
+	44, // 42: weir.v1.CreateRunTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	51, // 43: weir.v1.CreateRunTokenResponse.expire_time:type_name -> google.protobuf.Timestamp
+	1,  // 44: weir.v1.WorkflowService.RegisterWorkflow:input_type -> weir.v1.RegisterWorkflowRequest
+	3,  // 45: weir.v1.WorkflowService.Dispatch:input_type -> weir.v1.DispatchRequest
+	6,  // 46: weir.v1.WorkflowService.Signal:input_type -> weir.v1.SignalRequest
+	8,  // 47: weir.v1.WorkflowService.GetRun:input_type -> weir.v1.GetRunRequest
+	10, // 48: weir.v1.WorkflowService.WatchRun:input_type -> weir.v1.WatchRunRequest
+	12, // 49: weir.v1.WorkflowService.ListRuns:input_type -> weir.v1.ListRunsRequest
+	14, // 50: weir.v1.WorkflowService.CancelRun:input_type -> weir.v1.CancelRunRequest
+	16, // 51: weir.v1.WorkflowService.RetryRun:input_type -> weir.v1.RetryRunRequest
+	18, // 52: weir.v1.WorkflowService.SetBudget:input_type -> weir.v1.SetBudgetRequest
+	20, // 53: weir.v1.WorkflowService.Batch:input_type -> weir.v1.BatchRequest
+	25, // 54: weir.v1.WorkflowService.AnswerGate:input_type -> weir.v1.AnswerGateRequest
+	27, // 55: weir.v1.WorkflowService.PauseRun:input_type -> weir.v1.PauseRunRequest
+	29, // 56: weir.v1.WorkflowService.ResumeRun:input_type -> weir.v1.ResumeRunRequest
+	31, // 57: weir.v1.WorkflowService.ListEvents:input_type -> weir.v1.ListEventsRequest
+	33, // 58: weir.v1.WorkflowService.ExportRun:input_type -> weir.v1.ExportRunRequest
+	35, // 59: weir.v1.WorkflowService.GetDefinition:input_type -> weir.v1.GetDefinitionRequest
+	52, // 60: weir.v1.WorkflowService.ReadStream:input_type -> weir.v1.ReadStreamRequest
+	53, // 61: weir.v1.WorkflowService.WriteArtifact:input_type -> weir.v1.WriteArtifactRequest
+	54, // 62: weir.v1.WorkflowService.ReadArtifact:input_type -> weir.v1.ReadArtifactRequest
+	37, // 63: weir.v1.WorkflowService.CreateRunToken:input_type -> weir.v1.CreateRunTokenRequest
+	2,  // 64: weir.v1.WorkflowService.RegisterWorkflow:output_type -> weir.v1.RegisterWorkflowResponse
+	5,  // 65: weir.v1.WorkflowService.Dispatch:output_type -> weir.v1.DispatchResponse
+	7,  // 66: weir.v1.WorkflowService.Signal:output_type -> weir.v1.SignalResponse
+	9,  // 67: weir.v1.WorkflowService.GetRun:output_type -> weir.v1.GetRunResponse
+	11, // 68: weir.v1.WorkflowService.WatchRun:output_type -> weir.v1.WatchRunResponse
+	13, // 69: weir.v1.WorkflowService.ListRuns:output_type -> weir.v1.ListRunsResponse
+	15, // 70: weir.v1.WorkflowService.CancelRun:output_type -> weir.v1.CancelRunResponse
+	17, // 71: weir.v1.WorkflowService.RetryRun:output_type -> weir.v1.RetryRunResponse
+	19, // 72: weir.v1.WorkflowService.SetBudget:output_type -> weir.v1.SetBudgetResponse
+	22, // 73: weir.v1.WorkflowService.Batch:output_type -> weir.v1.BatchResponse
+	26, // 74: weir.v1.WorkflowService.AnswerGate:output_type -> weir.v1.AnswerGateResponse
+	28, // 75: weir.v1.WorkflowService.PauseRun:output_type -> weir.v1.PauseRunResponse
+	30, // 76: weir.v1.WorkflowService.ResumeRun:output_type -> weir.v1.ResumeRunResponse
+	32, // 77: weir.v1.WorkflowService.ListEvents:output_type -> weir.v1.ListEventsResponse
+	34, // 78: weir.v1.WorkflowService.ExportRun:output_type -> weir.v1.ExportRunResponse
+	36, // 79: weir.v1.WorkflowService.GetDefinition:output_type -> weir.v1.GetDefinitionResponse
+	55, // 80: weir.v1.WorkflowService.ReadStream:output_type -> weir.v1.ReadStreamResponse
+	56, // 81: weir.v1.WorkflowService.WriteArtifact:output_type -> weir.v1.WriteArtifactResponse
+	57, // 82: weir.v1.WorkflowService.ReadArtifact:output_type -> weir.v1.ReadArtifactResponse
+	38, // 83: weir.v1.WorkflowService.CreateRunToken:output_type -> weir.v1.CreateRunTokenResponse
+	64, // [64:84] is the sub-list for method output_type
+	44, // [44:64] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_workflow_service_proto_init() }
@@ -3130,6 +3393,7 @@ func file_weir_v1_workflow_service_proto_init() {
 		return
 	}
 	file_weir_v1_event_proto_init()
+	file_weir_v1_output_proto_init()
 	file_weir_v1_run_proto_init()
 	file_weir_v1_workflow_proto_init()
 	file_weir_v1_workflow_service_proto_msgTypes[0].OneofWrappers = []any{}
@@ -3203,18 +3467,23 @@ func file_weir_v1_workflow_service_proto_init() {
 		(*ExportRunRequest_RunId)(nil),
 		(*ExportRunRequest_IdempotencyKey)(nil),
 	}
+	file_weir_v1_workflow_service_proto_msgTypes[36].OneofWrappers = []any{
+		(*CreateRunTokenRequest_RunId)(nil),
+		(*CreateRunTokenRequest_IdempotencyKey)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_workflow_service_proto_rawDesc), len(file_weir_v1_workflow_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   38,
+			NumEnums:      1,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_weir_v1_workflow_service_proto_goTypes,
 		DependencyIndexes: file_weir_v1_workflow_service_proto_depIdxs,
+		EnumInfos:         file_weir_v1_workflow_service_proto_enumTypes,
 		MessageInfos:      file_weir_v1_workflow_service_proto_msgTypes,
 	}.Build()
 	File_weir_v1_workflow_service_proto = out.File

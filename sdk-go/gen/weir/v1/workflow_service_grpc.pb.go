@@ -35,6 +35,10 @@ const (
 	WorkflowService_ListEvents_FullMethodName       = "/weir.v1.WorkflowService/ListEvents"
 	WorkflowService_ExportRun_FullMethodName        = "/weir.v1.WorkflowService/ExportRun"
 	WorkflowService_GetDefinition_FullMethodName    = "/weir.v1.WorkflowService/GetDefinition"
+	WorkflowService_ReadStream_FullMethodName       = "/weir.v1.WorkflowService/ReadStream"
+	WorkflowService_WriteArtifact_FullMethodName    = "/weir.v1.WorkflowService/WriteArtifact"
+	WorkflowService_ReadArtifact_FullMethodName     = "/weir.v1.WorkflowService/ReadArtifact"
+	WorkflowService_CreateRunToken_FullMethodName   = "/weir.v1.WorkflowService/CreateRunToken"
 )
 
 // WorkflowServiceClient is the client API for WorkflowService service.
@@ -96,6 +100,17 @@ type WorkflowServiceClient interface {
 	ExportRun(ctx context.Context, in *ExportRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportRunResponse], error)
 	// A definition that was registered or dispatched in this namespace.
 	GetDefinition(ctx context.Context, in *GetDefinitionRequest, opts ...grpc.CallOption) (*GetDefinitionResponse, error)
+	// Streams the chunks that the run's handlers write, and closes after the run has ended. On
+	// UNAVAILABLE, call again with the last position that you saw.
+	ReadStream(ctx context.Context, in *ReadStreamRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadStreamResponse], error)
+	// Stores an artifact whole or not at all, in place of any of its name, on the gRPC port only.
+	// FAILED_PRECONDITION if the run has completed or was cancelled, if the lease is no longer
+	// live, or, with a BudgetExceeded detail, if the artifact does not fit.
+	WriteArtifact(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[WriteArtifactRequest, WriteArtifactResponse], error)
+	// Streams the run's artifact of that name, or else that of its nearest ancestor that has one.
+	ReadArtifact(ctx context.Context, in *ReadArtifactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadArtifactResponse], error)
+	// Makes a short-lived token for one run, which a browser can be given.
+	CreateRunToken(ctx context.Context, in *CreateRunTokenRequest, opts ...grpc.CallOption) (*CreateRunTokenResponse, error)
 }
 
 type workflowServiceClient struct {
@@ -293,6 +308,67 @@ func (c *workflowServiceClient) GetDefinition(ctx context.Context, in *GetDefini
 	return out, nil
 }
 
+func (c *workflowServiceClient) ReadStream(ctx context.Context, in *ReadStreamRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadStreamResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &WorkflowService_ServiceDesc.Streams[3], WorkflowService_ReadStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadStreamRequest, ReadStreamResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkflowService_ReadStreamClient = grpc.ServerStreamingClient[ReadStreamResponse]
+
+func (c *workflowServiceClient) WriteArtifact(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[WriteArtifactRequest, WriteArtifactResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &WorkflowService_ServiceDesc.Streams[4], WorkflowService_WriteArtifact_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WriteArtifactRequest, WriteArtifactResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkflowService_WriteArtifactClient = grpc.ClientStreamingClient[WriteArtifactRequest, WriteArtifactResponse]
+
+func (c *workflowServiceClient) ReadArtifact(ctx context.Context, in *ReadArtifactRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadArtifactResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &WorkflowService_ServiceDesc.Streams[5], WorkflowService_ReadArtifact_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadArtifactRequest, ReadArtifactResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkflowService_ReadArtifactClient = grpc.ServerStreamingClient[ReadArtifactResponse]
+
+func (c *workflowServiceClient) CreateRunToken(ctx context.Context, in *CreateRunTokenRequest, opts ...grpc.CallOption) (*CreateRunTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateRunTokenResponse)
+	err := c.cc.Invoke(ctx, WorkflowService_CreateRunToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // WorkflowServiceServer is the server API for WorkflowService service.
 // All implementations must embed UnimplementedWorkflowServiceServer
 // for forward compatibility.
@@ -352,6 +428,17 @@ type WorkflowServiceServer interface {
 	ExportRun(*ExportRunRequest, grpc.ServerStreamingServer[ExportRunResponse]) error
 	// A definition that was registered or dispatched in this namespace.
 	GetDefinition(context.Context, *GetDefinitionRequest) (*GetDefinitionResponse, error)
+	// Streams the chunks that the run's handlers write, and closes after the run has ended. On
+	// UNAVAILABLE, call again with the last position that you saw.
+	ReadStream(*ReadStreamRequest, grpc.ServerStreamingServer[ReadStreamResponse]) error
+	// Stores an artifact whole or not at all, in place of any of its name, on the gRPC port only.
+	// FAILED_PRECONDITION if the run has completed or was cancelled, if the lease is no longer
+	// live, or, with a BudgetExceeded detail, if the artifact does not fit.
+	WriteArtifact(grpc.ClientStreamingServer[WriteArtifactRequest, WriteArtifactResponse]) error
+	// Streams the run's artifact of that name, or else that of its nearest ancestor that has one.
+	ReadArtifact(*ReadArtifactRequest, grpc.ServerStreamingServer[ReadArtifactResponse]) error
+	// Makes a short-lived token for one run, which a browser can be given.
+	CreateRunToken(context.Context, *CreateRunTokenRequest) (*CreateRunTokenResponse, error)
 	mustEmbedUnimplementedWorkflowServiceServer()
 }
 
@@ -409,6 +496,18 @@ func (UnimplementedWorkflowServiceServer) ExportRun(*ExportRunRequest, grpc.Serv
 }
 func (UnimplementedWorkflowServiceServer) GetDefinition(context.Context, *GetDefinitionRequest) (*GetDefinitionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDefinition not implemented")
+}
+func (UnimplementedWorkflowServiceServer) ReadStream(*ReadStreamRequest, grpc.ServerStreamingServer[ReadStreamResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadStream not implemented")
+}
+func (UnimplementedWorkflowServiceServer) WriteArtifact(grpc.ClientStreamingServer[WriteArtifactRequest, WriteArtifactResponse]) error {
+	return status.Error(codes.Unimplemented, "method WriteArtifact not implemented")
+}
+func (UnimplementedWorkflowServiceServer) ReadArtifact(*ReadArtifactRequest, grpc.ServerStreamingServer[ReadArtifactResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadArtifact not implemented")
+}
+func (UnimplementedWorkflowServiceServer) CreateRunToken(context.Context, *CreateRunTokenRequest) (*CreateRunTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateRunToken not implemented")
 }
 func (UnimplementedWorkflowServiceServer) mustEmbedUnimplementedWorkflowServiceServer() {}
 func (UnimplementedWorkflowServiceServer) testEmbeddedByValue()                         {}
@@ -698,6 +797,53 @@ func _WorkflowService_GetDefinition_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _WorkflowService_ReadStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadStreamRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(WorkflowServiceServer).ReadStream(m, &grpc.GenericServerStream[ReadStreamRequest, ReadStreamResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkflowService_ReadStreamServer = grpc.ServerStreamingServer[ReadStreamResponse]
+
+func _WorkflowService_WriteArtifact_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(WorkflowServiceServer).WriteArtifact(&grpc.GenericServerStream[WriteArtifactRequest, WriteArtifactResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkflowService_WriteArtifactServer = grpc.ClientStreamingServer[WriteArtifactRequest, WriteArtifactResponse]
+
+func _WorkflowService_ReadArtifact_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadArtifactRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(WorkflowServiceServer).ReadArtifact(m, &grpc.GenericServerStream[ReadArtifactRequest, ReadArtifactResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkflowService_ReadArtifactServer = grpc.ServerStreamingServer[ReadArtifactResponse]
+
+func _WorkflowService_CreateRunToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateRunTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(WorkflowServiceServer).CreateRunToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: WorkflowService_CreateRunToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(WorkflowServiceServer).CreateRunToken(ctx, req.(*CreateRunTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // WorkflowService_ServiceDesc is the grpc.ServiceDesc for WorkflowService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -757,6 +903,10 @@ var WorkflowService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "GetDefinition",
 			Handler:    _WorkflowService_GetDefinition_Handler,
 		},
+		{
+			MethodName: "CreateRunToken",
+			Handler:    _WorkflowService_CreateRunToken_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -772,6 +922,21 @@ var WorkflowService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ExportRun",
 			Handler:       _WorkflowService_ExportRun_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ReadStream",
+			Handler:       _WorkflowService_ReadStream_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WriteArtifact",
+			Handler:       _WorkflowService_WriteArtifact_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "ReadArtifact",
+			Handler:       _WorkflowService_ReadArtifact_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -23,11 +23,12 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
+from weir.v1 import handler_step_pb2 as weir_dot_v1_dot_handler__step__pb2
 from weir.v1 import run_pb2 as weir_dot_v1_dot_run__pb2
 from weir.v1 import workflow_pb2 as weir_dot_v1_dot_workflow__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13weir/v1/event.proto\x12\x07weir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\xe5\x0c\n\x08RunEvent\x12\x1a\n\x08sequence\x18\x01 \x01(\x03R\x08sequence\x12.\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12?\n\x0erun_dispatched\x18\x04 \x01(\x0b\x32\x16.weir.v1.RunDispatchedH\x00R\rrunDispatched\x12<\n\rrun_completed\x18\x05 \x01(\x0b\x32\x15.weir.v1.RunCompletedH\x00R\x0crunCompleted\x12\x33\n\nrun_failed\x18\x06 \x01(\x0b\x32\x12.weir.v1.RunFailedH\x00R\trunFailed\x12<\n\rrun_cancelled\x18\x07 \x01(\x0b\x32\x15.weir.v1.RunCancelledH\x00R\x0crunCancelled\x12\x36\n\x0brun_retried\x18\x08 \x01(\x0b\x32\x13.weir.v1.RunRetriedH\x00R\nrunRetried\x12?\n\x0e\x62udget_changed\x18\t \x01(\x0b\x32\x16.weir.v1.BudgetChangedH\x00R\rbudgetChanged\x12\x39\n\x0cstep_started\x18\n \x01(\x0b\x32\x14.weir.v1.StepStartedH\x00R\x0bstepStarted\x12?\n\x0estep_completed\x18\x0b \x01(\x0b\x32\x16.weir.v1.StepCompletedH\x00R\rstepCompleted\x12\x36\n\x0btask_leased\x18\x0c \x01(\x0b\x32\x13.weir.v1.TaskLeasedH\x00R\ntaskLeased\x12?\n\x0etask_completed\x18\r \x01(\x0b\x32\x16.weir.v1.TaskCompletedH\x00R\rtaskCompleted\x12\x36\n\x0btask_failed\x18\x0e \x01(\x0b\x32\x13.weir.v1.TaskFailedH\x00R\ntaskFailed\x12<\n\rtask_released\x18\x0f \x01(\x0b\x32\x15.weir.v1.TaskReleasedH\x00R\x0ctaskReleased\x12H\n\x11workflows_started\x18\x10 \x01(\x0b\x32\x19.weir.v1.WorkflowsStartedH\x00R\x10workflowsStarted\x12Q\n\x14\x64\x65pendencies_changed\x18\x11 \x01(\x0b\x32\x1c.weir.v1.DependenciesChangedH\x00R\x13\x64\x65pendenciesChanged\x12\x42\n\x0fsignal_received\x18\x12 \x01(\x0b\x32\x17.weir.v1.SignalReceivedH\x00R\x0esignalReceived\x12\x39\n\x0cstep_skipped\x18\x13 \x01(\x0b\x32\x14.weir.v1.StepSkippedH\x00R\x0bstepSkipped\x12=\n\x0estep_timed_out\x18\x14 \x01(\x0b\x32\x15.weir.v1.StepTimedOutH\x00R\x0cstepTimedOut\x12<\n\rgate_answered\x18\x15 \x01(\x0b\x32\x15.weir.v1.GateAnsweredH\x00R\x0cgateAnswered\x12\x33\n\nrun_paused\x18\x16 \x01(\x0b\x32\x12.weir.v1.RunPausedH\x00R\trunPaused\x12\x36\n\x0brun_resumed\x18\x17 \x01(\x0b\x32\x13.weir.v1.RunResumedH\x00R\nrunResumed\x12Q\n\x14\x63ompensation_started\x18\x18 \x01(\x0b\x32\x1c.weir.v1.CompensationStartedH\x00R\x13\x63ompensationStarted\x12\x39\n\x0cundo_started\x18\x19 \x01(\x0b\x32\x14.weir.v1.UndoStartedH\x00R\x0bundoStarted\x12\x33\n\nundo_ended\x18\x1a \x01(\x0b\x32\x12.weir.v1.UndoEndedH\x00R\tundoEnded\x12<\n\rcost_reported\x18\x1b \x01(\x0b\x32\x15.weir.v1.CostReportedH\x00R\x0c\x63ostReported\x12\x14\n\x05\x61\x63tor\x18( \x01(\tR\x05\x61\x63torB\x06\n\x04kind\"W\n\rRunDispatched\x12\x1d\n\ninput_json\x18\x01 \x01(\tR\tinputJson\x12\'\n\x06\x62udget\x18\x02 \x01(\x0b\x32\x0f.weir.v1.BudgetR\x06\x62udget\"\x0e\n\x0cRunCompleted\"7\n\tRunFailed\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\"&\n\x0cRunCancelled\x12\x16\n\x06reason\x18\x01 \x01(\tR\x06reason\"\x0c\n\nRunRetried\"8\n\rBudgetChanged\x12\'\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x0f.weir.v1.BudgetR\x06\x62udget\",\n\x0bStepStarted\x12\x1d\n\nstep_index\x18\x01 \x01(\x05R\tstepIndex\"f\n\rStepCompleted\x12\x1f\n\x0bmerged_json\x18\x01 \x01(\tR\nmergedJson\x12\x34\n\x16taken_signal_sequences\x18\x02 \x03(\x03R\x14takenSignalSequences\"\x92\x01\n\nTaskLeased\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x1b\n\tworker_id\x18\x03 \x01(\tR\x08workerId\x12.\n\x13reserved_cost_units\x18\x04 \x01(\x03R\x11reservedCostUnits\"\x9c\x01\n\rTaskCompleted\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x1f\n\x0boutput_json\x18\x03 \x01(\tR\noutputJson\x12\x1d\n\ncost_units\x18\x04 \x01(\x03R\tcostUnits\x12\x12\n\x04late\x18\x05 \x01(\x08R\x04late\"f\n\x0c\x43ostReported\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x1d\n\ncost_units\x18\x03 \x01(\x03R\tcostUnits\"\xe3\x01\n\nTaskFailed\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x18\n\x07message\x18\x03 \x01(\tR\x07message\x12\x14\n\x05stack\x18\x04 \x01(\tR\x05stack\x12\x1d\n\ncost_units\x18\x05 \x01(\x03R\tcostUnits\x12\x39\n\nretry_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\tretryTime\x12\x12\n\x04late\x18\x07 \x01(\x08R\x04late\"\x9b\x01\n\x0cTaskReleased\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x39\n\nretry_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\tretryTime\x12\x1d\n\ncost_units\x18\x03 \x01(\x03R\tcostUnits\x12\x12\n\x04late\x18\x04 \x01(\x08R\x04late\"E\n\x10WorkflowsStarted\x12\x14\n\x05\x63ount\x18\x01 \x01(\x05R\x05\x63ount\x12\x1b\n\tgroup_key\x18\x02 \x01(\tR\x08groupKey\"z\n\x13\x44\x65pendenciesChanged\x12#\n\rcompleted_ids\x18\x01 \x03(\tR\x0c\x63ompletedIds\x12\x1d\n\nfailed_ids\x18\x02 \x03(\tR\tfailedIds\x12\x1f\n\x0bretried_ids\x18\x03 \x03(\tR\nretriedIds\"^\n\x0eSignalReceived\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n\tdata_json\x18\x02 \x01(\tR\x08\x64\x61taJson\x12\x1b\n\tsignal_id\x18\x03 \x01(\tR\x08signalId\"\r\n\x0bStepSkipped\"1\n\x0cStepTimedOut\x12!\n\x0cremoved_keys\x18\x01 \x03(\tR\x0bremovedKeys\"u\n\x0cGateAnswered\x12+\n\x06\x61nswer\x18\x01 \x01(\x0e\x32\x13.weir.v1.GateAnswerR\x06\x61nswer\x12\x1b\n\tdata_json\x18\x02 \x01(\tR\x08\x64\x61taJson\x12\x1b\n\tanswer_id\x18\x03 \x01(\tR\x08\x61nswerId\"\x0b\n\tRunPaused\"\x0c\n\nRunResumed\"f\n\x13\x43ompensationStarted\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\",\n\x0bUndoStarted\x12\x1d\n\nstep_index\x18\x01 \x01(\x05R\tstepIndex\")\n\tUndoEnded\x12\x1c\n\tsucceeded\x18\x01 \x01(\x08R\tsucceededB;\n\x0b\x64\x65v.weir.v1B\nEventProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13weir/v1/event.proto\x12\x07weir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aweir/v1/handler_step.proto\x1a\x11weir/v1/run.proto\x1a\x16weir/v1/workflow.proto\"\xc8\x0e\n\x08RunEvent\x12\x1a\n\x08sequence\x18\x01 \x01(\x03R\x08sequence\x12.\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12?\n\x0erun_dispatched\x18\x04 \x01(\x0b\x32\x16.weir.v1.RunDispatchedH\x00R\rrunDispatched\x12<\n\rrun_completed\x18\x05 \x01(\x0b\x32\x15.weir.v1.RunCompletedH\x00R\x0crunCompleted\x12\x33\n\nrun_failed\x18\x06 \x01(\x0b\x32\x12.weir.v1.RunFailedH\x00R\trunFailed\x12<\n\rrun_cancelled\x18\x07 \x01(\x0b\x32\x15.weir.v1.RunCancelledH\x00R\x0crunCancelled\x12\x36\n\x0brun_retried\x18\x08 \x01(\x0b\x32\x13.weir.v1.RunRetriedH\x00R\nrunRetried\x12?\n\x0e\x62udget_changed\x18\t \x01(\x0b\x32\x16.weir.v1.BudgetChangedH\x00R\rbudgetChanged\x12\x39\n\x0cstep_started\x18\n \x01(\x0b\x32\x14.weir.v1.StepStartedH\x00R\x0bstepStarted\x12?\n\x0estep_completed\x18\x0b \x01(\x0b\x32\x16.weir.v1.StepCompletedH\x00R\rstepCompleted\x12\x36\n\x0btask_leased\x18\x0c \x01(\x0b\x32\x13.weir.v1.TaskLeasedH\x00R\ntaskLeased\x12?\n\x0etask_completed\x18\r \x01(\x0b\x32\x16.weir.v1.TaskCompletedH\x00R\rtaskCompleted\x12\x36\n\x0btask_failed\x18\x0e \x01(\x0b\x32\x13.weir.v1.TaskFailedH\x00R\ntaskFailed\x12<\n\rtask_released\x18\x0f \x01(\x0b\x32\x15.weir.v1.TaskReleasedH\x00R\x0ctaskReleased\x12H\n\x11workflows_started\x18\x10 \x01(\x0b\x32\x19.weir.v1.WorkflowsStartedH\x00R\x10workflowsStarted\x12Q\n\x14\x64\x65pendencies_changed\x18\x11 \x01(\x0b\x32\x1c.weir.v1.DependenciesChangedH\x00R\x13\x64\x65pendenciesChanged\x12\x42\n\x0fsignal_received\x18\x12 \x01(\x0b\x32\x17.weir.v1.SignalReceivedH\x00R\x0esignalReceived\x12\x39\n\x0cstep_skipped\x18\x13 \x01(\x0b\x32\x14.weir.v1.StepSkippedH\x00R\x0bstepSkipped\x12=\n\x0estep_timed_out\x18\x14 \x01(\x0b\x32\x15.weir.v1.StepTimedOutH\x00R\x0cstepTimedOut\x12<\n\rgate_answered\x18\x15 \x01(\x0b\x32\x15.weir.v1.GateAnsweredH\x00R\x0cgateAnswered\x12\x33\n\nrun_paused\x18\x16 \x01(\x0b\x32\x12.weir.v1.RunPausedH\x00R\trunPaused\x12\x36\n\x0brun_resumed\x18\x17 \x01(\x0b\x32\x13.weir.v1.RunResumedH\x00R\nrunResumed\x12Q\n\x14\x63ompensation_started\x18\x18 \x01(\x0b\x32\x1c.weir.v1.CompensationStartedH\x00R\x13\x63ompensationStarted\x12\x39\n\x0cundo_started\x18\x19 \x01(\x0b\x32\x14.weir.v1.UndoStartedH\x00R\x0bundoStarted\x12\x33\n\nundo_ended\x18\x1a \x01(\x0b\x32\x12.weir.v1.UndoEndedH\x00R\tundoEnded\x12<\n\rcost_reported\x18\x1b \x01(\x0b\x32\x15.weir.v1.CostReportedH\x00R\x0c\x63ostReported\x12O\n\x14handler_step_started\x18\x1c \x01(\x0b\x32\x1b.weir.v1.HandlerStepStartedH\x00R\x12handlerStepStarted\x12I\n\x12handler_step_ended\x18\x1d \x01(\x0b\x32\x19.weir.v1.HandlerStepEndedH\x00R\x10handlerStepEnded\x12\x45\n\x10\x61rtifact_written\x18\x1e \x01(\x0b\x32\x18.weir.v1.ArtifactWrittenH\x00R\x0f\x61rtifactWritten\x12\x14\n\x05\x61\x63tor\x18( \x01(\tR\x05\x61\x63torB\x06\n\x04kind\"W\n\rRunDispatched\x12\x1d\n\ninput_json\x18\x01 \x01(\tR\tinputJson\x12\'\n\x06\x62udget\x18\x02 \x01(\x0b\x32\x0f.weir.v1.BudgetR\x06\x62udget\"\x0e\n\x0cRunCompleted\"7\n\tRunFailed\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\"&\n\x0cRunCancelled\x12\x16\n\x06reason\x18\x01 \x01(\tR\x06reason\"\x0c\n\nRunRetried\"8\n\rBudgetChanged\x12\'\n\x06\x62udget\x18\x01 \x01(\x0b\x32\x0f.weir.v1.BudgetR\x06\x62udget\",\n\x0bStepStarted\x12\x1d\n\nstep_index\x18\x01 \x01(\x05R\tstepIndex\"f\n\rStepCompleted\x12\x1f\n\x0bmerged_json\x18\x01 \x01(\tR\nmergedJson\x12\x34\n\x16taken_signal_sequences\x18\x02 \x03(\x03R\x14takenSignalSequences\"\x92\x01\n\nTaskLeased\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x1b\n\tworker_id\x18\x03 \x01(\tR\x08workerId\x12.\n\x13reserved_cost_units\x18\x04 \x01(\x03R\x11reservedCostUnits\"\x9c\x01\n\rTaskCompleted\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x1f\n\x0boutput_json\x18\x03 \x01(\tR\noutputJson\x12\x1d\n\ncost_units\x18\x04 \x01(\x03R\tcostUnits\x12\x12\n\x04late\x18\x05 \x01(\x08R\x04late\"f\n\x0c\x43ostReported\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x1d\n\ncost_units\x18\x03 \x01(\x03R\tcostUnits\"\xe3\x01\n\nTaskFailed\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x02 \x01(\x05R\x07\x61ttempt\x12\x18\n\x07message\x18\x03 \x01(\tR\x07message\x12\x14\n\x05stack\x18\x04 \x01(\tR\x05stack\x12\x1d\n\ncost_units\x18\x05 \x01(\x03R\tcostUnits\x12\x39\n\nretry_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\tretryTime\x12\x12\n\x04late\x18\x07 \x01(\x08R\x04late\"\xb9\x01\n\x0cTaskReleased\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x39\n\nretry_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.TimestampR\tretryTime\x12\x1d\n\ncost_units\x18\x03 \x01(\x03R\tcostUnits\x12\x12\n\x04late\x18\x04 \x01(\x08R\x04late\x12\x1c\n\tsuspended\x18\x05 \x01(\x08R\tsuspended\"\\\n\x10WorkflowsStarted\x12\x14\n\x05\x63ount\x18\x01 \x01(\x05R\x05\x63ount\x12\x1b\n\tgroup_key\x18\x02 \x01(\tR\x08groupKey\x12\x15\n\x06run_id\x18\x03 \x01(\tR\x05runId\"z\n\x13\x44\x65pendenciesChanged\x12#\n\rcompleted_ids\x18\x01 \x03(\tR\x0c\x63ompletedIds\x12\x1d\n\nfailed_ids\x18\x02 \x03(\tR\tfailedIds\x12\x1f\n\x0bretried_ids\x18\x03 \x03(\tR\nretriedIds\"^\n\x0eSignalReceived\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n\tdata_json\x18\x02 \x01(\tR\x08\x64\x61taJson\x12\x1b\n\tsignal_id\x18\x03 \x01(\tR\x08signalId\"\r\n\x0bStepSkipped\"1\n\x0cStepTimedOut\x12!\n\x0cremoved_keys\x18\x01 \x03(\tR\x0bremovedKeys\"u\n\x0cGateAnswered\x12+\n\x06\x61nswer\x18\x01 \x01(\x0e\x32\x13.weir.v1.GateAnswerR\x06\x61nswer\x12\x1b\n\tdata_json\x18\x02 \x01(\tR\x08\x64\x61taJson\x12\x1b\n\tanswer_id\x18\x03 \x01(\tR\x08\x61nswerId\"\x0b\n\tRunPaused\"\x0c\n\nRunResumed\"f\n\x13\x43ompensationStarted\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\",\n\x0bUndoStarted\x12\x1d\n\nstep_index\x18\x01 \x01(\x05R\tstepIndex\")\n\tUndoEnded\x12\x1c\n\tsucceeded\x18\x01 \x01(\x08R\tsucceeded\"\xbd\x01\n\x12HandlerStepStarted\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x10\n\x03key\x18\x02 \x01(\tR\x03key\x12.\n\x13reserved_cost_units\x18\x03 \x01(\x03R\x11reservedCostUnits\x12.\n\twait_type\x18\x04 \x01(\x0e\x32\x11.weir.v1.WaitTypeR\x08waitType\x12\x16\n\x06prompt\x18\x05 \x01(\tR\x06prompt\"\xea\x01\n\x10HandlerStepEnded\x12\x1d\n\nitem_index\x18\x01 \x01(\x05R\titemIndex\x12\x10\n\x03key\x18\x02 \x01(\tR\x03key\x12\x1d\n\ncost_units\x18\x03 \x01(\x03R\tcostUnits\x12!\n\x0boutput_json\x18\x04 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x05 \x01(\x0b\x32\x12.weir.v1.StepErrorH\x00R\x05\x65rror\x12,\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x10.weir.v1.FailureH\x00R\x07\x66\x61ilureB\t\n\x07outcome\"@\n\x0f\x41rtifactWritten\x12-\n\x08\x61rtifact\x18\x01 \x01(\x0b\x32\x11.weir.v1.ArtifactR\x08\x61rtifactB;\n\x0b\x64\x65v.weir.v1B\nEventProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,54 +36,60 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'weir.v1.event_pb2', _global
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013dev.weir.v1B\nEventProtoP\001Z\036weir/sdk-go/gen/weir/v1;weirv1'
-  _globals['_RUNEVENT']._serialized_start=109
-  _globals['_RUNEVENT']._serialized_end=1746
-  _globals['_RUNDISPATCHED']._serialized_start=1748
-  _globals['_RUNDISPATCHED']._serialized_end=1835
-  _globals['_RUNCOMPLETED']._serialized_start=1837
-  _globals['_RUNCOMPLETED']._serialized_end=1851
-  _globals['_RUNFAILED']._serialized_start=1853
-  _globals['_RUNFAILED']._serialized_end=1908
-  _globals['_RUNCANCELLED']._serialized_start=1910
-  _globals['_RUNCANCELLED']._serialized_end=1948
-  _globals['_RUNRETRIED']._serialized_start=1950
-  _globals['_RUNRETRIED']._serialized_end=1962
-  _globals['_BUDGETCHANGED']._serialized_start=1964
-  _globals['_BUDGETCHANGED']._serialized_end=2020
-  _globals['_STEPSTARTED']._serialized_start=2022
-  _globals['_STEPSTARTED']._serialized_end=2066
-  _globals['_STEPCOMPLETED']._serialized_start=2068
-  _globals['_STEPCOMPLETED']._serialized_end=2170
-  _globals['_TASKLEASED']._serialized_start=2173
-  _globals['_TASKLEASED']._serialized_end=2319
-  _globals['_TASKCOMPLETED']._serialized_start=2322
-  _globals['_TASKCOMPLETED']._serialized_end=2478
-  _globals['_COSTREPORTED']._serialized_start=2480
-  _globals['_COSTREPORTED']._serialized_end=2582
-  _globals['_TASKFAILED']._serialized_start=2585
-  _globals['_TASKFAILED']._serialized_end=2812
-  _globals['_TASKRELEASED']._serialized_start=2815
-  _globals['_TASKRELEASED']._serialized_end=2970
-  _globals['_WORKFLOWSSTARTED']._serialized_start=2972
-  _globals['_WORKFLOWSSTARTED']._serialized_end=3041
-  _globals['_DEPENDENCIESCHANGED']._serialized_start=3043
-  _globals['_DEPENDENCIESCHANGED']._serialized_end=3165
-  _globals['_SIGNALRECEIVED']._serialized_start=3167
-  _globals['_SIGNALRECEIVED']._serialized_end=3261
-  _globals['_STEPSKIPPED']._serialized_start=3263
-  _globals['_STEPSKIPPED']._serialized_end=3276
-  _globals['_STEPTIMEDOUT']._serialized_start=3278
-  _globals['_STEPTIMEDOUT']._serialized_end=3327
-  _globals['_GATEANSWERED']._serialized_start=3329
-  _globals['_GATEANSWERED']._serialized_end=3446
-  _globals['_RUNPAUSED']._serialized_start=3448
-  _globals['_RUNPAUSED']._serialized_end=3459
-  _globals['_RUNRESUMED']._serialized_start=3461
-  _globals['_RUNRESUMED']._serialized_end=3473
-  _globals['_COMPENSATIONSTARTED']._serialized_start=3475
-  _globals['_COMPENSATIONSTARTED']._serialized_end=3577
-  _globals['_UNDOSTARTED']._serialized_start=3579
-  _globals['_UNDOSTARTED']._serialized_end=3623
-  _globals['_UNDOENDED']._serialized_start=3625
-  _globals['_UNDOENDED']._serialized_end=3666
+  _globals['_RUNEVENT']._serialized_start=137
+  _globals['_RUNEVENT']._serialized_end=2001
+  _globals['_RUNDISPATCHED']._serialized_start=2003
+  _globals['_RUNDISPATCHED']._serialized_end=2090
+  _globals['_RUNCOMPLETED']._serialized_start=2092
+  _globals['_RUNCOMPLETED']._serialized_end=2106
+  _globals['_RUNFAILED']._serialized_start=2108
+  _globals['_RUNFAILED']._serialized_end=2163
+  _globals['_RUNCANCELLED']._serialized_start=2165
+  _globals['_RUNCANCELLED']._serialized_end=2203
+  _globals['_RUNRETRIED']._serialized_start=2205
+  _globals['_RUNRETRIED']._serialized_end=2217
+  _globals['_BUDGETCHANGED']._serialized_start=2219
+  _globals['_BUDGETCHANGED']._serialized_end=2275
+  _globals['_STEPSTARTED']._serialized_start=2277
+  _globals['_STEPSTARTED']._serialized_end=2321
+  _globals['_STEPCOMPLETED']._serialized_start=2323
+  _globals['_STEPCOMPLETED']._serialized_end=2425
+  _globals['_TASKLEASED']._serialized_start=2428
+  _globals['_TASKLEASED']._serialized_end=2574
+  _globals['_TASKCOMPLETED']._serialized_start=2577
+  _globals['_TASKCOMPLETED']._serialized_end=2733
+  _globals['_COSTREPORTED']._serialized_start=2735
+  _globals['_COSTREPORTED']._serialized_end=2837
+  _globals['_TASKFAILED']._serialized_start=2840
+  _globals['_TASKFAILED']._serialized_end=3067
+  _globals['_TASKRELEASED']._serialized_start=3070
+  _globals['_TASKRELEASED']._serialized_end=3255
+  _globals['_WORKFLOWSSTARTED']._serialized_start=3257
+  _globals['_WORKFLOWSSTARTED']._serialized_end=3349
+  _globals['_DEPENDENCIESCHANGED']._serialized_start=3351
+  _globals['_DEPENDENCIESCHANGED']._serialized_end=3473
+  _globals['_SIGNALRECEIVED']._serialized_start=3475
+  _globals['_SIGNALRECEIVED']._serialized_end=3569
+  _globals['_STEPSKIPPED']._serialized_start=3571
+  _globals['_STEPSKIPPED']._serialized_end=3584
+  _globals['_STEPTIMEDOUT']._serialized_start=3586
+  _globals['_STEPTIMEDOUT']._serialized_end=3635
+  _globals['_GATEANSWERED']._serialized_start=3637
+  _globals['_GATEANSWERED']._serialized_end=3754
+  _globals['_RUNPAUSED']._serialized_start=3756
+  _globals['_RUNPAUSED']._serialized_end=3767
+  _globals['_RUNRESUMED']._serialized_start=3769
+  _globals['_RUNRESUMED']._serialized_end=3781
+  _globals['_COMPENSATIONSTARTED']._serialized_start=3783
+  _globals['_COMPENSATIONSTARTED']._serialized_end=3885
+  _globals['_UNDOSTARTED']._serialized_start=3887
+  _globals['_UNDOSTARTED']._serialized_end=3931
+  _globals['_UNDOENDED']._serialized_start=3933
+  _globals['_UNDOENDED']._serialized_end=3974
+  _globals['_HANDLERSTEPSTARTED']._serialized_start=3977
+  _globals['_HANDLERSTEPSTARTED']._serialized_end=4166
+  _globals['_HANDLERSTEPENDED']._serialized_start=4169
+  _globals['_HANDLERSTEPENDED']._serialized_end=4403
+  _globals['_ARTIFACTWRITTEN']._serialized_start=4405
+  _globals['_ARTIFACTWRITTEN']._serialized_end=4469
 # @@protoc_insertion_point(module_scope)

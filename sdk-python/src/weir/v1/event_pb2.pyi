@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from weir.v1 import handler_step_pb2 as _handler_step_pb2
 from weir.v1 import run_pb2 as _run_pb2
 from weir.v1 import workflow_pb2 as _workflow_pb2
 import builtins as _builtins
@@ -54,6 +55,9 @@ class RunEvent(_message.Message):
     UNDO_STARTED_FIELD_NUMBER: _builtins.int
     UNDO_ENDED_FIELD_NUMBER: _builtins.int
     COST_REPORTED_FIELD_NUMBER: _builtins.int
+    HANDLER_STEP_STARTED_FIELD_NUMBER: _builtins.int
+    HANDLER_STEP_ENDED_FIELD_NUMBER: _builtins.int
+    ARTIFACT_WRITTEN_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """1, 2, 3, ... without gaps."""
@@ -113,6 +117,12 @@ class RunEvent(_message.Message):
     def undo_ended(self) -> Global___UndoEnded: ...
     @_builtins.property
     def cost_reported(self) -> Global___CostReported: ...
+    @_builtins.property
+    def handler_step_started(self) -> Global___HandlerStepStarted: ...
+    @_builtins.property
+    def handler_step_ended(self) -> Global___HandlerStepEnded: ...
+    @_builtins.property
+    def artifact_written(self) -> Global___ArtifactWritten: ...
     def __init__(
         self,
         *,
@@ -143,13 +153,16 @@ class RunEvent(_message.Message):
         undo_started: Global___UndoStarted | None = ...,
         undo_ended: Global___UndoEnded | None = ...,
         cost_reported: Global___CostReported | None = ...,
+        handler_step_started: Global___HandlerStepStarted | None = ...,
+        handler_step_ended: Global___HandlerStepEnded | None = ...,
+        artifact_written: Global___ArtifactWritten | None = ...,
         actor: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "cost_reported", b"cost_reported", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "signal_received", b"signal_received", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["artifact_written", b"artifact_written", "budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "cost_reported", b"cost_reported", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "handler_step_ended", b"handler_step_ended", "handler_step_started", b"handler_step_started", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "signal_received", b"signal_received", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "cost_reported", b"cost_reported", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "sequence", b"sequence", "signal_received", b"signal_received", "step", b"step", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "artifact_written", b"artifact_written", "budget_changed", b"budget_changed", "compensation_started", b"compensation_started", "cost_reported", b"cost_reported", "dependencies_changed", b"dependencies_changed", "gate_answered", b"gate_answered", "handler_step_ended", b"handler_step_ended", "handler_step_started", b"handler_step_started", "kind", b"kind", "run_cancelled", b"run_cancelled", "run_completed", b"run_completed", "run_dispatched", b"run_dispatched", "run_failed", b"run_failed", "run_paused", b"run_paused", "run_resumed", b"run_resumed", "run_retried", b"run_retried", "sequence", b"sequence", "signal_received", b"signal_received", "step", b"step", "step_completed", b"step_completed", "step_skipped", b"step_skipped", "step_started", b"step_started", "step_timed_out", b"step_timed_out", "task_completed", b"task_completed", "task_failed", b"task_failed", "task_leased", b"task_leased", "task_released", b"task_released", "time", b"time", "undo_ended", b"undo_ended", "undo_started", b"undo_started", "workflows_started", b"workflows_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_dispatched", "run_completed", "run_failed", "run_cancelled", "run_retried", "budget_changed", "step_started", "step_completed", "task_leased", "task_completed", "task_failed", "task_released", "workflows_started", "dependencies_changed", "signal_received", "step_skipped", "step_timed_out", "gate_answered", "run_paused", "run_resumed", "compensation_started", "undo_started", "undo_ended", "cost_reported"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["run_dispatched", "run_completed", "run_failed", "run_cancelled", "run_retried", "budget_changed", "step_started", "step_completed", "task_leased", "task_completed", "task_failed", "task_released", "workflows_started", "dependencies_changed", "signal_received", "step_skipped", "step_timed_out", "gate_answered", "run_paused", "run_resumed", "compensation_started", "undo_started", "undo_ended", "cost_reported", "handler_step_started", "handler_step_ended", "artifact_written"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -491,12 +504,15 @@ class TaskReleased(_message.Message):
     RETRY_TIME_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     LATE_FIELD_NUMBER: _builtins.int
+    SUSPENDED_FIELD_NUMBER: _builtins.int
     item_index: _builtins.int
     """As in TaskLeased."""
     cost_units: _builtins.int
     """What the attempt was charged in all: 0 unless the worker reported a cost."""
     late: _builtins.bool
     """As in TaskCompleted."""
+    suspended: _builtins.bool
+    """Its handler waits, and is replayed when a wait ends. There is then no retry_time."""
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
         """When it may be leased again."""
@@ -508,10 +524,11 @@ class TaskReleased(_message.Message):
         retry_time: _timestamp_pb2.Timestamp | None = ...,
         cost_units: _builtins.int = ...,
         late: _builtins.bool = ...,
+        suspended: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry_time", b"retry_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "item_index", b"item_index", "late", b"late", "retry_time", b"retry_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "item_index", b"item_index", "late", b"late", "retry_time", b"retry_time", "suspended", b"suspended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -527,19 +544,23 @@ class WorkflowsStarted(_message.Message):
 
     COUNT_FIELD_NUMBER: _builtins.int
     GROUP_KEY_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     """Without the runs that already held their keys."""
     group_key: _builtins.str
     """The start step's, if it has one."""
+    run_id: _builtins.str
+    """Set if a handler started the run, in which case no StepCompleted names it."""
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
         group_key: _builtins.str = ...,
+        run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "group_key", b"group_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "group_key", b"group_key", "run_id", b"run_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -781,3 +802,106 @@ class UndoEnded(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UndoEnded: _TypeAlias = UndoEnded  # noqa: Y015
+
+@_typing.final
+class HandlerStepStarted(_message.Message):
+    """A step inside a handler has got its reservation, or begun to wait. Any other step has only an end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_INDEX_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    RESERVED_COST_UNITS_FIELD_NUMBER: _builtins.int
+    WAIT_TYPE_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    item_index: _builtins.int
+    """As in TaskLeased."""
+    key: _builtins.str
+    """Its name, with "#2" for its second use, after the names of the steps around it."""
+    reserved_cost_units: _builtins.int
+    """Held against the budget until the step ends."""
+    wait_type: _run_pb2.WaitType.ValueType
+    """Set if the step is a wait."""
+    prompt: _builtins.str
+    """For a gate: what it asks."""
+    def __init__(
+        self,
+        *,
+        item_index: _builtins.int = ...,
+        key: _builtins.str = ...,
+        reserved_cost_units: _builtins.int = ...,
+        wait_type: _run_pb2.WaitType.ValueType = ...,
+        prompt: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_index", b"item_index", "key", b"key", "prompt", b"prompt", "reserved_cost_units", b"reserved_cost_units", "wait_type", b"wait_type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandlerStepStarted: _TypeAlias = HandlerStepStarted  # noqa: Y015
+
+@_typing.final
+class HandlerStepEnded(_message.Message):
+    """A step inside a handler has ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEM_INDEX_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    COST_UNITS_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    item_index: _builtins.int
+    """As in TaskLeased."""
+    key: _builtins.str
+    """As in HandlerStepStarted."""
+    cost_units: _builtins.int
+    """It is a part of what its attempt was charged."""
+    output_json: _builtins.str
+    @_builtins.property
+    def error(self) -> _handler_step_pb2.StepError: ...
+    @_builtins.property
+    def failure(self) -> _run_pb2.Failure: ...
+    def __init__(
+        self,
+        *,
+        item_index: _builtins.int = ...,
+        key: _builtins.str = ...,
+        cost_units: _builtins.int = ...,
+        output_json: _builtins.str = ...,
+        error: _handler_step_pb2.StepError | None = ...,
+        failure: _run_pb2.Failure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "failure", b"failure", "outcome", b"outcome", "output_json", b"output_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "error", b"error", "failure", b"failure", "item_index", b"item_index", "key", b"key", "outcome", b"outcome", "output_json", b"output_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "failure"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___HandlerStepEnded: _TypeAlias = HandlerStepEnded  # noqa: Y015
+
+@_typing.final
+class ArtifactWritten(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTIFACT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def artifact(self) -> _run_pb2.Artifact:
+        """It replaces any earlier one of its name."""
+
+    def __init__(
+        self,
+        *,
+        artifact: _run_pb2.Artifact | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArtifactWritten: _TypeAlias = ArtifactWritten  # noqa: Y015

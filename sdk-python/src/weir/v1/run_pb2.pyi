@@ -211,6 +211,7 @@ class Run(_message.Message):
     ROOT_RUN_ID_FIELD_NUMBER: _builtins.int
     DEADLINE_TIME_FIELD_NUMBER: _builtins.int
     COMPENSATION_FIELD_NUMBER: _builtins.int
+    ARTIFACTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and chosen by the service."""
     workflow_name: _builtins.str
@@ -279,6 +280,10 @@ class Run(_message.Message):
     def compensation(self) -> Global___Compensation:
         """Set once the run has begun to undo its steps."""
 
+    @_builtins.property
+    def artifacts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Artifact]:
+        """By name. Left out wherever the state is."""
+
     def __init__(
         self,
         *,
@@ -306,14 +311,55 @@ class Run(_message.Message):
         root_run_id: _builtins.str = ...,
         deadline_time: _timestamp_pb2.Timestamp | None = ...,
         compensation: Global___Compensation | None = ...,
+        artifacts: _abc.Iterable[Global___Artifact] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "compensation", b"compensation", "create_time", b"create_time", "deadline_time", b"deadline_time", "end_time", b"end_time", "failure", b"failure", "tasks", b"tasks", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "cancel_reason", b"cancel_reason", "compensation", b"compensation", "create_time", b"create_time", "current_step", b"current_step", "current_step_index", b"current_step_index", "deadline_time", b"deadline_time", "definition_hash", b"definition_hash", "definition_version", b"definition_version", "end_time", b"end_time", "failure", b"failure", "id", b"id", "idempotency_key", b"idempotency_key", "labels", b"labels", "pending_signals", b"pending_signals", "root_run_id", b"root_run_id", "sequence", b"sequence", "started_by_run_id", b"started_by_run_id", "state_json", b"state_json", "status", b"status", "tasks", b"tasks", "total_steps", b"total_steps", "wait", b"wait", "workflow_name", b"workflow_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "budget", b"budget", "cancel_reason", b"cancel_reason", "compensation", b"compensation", "create_time", b"create_time", "current_step", b"current_step", "current_step_index", b"current_step_index", "deadline_time", b"deadline_time", "definition_hash", b"definition_hash", "definition_version", b"definition_version", "end_time", b"end_time", "failure", b"failure", "id", b"id", "idempotency_key", b"idempotency_key", "labels", b"labels", "pending_signals", b"pending_signals", "root_run_id", b"root_run_id", "sequence", b"sequence", "started_by_run_id", b"started_by_run_id", "state_json", b"state_json", "status", b"status", "tasks", b"tasks", "total_steps", b"total_steps", "wait", b"wait", "workflow_name", b"workflow_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Run: _TypeAlias = Run  # noqa: Y015
+
+@_typing.final
+class Artifact(_message.Message):
+    """A named value of a run that is kept outside its state."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    CONTENT_TYPE_FIELD_NUMBER: _builtins.int
+    SHA256_FIELD_NUMBER: _builtins.int
+    WRITE_TIME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Unique within its run."""
+    size_bytes: _builtins.int
+    """Its length."""
+    content_type: _builtins.str
+    """As its writer gave it."""
+    sha256: _builtins.str
+    """Of its bytes, in hex."""
+    @_builtins.property
+    def write_time(self) -> _timestamp_pb2.Timestamp:
+        """When it was last written."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        size_bytes: _builtins.int = ...,
+        content_type: _builtins.str = ...,
+        sha256: _builtins.str = ...,
+        write_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["write_time", b"write_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_type", b"content_type", "name", b"name", "sha256", b"sha256", "size_bytes", b"size_bytes", "write_time", b"write_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Artifact: _TypeAlias = Artifact  # noqa: Y015
 
 @_typing.final
 class Compensation(_message.Message):
@@ -378,12 +424,13 @@ class TaskProgress(_message.Message):
     RETRY_TIME_FIELD_NUMBER: _builtins.int
     LAST_ERROR_FIELD_NUMBER: _builtins.int
     HELD_BACK_BY_FIELD_NUMBER: _builtins.int
+    SUSPENDED_COUNT_FIELD_NUMBER: _builtins.int
     handler: _builtins.str
     """In a parallel step, those of the first task that has not succeeded."""
     queue: _builtins.str
     """The queue on which that handler must be served."""
     total_count: _builtins.int
-    """1 for a task; the number of items for a for-each. The next five add up to it."""
+    """1 for a task; the number of items for a for-each. The other counts add up to it."""
     queued_count: _builtins.int
     """Not yet tried."""
     leased_count: _builtins.int
@@ -400,6 +447,8 @@ class TaskProgress(_message.Message):
     """Set while tasks wait for room and not for a worker: "the run's budget",
     "the tree's budget", or the name of a shared limit.
     """
+    suspended_count: _builtins.int
+    """Their handlers are suspended until a wait ends."""
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
         """When the first of the retrying tasks is due."""
@@ -418,10 +467,11 @@ class TaskProgress(_message.Message):
         retry_time: _timestamp_pb2.Timestamp | None = ...,
         last_error: _builtins.str = ...,
         held_back_by: _builtins.str = ...,
+        suspended_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry_time", b"retry_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_count", b"failed_count", "handler", b"handler", "held_back_by", b"held_back_by", "last_error", b"last_error", "leased_count", b"leased_count", "queue", b"queue", "queued_count", b"queued_count", "retry_time", b"retry_time", "retrying_count", b"retrying_count", "succeeded_count", b"succeeded_count", "total_count", b"total_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_count", b"failed_count", "handler", b"handler", "held_back_by", b"held_back_by", "last_error", b"last_error", "leased_count", b"leased_count", "queue", b"queue", "queued_count", b"queued_count", "retry_time", b"retry_time", "retrying_count", b"retrying_count", "succeeded_count", b"succeeded_count", "suspended_count", b"suspended_count", "total_count", b"total_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -467,6 +517,7 @@ class BudgetUsage(_message.Message):
     STATE_BYTES_FIELD_NUMBER: _builtins.int
     RESERVED_COST_UNITS_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
+    ARTIFACT_BYTES_FIELD_NUMBER: _builtins.int
     transitions: _builtins.int
     """Completed steps, every visit."""
     cost_units: _builtins.int
@@ -477,6 +528,8 @@ class BudgetUsage(_message.Message):
     """The state's present size, as compact JSON in UTF-8."""
     reserved_cost_units: _builtins.int
     """Held by the attempts in flight, revoked ones included."""
+    artifact_bytes: _builtins.int
+    """The present size of all its artifacts."""
     @_builtins.property
     def tree(self) -> Global___TreeUsage:
         """Set if the run has a tree limit, in the answer to GetRun and in the statuses
@@ -492,10 +545,11 @@ class BudgetUsage(_message.Message):
         state_bytes: _builtins.int = ...,
         reserved_cost_units: _builtins.int = ...,
         tree: Global___TreeUsage | None = ...,
+        artifact_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["tree", b"tree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost_units", b"cost_units", "reserved_cost_units", b"reserved_cost_units", "started_workflows", b"started_workflows", "state_bytes", b"state_bytes", "transitions", b"transitions", "tree", b"tree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact_bytes", b"artifact_bytes", "cost_units", b"cost_units", "reserved_cost_units", b"reserved_cost_units", "started_workflows", b"started_workflows", "state_bytes", b"state_bytes", "transitions", b"transitions", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -584,6 +638,7 @@ class Wait(_message.Message):
     GATE_KIND_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
     VISIT_ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
     type: Global___WaitType.ValueType
     """Decides which of the other fields are set."""
     mode: _workflow_pb2.WaitMode.ValueType
@@ -606,6 +661,8 @@ class Wait(_message.Message):
     """For a gate: its text for whoever answers."""
     visit_id: _builtins.str
     """For a gate: names this visit of it. Send it with the answer."""
+    name: _builtins.str
+    """For a gate that a handler asks: its name."""
     @_builtins.property
     def waiting_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Run ids or signal names, in the step's order. The next three partition it."""
@@ -650,10 +707,11 @@ class Wait(_message.Message):
         gate_kind: _workflow_pb2.GateKind.ValueType = ...,
         prompt: _builtins.str = ...,
         visit_id: _builtins.str = ...,
+        name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["timeout_time", b"timeout_time", "wake_time", b"wake_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_key", b"by_key", "failed", b"failed", "failed_count", b"failed_count", "gate_kind", b"gate_kind", "group_key", b"group_key", "matched", b"matched", "matched_count", b"matched_count", "mode", b"mode", "prompt", b"prompt", "quorum", b"quorum", "remaining", b"remaining", "timeout_time", b"timeout_time", "total_count", b"total_count", "type", b"type", "visit_id", b"visit_id", "waiting_for", b"waiting_for", "wake_time", b"wake_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_key", b"by_key", "failed", b"failed", "failed_count", b"failed_count", "gate_kind", b"gate_kind", "group_key", b"group_key", "matched", b"matched", "matched_count", b"matched_count", "mode", b"mode", "name", b"name", "prompt", b"prompt", "quorum", b"quorum", "remaining", b"remaining", "timeout_time", b"timeout_time", "total_count", b"total_count", "type", b"type", "visit_id", b"visit_id", "waiting_for", b"waiting_for", "wake_time", b"wake_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

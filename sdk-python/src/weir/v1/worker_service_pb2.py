@@ -23,10 +23,11 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
+from weir.v1 import handler_step_pb2 as weir_dot_v1_dot_handler__step__pb2
 from weir.v1 import run_pb2 as weir_dot_v1_dot_run__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cweir/v1/worker_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x11weir/v1/run.proto\"<\n\x07Handler\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"\xbf\x01\n\x10PollTasksRequest\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12\x1b\n\tmax_tasks\x18\x04 \x01(\x05R\x08maxTasks\x12-\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationR\x04wait\">\n\x11PollTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"\xb0\x04\n\nLeasedTask\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12\x18\n\x07handler\x18\x04 \x01(\tR\x07handler\x12\x1d\n\nstate_json\x18\x05 \x01(\tR\tstateJson\x12\x1b\n\titem_json\x18\x06 \x01(\tR\x08itemJson\x12\x1d\n\nitem_index\x18\x07 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x08 \x01(\x05R\x07\x61ttempt\x12\x17\n\x07task_id\x18\t \x01(\tR\x06taskId\x12/\n\x05lease\x18\n \x01(\x0b\x32\x19.google.protobuf.DurationR\x05lease\x12\x33\n\x07timeout\x18\x0b \x01(\x0b\x32\x19.google.protobuf.DurationR\x07timeout\x12 \n\x0btraceparent\x18\x0c \x01(\tR\x0btraceparent\x12!\n\x04undo\x18\r \x01(\x0b\x32\r.weir.v1.UndoR\x04undo\x12#\n\rconfirm_start\x18\x0e \x01(\x08R\x0c\x63onfirmStart\x12\x30\n\tsuspicion\x18\x0f \x01(\x0b\x32\x12.weir.v1.SuspicionR\tsuspicion\x12\x37\n\x0cstate_update\x18\x10 \x01(\x0b\x32\x14.weir.v1.StateUpdateR\x0bstateUpdate\"D\n\tSuspicion\x12!\n\x0cmax_suspects\x18\x01 \x01(\x05R\x0bmaxSuspects\x12\x14\n\x05\x61lone\x18\x02 \x01(\x08R\x05\x61lone\"S\n\x0bStateUpdate\x12\x14\n\x05reset\x18\x01 \x01(\x08R\x05reset\x12.\n\x07members\x18\x02 \x03(\x0b\x32\x14.weir.v1.StateMemberR\x07members\"G\n\x0bStateMember\x12\x19\n\x08key_json\x18\x01 \x01(\tR\x07keyJson\x12\x1d\n\nvalue_json\x18\x02 \x01(\tR\tvalueJson\"\xde\x01\n\x04Undo\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\x12#\n\routcome_known\x18\x03 \x01(\x08R\x0coutcomeKnown\x12\x17\n\x07task_id\x18\x04 \x01(\tR\x06taskId\x12!\n\x0citem_indexes\x18\x05 \x03(\x05R\x0bitemIndexes\x12$\n\x0etask_id_prefix\x18\x06 \x01(\tR\x0ctaskIdPrefix\"\xb8\x02\n\nTaskResult\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12!\n\x0boutput_json\x18\x02 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.weir.v1.TaskErrorH\x00R\x05\x65rror\x12@\n\rrelease_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00R\x0creleaseAfter\x12\"\n\ncost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n\x0binterrupted\x18\x06 \x01(\x08R\x0binterrupted\x12#\n\rstill_running\x18\x07 \x01(\x08R\x0cstillRunningB\t\n\x07outcomeB\r\n\x0b_cost_units\"?\n\x08TaskCost\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"Y\n\tTaskError\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x1c\n\tpermanent\x18\x02 \x01(\x08R\tpermanent\x12\x14\n\x05stack\x18\x03 \x01(\tR\x05stack\"r\n\x12ReportTasksRequest\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12-\n\x04next\x18\x02 \x01(\x0b\x32\x19.weir.v1.PollTasksRequestR\x04next\"c\n\x13ReportTasksResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\x12)\n\x05tasks\x18\x02 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"S\n\x10HeartbeatRequest\x12\x16\n\x06tokens\x18\x01 \x03(\tR\x06tokens\x12\'\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\"6\n\x11HeartbeatResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\"\xab\x02\n\x0bWorkRequest\x12\x0e\n\x02id\x18\x01 \x01(\x03R\x02id\x12*\n\x05hello\x18\x02 \x01(\x0b\x32\x14.weir.v1.WorkerHelloR\x05hello\x12\x19\n\x05slots\x18\x03 \x01(\x05H\x00R\x05slots\x88\x01\x01\x12-\n\x07results\x18\x04 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12\x1e\n\nheartbeats\x18\x05 \x03(\tR\nheartbeats\x12\'\n\x05\x63osts\x18\x06 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\x12\x1a\n\x08starting\x18\x07 \x03(\tR\x08starting\x12\'\n\x04load\x18\x08 \x01(\x0b\x32\x13.weir.v1.WorkerLoadR\x04loadB\x08\n\x06_slots\"\x9a\x01\n\x0bWorkerHello\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12*\n\x11state_cache_bytes\x18\x04 \x01(\x03R\x0fstateCacheBytes\"\xe7\x01\n\nWorkerLoad\x12\x14\n\x05slots\x18\x01 \x01(\x05R\x05slots\x12\x1d\n\nbusy_slots\x18\x02 \x01(\x05R\tbusySlots\x12#\n\roverdue_slots\x18\x03 \x01(\x05R\x0coverdueSlots\x12\x18\n\x07stalled\x18\x04 \x01(\x08R\x07stalled\x12\'\n\x0flongest_handler\x18\x05 \x01(\tR\x0elongestHandler\x12<\n\x0clongest_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.DurationR\x0blongestTime\"\xb9\x01\n\x0cWorkResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\x12!\n\x0cstale_tokens\x18\x02 \x03(\tR\x0bstaleTokens\x12\x1b\n\tacked_ids\x18\x03 \x03(\x03R\x08\x61\x63kedIds\x12$\n\x0e\x66orget_run_ids\x18\x04 \x03(\tR\x0c\x66orgetRunIds\x12\x18\n\x07\x63losing\x18\x05 \x01(\x08R\x07\x63losing2\x9a\x02\n\rWorkerService\x12\x37\n\x04Work\x12\x14.weir.v1.WorkRequest\x1a\x15.weir.v1.WorkResponse(\x01\x30\x01\x12\x42\n\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n\x0bReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12\x42\n\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponseBC\n\x0b\x64\x65v.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cweir/v1/worker_service.proto\x12\x07weir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1aweir/v1/handler_step.proto\x1a\x11weir/v1/run.proto\"<\n\x07Handler\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"\xbf\x01\n\x10PollTasksRequest\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12\x1b\n\tmax_tasks\x18\x04 \x01(\x05R\x08maxTasks\x12-\n\x04wait\x18\x05 \x01(\x0b\x32\x19.google.protobuf.DurationR\x04wait\">\n\x11PollTasksResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"\x9b\x05\n\nLeasedTask\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x15\n\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x12\n\x04step\x18\x03 \x01(\tR\x04step\x12\x18\n\x07handler\x18\x04 \x01(\tR\x07handler\x12\x1d\n\nstate_json\x18\x05 \x01(\tR\tstateJson\x12\x1b\n\titem_json\x18\x06 \x01(\tR\x08itemJson\x12\x1d\n\nitem_index\x18\x07 \x01(\x05R\titemIndex\x12\x18\n\x07\x61ttempt\x18\x08 \x01(\x05R\x07\x61ttempt\x12\x17\n\x07task_id\x18\t \x01(\tR\x06taskId\x12/\n\x05lease\x18\n \x01(\x0b\x32\x19.google.protobuf.DurationR\x05lease\x12\x33\n\x07timeout\x18\x0b \x01(\x0b\x32\x19.google.protobuf.DurationR\x07timeout\x12 \n\x0btraceparent\x18\x0c \x01(\tR\x0btraceparent\x12!\n\x04undo\x18\r \x01(\x0b\x32\r.weir.v1.UndoR\x04undo\x12#\n\rconfirm_start\x18\x0e \x01(\x08R\x0c\x63onfirmStart\x12\x30\n\tsuspicion\x18\x0f \x01(\x0b\x32\x12.weir.v1.SuspicionR\tsuspicion\x12\x37\n\x0cstate_update\x18\x10 \x01(\x0b\x32\x14.weir.v1.StateUpdateR\x0bstateUpdate\x12(\n\x10has_stored_steps\x18\x11 \x01(\x08R\x0ehasStoredSteps\x12+\n\x0f\x63ost_units_left\x18\x12 \x01(\x03H\x00R\rcostUnitsLeft\x88\x01\x01\x42\x12\n\x10_cost_units_left\"D\n\tSuspicion\x12!\n\x0cmax_suspects\x18\x01 \x01(\x05R\x0bmaxSuspects\x12\x14\n\x05\x61lone\x18\x02 \x01(\x08R\x05\x61lone\"S\n\x0bStateUpdate\x12\x14\n\x05reset\x18\x01 \x01(\x08R\x05reset\x12.\n\x07members\x18\x02 \x03(\x0b\x32\x14.weir.v1.StateMemberR\x07members\"G\n\x0bStateMember\x12\x19\n\x08key_json\x18\x01 \x01(\tR\x07keyJson\x12\x1d\n\nvalue_json\x18\x02 \x01(\tR\tvalueJson\"\xde\x01\n\x04Undo\x12*\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x10.weir.v1.FailureR\x07\x66\x61ilure\x12#\n\rcancel_reason\x18\x02 \x01(\tR\x0c\x63\x61ncelReason\x12#\n\routcome_known\x18\x03 \x01(\x08R\x0coutcomeKnown\x12\x17\n\x07task_id\x18\x04 \x01(\tR\x06taskId\x12!\n\x0citem_indexes\x18\x05 \x03(\x05R\x0bitemIndexes\x12$\n\x0etask_id_prefix\x18\x06 \x01(\tR\x0ctaskIdPrefix\"\xe9\x02\n\nTaskResult\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12!\n\x0boutput_json\x18\x02 \x01(\tH\x00R\noutputJson\x12*\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.weir.v1.TaskErrorH\x00R\x05\x65rror\x12@\n\rrelease_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.DurationH\x00R\x0creleaseAfter\x12/\n\x07suspend\x18\x08 \x01(\x0b\x32\x13.weir.v1.SuspensionH\x00R\x07suspend\x12\"\n\ncost_units\x18\x05 \x01(\x03H\x01R\tcostUnits\x88\x01\x01\x12 \n\x0binterrupted\x18\x06 \x01(\x08R\x0binterrupted\x12#\n\rstill_running\x18\x07 \x01(\x08R\x0cstillRunningB\t\n\x07outcomeB\r\n\x0b_cost_units\" \n\nSuspension\x12\x12\n\x04keys\x18\x01 \x03(\tR\x04keys\"?\n\x08TaskCost\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x1d\n\ncost_units\x18\x02 \x01(\x03R\tcostUnits\"~\n\tTaskError\x12\x18\n\x07message\x18\x01 \x01(\tR\x07message\x12\x1c\n\tpermanent\x18\x02 \x01(\x08R\tpermanent\x12\x14\n\x05stack\x18\x03 \x01(\tR\x05stack\x12#\n\runcaught_keys\x18\x04 \x03(\tR\x0cuncaughtKeys\"r\n\x12ReportTasksRequest\x12-\n\x07results\x18\x01 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12-\n\x04next\x18\x02 \x01(\x0b\x32\x19.weir.v1.PollTasksRequestR\x04next\"c\n\x13ReportTasksResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\x12)\n\x05tasks\x18\x02 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\"S\n\x10HeartbeatRequest\x12\x16\n\x06tokens\x18\x01 \x03(\tR\x06tokens\x12\'\n\x05\x63osts\x18\x02 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\"6\n\x11HeartbeatResponse\x12!\n\x0cstale_tokens\x18\x01 \x03(\tR\x0bstaleTokens\"8\n\x0f\x43\x61llStepRequest\x12%\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32\x11.weir.v1.StepCallR\x04\x63\x61ll\"<\n\x10\x43\x61llStepResponse\x12(\n\x05reply\x18\x01 \x01(\x0b\x32\x12.weir.v1.StepReplyR\x05reply\"E\n\x10ListStepsRequest\x12\x14\n\x05token\x18\x01 \x01(\tR\x05token\x12\x1b\n\tafter_key\x18\x02 \x01(\tR\x08\x61\x66terKey\"h\n\x11ListStepsResponse\x12)\n\x05steps\x18\x01 \x03(\x0b\x32\x13.weir.v1.StoredStepR\x05steps\x12\x12\n\x04more\x18\x02 \x01(\x08R\x04more\x12\x14\n\x05stale\x18\x03 \x01(\x08R\x05stale\"\xdd\x02\n\x0bWorkRequest\x12\x0e\n\x02id\x18\x01 \x01(\x03R\x02id\x12*\n\x05hello\x18\x02 \x01(\x0b\x32\x14.weir.v1.WorkerHelloR\x05hello\x12\x19\n\x05slots\x18\x03 \x01(\x05H\x00R\x05slots\x88\x01\x01\x12-\n\x07results\x18\x04 \x03(\x0b\x32\x13.weir.v1.TaskResultR\x07results\x12\x1e\n\nheartbeats\x18\x05 \x03(\tR\nheartbeats\x12\'\n\x05\x63osts\x18\x06 \x03(\x0b\x32\x11.weir.v1.TaskCostR\x05\x63osts\x12\x1a\n\x08starting\x18\x07 \x03(\tR\x08starting\x12\'\n\x04load\x18\x08 \x01(\x0b\x32\x13.weir.v1.WorkerLoadR\x04load\x12\x30\n\nstep_calls\x18\t \x03(\x0b\x32\x11.weir.v1.StepCallR\tstepCallsB\x08\n\x06_slots\"\x9a\x01\n\x0bWorkerHello\x12\x1b\n\tworker_id\x18\x01 \x01(\tR\x08workerId\x12\x14\n\x05queue\x18\x02 \x01(\tR\x05queue\x12,\n\x08handlers\x18\x03 \x03(\x0b\x32\x10.weir.v1.HandlerR\x08handlers\x12*\n\x11state_cache_bytes\x18\x04 \x01(\x03R\x0fstateCacheBytes\"\xe7\x01\n\nWorkerLoad\x12\x14\n\x05slots\x18\x01 \x01(\x05R\x05slots\x12\x1d\n\nbusy_slots\x18\x02 \x01(\x05R\tbusySlots\x12#\n\roverdue_slots\x18\x03 \x01(\x05R\x0coverdueSlots\x12\x18\n\x07stalled\x18\x04 \x01(\x08R\x07stalled\x12\'\n\x0flongest_handler\x18\x05 \x01(\tR\x0elongestHandler\x12<\n\x0clongest_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.DurationR\x0blongestTime\"\xf0\x01\n\x0cWorkResponse\x12)\n\x05tasks\x18\x01 \x03(\x0b\x32\x13.weir.v1.LeasedTaskR\x05tasks\x12!\n\x0cstale_tokens\x18\x02 \x03(\tR\x0bstaleTokens\x12\x1b\n\tacked_ids\x18\x03 \x03(\x03R\x08\x61\x63kedIds\x12$\n\x0e\x66orget_run_ids\x18\x04 \x03(\tR\x0c\x66orgetRunIds\x12\x18\n\x07\x63losing\x18\x05 \x01(\x08R\x07\x63losing\x12\x35\n\x0cstep_replies\x18\x06 \x03(\x0b\x32\x12.weir.v1.StepReplyR\x0bstepReplies2\x9f\x03\n\rWorkerService\x12\x37\n\x04Work\x12\x14.weir.v1.WorkRequest\x1a\x15.weir.v1.WorkResponse(\x01\x30\x01\x12\x42\n\tPollTasks\x12\x19.weir.v1.PollTasksRequest\x1a\x1a.weir.v1.PollTasksResponse\x12H\n\x0bReportTasks\x12\x1b.weir.v1.ReportTasksRequest\x1a\x1c.weir.v1.ReportTasksResponse\x12\x42\n\tHeartbeat\x12\x19.weir.v1.HeartbeatRequest\x1a\x1a.weir.v1.HeartbeatResponse\x12?\n\x08\x43\x61llStep\x12\x18.weir.v1.CallStepRequest\x1a\x19.weir.v1.CallStepResponse\x12\x42\n\tListSteps\x12\x19.weir.v1.ListStepsRequest\x1a\x1a.weir.v1.ListStepsResponseBC\n\x0b\x64\x65v.weir.v1B\x12WorkerServiceProtoP\x01Z\x1eweir/sdk-go/gen/weir/v1;weirv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,44 +35,54 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'weir.v1.worker_service_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\013dev.weir.v1B\022WorkerServiceProtoP\001Z\036weir/sdk-go/gen/weir/v1;weirv1'
-  _globals['_HANDLER']._serialized_start=92
-  _globals['_HANDLER']._serialized_end=152
-  _globals['_POLLTASKSREQUEST']._serialized_start=155
-  _globals['_POLLTASKSREQUEST']._serialized_end=346
-  _globals['_POLLTASKSRESPONSE']._serialized_start=348
-  _globals['_POLLTASKSRESPONSE']._serialized_end=410
-  _globals['_LEASEDTASK']._serialized_start=413
-  _globals['_LEASEDTASK']._serialized_end=973
-  _globals['_SUSPICION']._serialized_start=975
-  _globals['_SUSPICION']._serialized_end=1043
-  _globals['_STATEUPDATE']._serialized_start=1045
-  _globals['_STATEUPDATE']._serialized_end=1128
-  _globals['_STATEMEMBER']._serialized_start=1130
-  _globals['_STATEMEMBER']._serialized_end=1201
-  _globals['_UNDO']._serialized_start=1204
-  _globals['_UNDO']._serialized_end=1426
-  _globals['_TASKRESULT']._serialized_start=1429
-  _globals['_TASKRESULT']._serialized_end=1741
-  _globals['_TASKCOST']._serialized_start=1743
-  _globals['_TASKCOST']._serialized_end=1806
-  _globals['_TASKERROR']._serialized_start=1808
-  _globals['_TASKERROR']._serialized_end=1897
-  _globals['_REPORTTASKSREQUEST']._serialized_start=1899
-  _globals['_REPORTTASKSREQUEST']._serialized_end=2013
-  _globals['_REPORTTASKSRESPONSE']._serialized_start=2015
-  _globals['_REPORTTASKSRESPONSE']._serialized_end=2114
-  _globals['_HEARTBEATREQUEST']._serialized_start=2116
-  _globals['_HEARTBEATREQUEST']._serialized_end=2199
-  _globals['_HEARTBEATRESPONSE']._serialized_start=2201
-  _globals['_HEARTBEATRESPONSE']._serialized_end=2255
-  _globals['_WORKREQUEST']._serialized_start=2258
-  _globals['_WORKREQUEST']._serialized_end=2557
-  _globals['_WORKERHELLO']._serialized_start=2560
-  _globals['_WORKERHELLO']._serialized_end=2714
-  _globals['_WORKERLOAD']._serialized_start=2717
-  _globals['_WORKERLOAD']._serialized_end=2948
-  _globals['_WORKRESPONSE']._serialized_start=2951
-  _globals['_WORKRESPONSE']._serialized_end=3136
-  _globals['_WORKERSERVICE']._serialized_start=3139
-  _globals['_WORKERSERVICE']._serialized_end=3421
+  _globals['_HANDLER']._serialized_start=120
+  _globals['_HANDLER']._serialized_end=180
+  _globals['_POLLTASKSREQUEST']._serialized_start=183
+  _globals['_POLLTASKSREQUEST']._serialized_end=374
+  _globals['_POLLTASKSRESPONSE']._serialized_start=376
+  _globals['_POLLTASKSRESPONSE']._serialized_end=438
+  _globals['_LEASEDTASK']._serialized_start=441
+  _globals['_LEASEDTASK']._serialized_end=1108
+  _globals['_SUSPICION']._serialized_start=1110
+  _globals['_SUSPICION']._serialized_end=1178
+  _globals['_STATEUPDATE']._serialized_start=1180
+  _globals['_STATEUPDATE']._serialized_end=1263
+  _globals['_STATEMEMBER']._serialized_start=1265
+  _globals['_STATEMEMBER']._serialized_end=1336
+  _globals['_UNDO']._serialized_start=1339
+  _globals['_UNDO']._serialized_end=1561
+  _globals['_TASKRESULT']._serialized_start=1564
+  _globals['_TASKRESULT']._serialized_end=1925
+  _globals['_SUSPENSION']._serialized_start=1927
+  _globals['_SUSPENSION']._serialized_end=1959
+  _globals['_TASKCOST']._serialized_start=1961
+  _globals['_TASKCOST']._serialized_end=2024
+  _globals['_TASKERROR']._serialized_start=2026
+  _globals['_TASKERROR']._serialized_end=2152
+  _globals['_REPORTTASKSREQUEST']._serialized_start=2154
+  _globals['_REPORTTASKSREQUEST']._serialized_end=2268
+  _globals['_REPORTTASKSRESPONSE']._serialized_start=2270
+  _globals['_REPORTTASKSRESPONSE']._serialized_end=2369
+  _globals['_HEARTBEATREQUEST']._serialized_start=2371
+  _globals['_HEARTBEATREQUEST']._serialized_end=2454
+  _globals['_HEARTBEATRESPONSE']._serialized_start=2456
+  _globals['_HEARTBEATRESPONSE']._serialized_end=2510
+  _globals['_CALLSTEPREQUEST']._serialized_start=2512
+  _globals['_CALLSTEPREQUEST']._serialized_end=2568
+  _globals['_CALLSTEPRESPONSE']._serialized_start=2570
+  _globals['_CALLSTEPRESPONSE']._serialized_end=2630
+  _globals['_LISTSTEPSREQUEST']._serialized_start=2632
+  _globals['_LISTSTEPSREQUEST']._serialized_end=2701
+  _globals['_LISTSTEPSRESPONSE']._serialized_start=2703
+  _globals['_LISTSTEPSRESPONSE']._serialized_end=2807
+  _globals['_WORKREQUEST']._serialized_start=2810
+  _globals['_WORKREQUEST']._serialized_end=3159
+  _globals['_WORKERHELLO']._serialized_start=3162
+  _globals['_WORKERHELLO']._serialized_end=3316
+  _globals['_WORKERLOAD']._serialized_start=3319
+  _globals['_WORKERLOAD']._serialized_end=3550
+  _globals['_WORKRESPONSE']._serialized_start=3553
+  _globals['_WORKRESPONSE']._serialized_end=3793
+  _globals['_WORKERSERVICE']._serialized_start=3796
+  _globals['_WORKERSERVICE']._serialized_end=4211
 # @@protoc_insertion_point(module_scope)

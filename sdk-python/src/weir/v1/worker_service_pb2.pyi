@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from weir.v1 import handler_step_pb2 as _handler_step_pb2
 from weir.v1 import run_pb2 as _run_pb2
 import builtins as _builtins
 import sys
@@ -133,6 +134,8 @@ class LeasedTask(_message.Message):
     CONFIRM_START_FIELD_NUMBER: _builtins.int
     SUSPICION_FIELD_NUMBER: _builtins.int
     STATE_UPDATE_FIELD_NUMBER: _builtins.int
+    HAS_STORED_STEPS_FIELD_NUMBER: _builtins.int
+    COST_UNITS_LEFT_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """Opaque, and good for this attempt only."""
     run_id: _builtins.str
@@ -160,6 +163,10 @@ class LeasedTask(_message.Message):
     acknowledged and the token is not stale. Until then, a lost lease costs nothing,
     and the timeout does not run.
     """
+    has_stored_steps: _builtins.bool
+    """Earlier attempts have stored steps. Get them all with ListSteps before the handler's first step."""
+    cost_units_left: _builtins.int
+    """As in StepReply."""
     @_builtins.property
     def lease(self) -> _duration_pb2.Duration:
         """How long the attempt outlives its last heartbeat. Heartbeat three times as often."""
@@ -199,12 +206,16 @@ class LeasedTask(_message.Message):
         confirm_start: _builtins.bool = ...,
         suspicion: Global___Suspicion | None = ...,
         state_update: Global___StateUpdate | None = ...,
+        has_stored_steps: _builtins.bool = ...,
+        cost_units_left: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease", "state_update", b"state_update", "suspicion", b"suspicion", "timeout", b"timeout", "undo", b"undo"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_units_left", b"_cost_units_left", "cost_units_left", b"cost_units_left", "lease", b"lease", "state_update", b"state_update", "suspicion", b"suspicion", "timeout", b"timeout", "undo", b"undo"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "confirm_start", b"confirm_start", "handler", b"handler", "item_index", b"item_index", "item_json", b"item_json", "lease", b"lease", "run_id", b"run_id", "state_json", b"state_json", "state_update", b"state_update", "step", b"step", "suspicion", b"suspicion", "task_id", b"task_id", "timeout", b"timeout", "token", b"token", "traceparent", b"traceparent", "undo", b"undo"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units_left", b"_cost_units_left", "attempt", b"attempt", "confirm_start", b"confirm_start", "cost_units_left", b"cost_units_left", "handler", b"handler", "has_stored_steps", b"has_stored_steps", "item_index", b"item_index", "item_json", b"item_json", "lease", b"lease", "run_id", b"run_id", "state_json", b"state_json", "state_update", b"state_update", "step", b"step", "suspicion", b"suspicion", "task_id", b"task_id", "timeout", b"timeout", "token", b"token", "traceparent", b"traceparent", "undo", b"undo"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cost_units_left: _TypeAlias = _typing.Literal["cost_units_left"]  # noqa: Y015
+    _WhichOneofArgType__cost_units_left: _TypeAlias = _typing.Literal["_cost_units_left", b"_cost_units_left"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost_units_left) -> _WhichOneofReturnType__cost_units_left | None: ...
 
 Global___LeasedTask: _TypeAlias = LeasedTask  # noqa: Y015
 
@@ -342,6 +353,7 @@ class TaskResult(_message.Message):
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
     RELEASE_AFTER_FIELD_NUMBER: _builtins.int
+    SUSPEND_FIELD_NUMBER: _builtins.int
     COST_UNITS_FIELD_NUMBER: _builtins.int
     INTERRUPTED_FIELD_NUMBER: _builtins.int
     STILL_RUNNING_FIELD_NUMBER: _builtins.int
@@ -370,6 +382,8 @@ class TaskResult(_message.Message):
         worker that is throttled or shutting down.
         """
 
+    @_builtins.property
+    def suspend(self) -> Global___Suspension: ...
     def __init__(
         self,
         *,
@@ -377,17 +391,18 @@ class TaskResult(_message.Message):
         output_json: _builtins.str = ...,
         error: Global___TaskError | None = ...,
         release_after: _duration_pb2.Duration | None = ...,
+        suspend: Global___Suspension | None = ...,
         cost_units: _builtins.int | None = ...,
         interrupted: _builtins.bool = ...,
         still_running: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "suspend", b"suspend"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "interrupted", b"interrupted", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "still_running", b"still_running", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units", "cost_units", b"cost_units", "error", b"error", "interrupted", b"interrupted", "outcome", b"outcome", "output_json", b"output_json", "release_after", b"release_after", "still_running", b"still_running", "suspend", b"suspend", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cost_units: _TypeAlias = _typing.Literal["cost_units"]  # noqa: Y015
     _WhichOneofArgType__cost_units: _TypeAlias = _typing.Literal["_cost_units", b"_cost_units"]  # noqa: Y015
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "release_after"]  # noqa: Y015
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["output_json", "error", "release_after", "suspend"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cost_units) -> _WhichOneofReturnType__cost_units | None: ...
@@ -395,6 +410,30 @@ class TaskResult(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___TaskResult: _TypeAlias = TaskResult  # noqa: Y015
+
+@_typing.final
+class Suspension(_message.Message):
+    """Hands the task back, without using up an attempt, until one of its handler's waits has ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEYS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of every step that was last answered as waiting. The task's other waits are dropped."""
+
+    def __init__(
+        self,
+        *,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Suspension: _TypeAlias = Suspension  # noqa: Y015
 
 @_typing.final
 class TaskCost(_message.Message):
@@ -429,22 +468,30 @@ class TaskError(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     PERMANENT_FIELD_NUMBER: _builtins.int
     STACK_FIELD_NUMBER: _builtins.int
+    UNCAUGHT_KEYS_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The first 2,000 characters are kept."""
     permanent: _builtins.bool
     """Skip the remaining attempts. It also says that this one had no effect to undo."""
     stack: _builtins.str
     """The first 8,000 characters are kept."""
+    @_builtins.property
+    def uncaught_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The failed steps that the handler did not catch, with their backoffs. The next attempt runs
+        those again. If the service had failed the last of them, that failure is the run's.
+        """
+
     def __init__(
         self,
         *,
         message: _builtins.str = ...,
         permanent: _builtins.bool = ...,
         stack: _builtins.str = ...,
+        uncaught_keys: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "permanent", b"permanent", "stack", b"stack"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "permanent", b"permanent", "stack", b"stack", "uncaught_keys", b"uncaught_keys"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -561,6 +608,104 @@ class HeartbeatResponse(_message.Message):
 Global___HeartbeatResponse: _TypeAlias = HeartbeatResponse  # noqa: Y015
 
 @_typing.final
+class CallStepRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def call(self) -> _handler_step_pb2.StepCall:
+        """One that is malformed is answered as refused, and not with an error."""
+
+    def __init__(
+        self,
+        *,
+        call: _handler_step_pb2.StepCall | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallStepRequest: _TypeAlias = CallStepRequest  # noqa: Y015
+
+@_typing.final
+class CallStepResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPLY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def reply(self) -> _handler_step_pb2.StepReply:
+        """Once all that the call changed is durable."""
+
+    def __init__(
+        self,
+        *,
+        reply: _handler_step_pb2.StepReply | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallStepResponse: _TypeAlias = CallStepResponse  # noqa: Y015
+
+@_typing.final
+class ListStepsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    AFTER_KEY_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    """That of the LeasedTask."""
+    after_key: _builtins.str
+    """Empty for the first page, then the last key of the page before."""
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        after_key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_key", b"after_key", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStepsRequest: _TypeAlias = ListStepsRequest  # noqa: Y015
+
+@_typing.final
+class ListStepsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEPS_FIELD_NUMBER: _builtins.int
+    MORE_FIELD_NUMBER: _builtins.int
+    STALE_FIELD_NUMBER: _builtins.int
+    more: _builtins.bool
+    """The task has further ones."""
+    stale: _builtins.bool
+    """The lease is lost or revoked, and nothing is listed."""
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[_handler_step_pb2.StoredStep]:
+        """In the order of their keys."""
+
+    def __init__(
+        self,
+        *,
+        steps: _abc.Iterable[_handler_step_pb2.StoredStep] | None = ...,
+        more: _builtins.bool = ...,
+        stale: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["more", b"more", "stale", b"stale", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStepsResponse: _TypeAlias = ListStepsResponse  # noqa: Y015
+
+@_typing.final
 class WorkRequest(_message.Message):
     """Send one at least every 10 s. A worker that is silent for longer gets no tasks."""
 
@@ -574,6 +719,7 @@ class WorkRequest(_message.Message):
     COSTS_FIELD_NUMBER: _builtins.int
     STARTING_FIELD_NUMBER: _builtins.int
     LOAD_FIELD_NUMBER: _builtins.int
+    STEP_CALLS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """If not 0, it comes back in acked_ids once all that the request holds is durable."""
     slots: _builtins.int
@@ -605,6 +751,12 @@ class WorkRequest(_message.Message):
     def load(self) -> Global___WorkerLoad:
         """Of the whole worker, for ListWorkers."""
 
+    @_builtins.property
+    def step_calls(self) -> _containers.RepeatedCompositeFieldContainer[_handler_step_pb2.StepCall]:
+        """As in CallStep, 1,000 at most. Each gets a reply, which no acknowledgement waits for. If the
+        stream ends first, send the call again on another.
+        """
+
     def __init__(
         self,
         *,
@@ -616,10 +768,11 @@ class WorkRequest(_message.Message):
         costs: _abc.Iterable[Global___TaskCost] | None = ...,
         starting: _abc.Iterable[_builtins.str] | None = ...,
         load: Global___WorkerLoad | None = ...,
+        step_calls: _abc.Iterable[_handler_step_pb2.StepCall] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "hello", b"hello", "load", b"load", "slots", b"slots"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "costs", b"costs", "heartbeats", b"heartbeats", "hello", b"hello", "id", b"id", "load", b"load", "results", b"results", "slots", b"slots", "starting", b"starting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_slots", b"_slots", "costs", b"costs", "heartbeats", b"heartbeats", "hello", b"hello", "id", b"id", "load", b"load", "results", b"results", "slots", b"slots", "starting", b"starting", "step_calls", b"step_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__slots: _TypeAlias = _typing.Literal["slots"]  # noqa: Y015
     _WhichOneofArgType__slots: _TypeAlias = _typing.Literal["_slots", b"_slots"]  # noqa: Y015
@@ -714,6 +867,7 @@ class WorkResponse(_message.Message):
     ACKED_IDS_FIELD_NUMBER: _builtins.int
     FORGET_RUN_IDS_FIELD_NUMBER: _builtins.int
     CLOSING_FIELD_NUMBER: _builtins.int
+    STEP_REPLIES_FIELD_NUMBER: _builtins.int
     closing: _builtins.bool
     """No task follows. Open another stream, move the tasks there with heartbeats, and
     close this one. A replica says so as it shuts down, and to every stream in time.
@@ -734,6 +888,10 @@ class WorkResponse(_message.Message):
     def forget_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Runs whose states the worker need keep no longer."""
 
+    @_builtins.property
+    def step_replies(self) -> _containers.RepeatedCompositeFieldContainer[_handler_step_pb2.StepReply]:
+        """In any order."""
+
     def __init__(
         self,
         *,
@@ -742,10 +900,11 @@ class WorkResponse(_message.Message):
         acked_ids: _abc.Iterable[_builtins.int] | None = ...,
         forget_run_ids: _abc.Iterable[_builtins.str] | None = ...,
         closing: _builtins.bool = ...,
+        step_replies: _abc.Iterable[_handler_step_pb2.StepReply] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acked_ids", b"acked_ids", "closing", b"closing", "forget_run_ids", b"forget_run_ids", "stale_tokens", b"stale_tokens", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acked_ids", b"acked_ids", "closing", b"closing", "forget_run_ids", b"forget_run_ids", "stale_tokens", b"stale_tokens", "step_replies", b"step_replies", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

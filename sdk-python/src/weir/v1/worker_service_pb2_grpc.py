@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class WorkerServiceStub:
-    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    """What workers call. The SDKs use the one stream. The unary calls do the same
     work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
@@ -56,10 +56,20 @@ class WorkerServiceStub:
                 request_serializer=weir_dot_v1_dot_worker__service__pb2.HeartbeatRequest.SerializeToString,
                 response_deserializer=weir_dot_v1_dot_worker__service__pb2.HeartbeatResponse.FromString,
                 _registered_method=True)
+        self.CallStep = channel.unary_unary(
+                '/weir.v1.WorkerService/CallStep',
+                request_serializer=weir_dot_v1_dot_worker__service__pb2.CallStepRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_worker__service__pb2.CallStepResponse.FromString,
+                _registered_method=True)
+        self.ListSteps = channel.unary_unary(
+                '/weir.v1.WorkerService/ListSteps',
+                request_serializer=weir_dot_v1_dot_worker__service__pb2.ListStepsRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_worker__service__pb2.ListStepsResponse.FromString,
+                _registered_method=True)
 
 
 class WorkerServiceServicer:
-    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    """What workers call. The SDKs use the one stream. The unary calls do the same
     work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
@@ -95,6 +105,20 @@ class WorkerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CallStep(self, request, context):
+        """Starts or ends a step inside a handler, waits, or writes to the run's stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSteps(self, request, context):
+        """A page of the steps that earlier attempts at a task have stored.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WorkerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -118,6 +142,16 @@ def add_WorkerServiceServicer_to_server(servicer, server):
                     request_deserializer=weir_dot_v1_dot_worker__service__pb2.HeartbeatRequest.FromString,
                     response_serializer=weir_dot_v1_dot_worker__service__pb2.HeartbeatResponse.SerializeToString,
             ),
+            'CallStep': grpc.unary_unary_rpc_method_handler(
+                    servicer.CallStep,
+                    request_deserializer=weir_dot_v1_dot_worker__service__pb2.CallStepRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_worker__service__pb2.CallStepResponse.SerializeToString,
+            ),
+            'ListSteps': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSteps,
+                    request_deserializer=weir_dot_v1_dot_worker__service__pb2.ListStepsRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_worker__service__pb2.ListStepsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'weir.v1.WorkerService', rpc_method_handlers)
@@ -127,7 +161,7 @@ def add_WorkerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class WorkerService:
-    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    """What workers call. The SDKs use the one stream. The unary calls do the same
     work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
@@ -229,6 +263,60 @@ class WorkerService:
             '/weir.v1.WorkerService/Heartbeat',
             weir_dot_v1_dot_worker__service__pb2.HeartbeatRequest.SerializeToString,
             weir_dot_v1_dot_worker__service__pb2.HeartbeatResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CallStep(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weir.v1.WorkerService/CallStep',
+            weir_dot_v1_dot_worker__service__pb2.CallStepRequest.SerializeToString,
+            weir_dot_v1_dot_worker__service__pb2.CallStepResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSteps(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weir.v1.WorkerService/ListSteps',
+            weir_dot_v1_dot_worker__service__pb2.ListStepsRequest.SerializeToString,
+            weir_dot_v1_dot_worker__service__pb2.ListStepsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class WorkerServiceStub:
-    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    """What workers call. The SDKs use the one stream. The unary calls do the same
     work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
@@ -50,10 +50,14 @@ class WorkerServiceStub:
     """Extends leases, records what attempts have cost so far, and names the tasks
     that the worker should stop. Safe to repeat.
     """
+    CallStep: _grpc.UnaryUnaryMultiCallable[_worker_service_pb2.CallStepRequest, _worker_service_pb2.CallStepResponse]
+    """Starts or ends a step inside a handler, waits, or writes to the run's stream."""
+    ListSteps: _grpc.UnaryUnaryMultiCallable[_worker_service_pb2.ListStepsRequest, _worker_service_pb2.ListStepsResponse]
+    """A page of the steps that earlier attempts at a task have stored."""
 
 @_typing.type_check_only
 class WorkerServiceAsyncStub(WorkerServiceStub):
-    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    """What workers call. The SDKs use the one stream. The unary calls do the same
     work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
@@ -73,9 +77,13 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
     """Extends leases, records what attempts have cost so far, and names the tasks
     that the worker should stop. Safe to repeat.
     """
+    CallStep: _aio.UnaryUnaryMultiCallable[_worker_service_pb2.CallStepRequest, _worker_service_pb2.CallStepResponse]  # type: ignore[assignment]
+    """Starts or ends a step inside a handler, waits, or writes to the run's stream."""
+    ListSteps: _aio.UnaryUnaryMultiCallable[_worker_service_pb2.ListStepsRequest, _worker_service_pb2.ListStepsResponse]  # type: ignore[assignment]
+    """A page of the steps that earlier attempts at a task have stored."""
 
 class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What workers call. The SDKs use the one stream. The three unary calls do the same
+    """What workers call. The SDKs use the one stream. The unary calls do the same
     work, so a worker needs only generated stubs. Any replica can serve any call.
     """
 
@@ -117,5 +125,21 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Extends leases, records what attempts have cost so far, and names the tasks
         that the worker should stop. Safe to repeat.
         """
+
+    @_abc_1.abstractmethod
+    def CallStep(
+        self,
+        request: _worker_service_pb2.CallStepRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_service_pb2.CallStepResponse, _abc.Awaitable[_worker_service_pb2.CallStepResponse]]:
+        """Starts or ends a step inside a handler, waits, or writes to the run's stream."""
+
+    @_abc_1.abstractmethod
+    def ListSteps(
+        self,
+        request: _worker_service_pb2.ListStepsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worker_service_pb2.ListStepsResponse, _abc.Awaitable[_worker_service_pb2.ListStepsResponse]]:
+        """A page of the steps that earlier attempts at a task have stored."""
 
 def add_WorkerServiceServicer_to_server(servicer: WorkerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

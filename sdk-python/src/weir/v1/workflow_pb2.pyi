@@ -204,6 +204,7 @@ class Budget(_message.Message):
     MAX_STARTED_WORKFLOWS_FIELD_NUMBER: _builtins.int
     MAX_TREE_COST_UNITS_FIELD_NUMBER: _builtins.int
     MAX_TREE_RUNS_FIELD_NUMBER: _builtins.int
+    MAX_ARTIFACT_BYTES_FIELD_NUMBER: _builtins.int
     max_transitions: _builtins.int
     """Completed steps of any kind. A whole for-each is one."""
     max_for_each_items: _builtins.int
@@ -218,6 +219,8 @@ class Budget(_message.Message):
     """The summed cost of this run and all its descendants."""
     max_tree_runs: _builtins.int
     """This run and all its descendants. Unset, a tree has 100,000 runs at most."""
+    max_artifact_bytes: _builtins.int
+    """The summed size of the run's artifacts. A write that would pass it is refused."""
     def __init__(
         self,
         *,
@@ -228,11 +231,14 @@ class Budget(_message.Message):
         max_started_workflows: _builtins.int | None = ...,
         max_tree_cost_units: _builtins.int | None = ...,
         max_tree_runs: _builtins.int | None = ...,
+        max_artifact_bytes: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost_units", b"_max_cost_units", "_max_for_each_items", b"_max_for_each_items", "_max_started_workflows", b"_max_started_workflows", "_max_state_bytes", b"_max_state_bytes", "_max_transitions", b"_max_transitions", "_max_tree_cost_units", b"_max_tree_cost_units", "_max_tree_runs", b"_max_tree_runs", "max_cost_units", b"max_cost_units", "max_for_each_items", b"max_for_each_items", "max_started_workflows", b"max_started_workflows", "max_state_bytes", b"max_state_bytes", "max_transitions", b"max_transitions", "max_tree_cost_units", b"max_tree_cost_units", "max_tree_runs", b"max_tree_runs"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_artifact_bytes", b"_max_artifact_bytes", "_max_cost_units", b"_max_cost_units", "_max_for_each_items", b"_max_for_each_items", "_max_started_workflows", b"_max_started_workflows", "_max_state_bytes", b"_max_state_bytes", "_max_transitions", b"_max_transitions", "_max_tree_cost_units", b"_max_tree_cost_units", "_max_tree_runs", b"_max_tree_runs", "max_artifact_bytes", b"max_artifact_bytes", "max_cost_units", b"max_cost_units", "max_for_each_items", b"max_for_each_items", "max_started_workflows", b"max_started_workflows", "max_state_bytes", b"max_state_bytes", "max_transitions", b"max_transitions", "max_tree_cost_units", b"max_tree_cost_units", "max_tree_runs", b"max_tree_runs"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost_units", b"_max_cost_units", "_max_for_each_items", b"_max_for_each_items", "_max_started_workflows", b"_max_started_workflows", "_max_state_bytes", b"_max_state_bytes", "_max_transitions", b"_max_transitions", "_max_tree_cost_units", b"_max_tree_cost_units", "_max_tree_runs", b"_max_tree_runs", "max_cost_units", b"max_cost_units", "max_for_each_items", b"max_for_each_items", "max_started_workflows", b"max_started_workflows", "max_state_bytes", b"max_state_bytes", "max_transitions", b"max_transitions", "max_tree_cost_units", b"max_tree_cost_units", "max_tree_runs", b"max_tree_runs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_artifact_bytes", b"_max_artifact_bytes", "_max_cost_units", b"_max_cost_units", "_max_for_each_items", b"_max_for_each_items", "_max_started_workflows", b"_max_started_workflows", "_max_state_bytes", b"_max_state_bytes", "_max_transitions", b"_max_transitions", "_max_tree_cost_units", b"_max_tree_cost_units", "_max_tree_runs", b"_max_tree_runs", "max_artifact_bytes", b"max_artifact_bytes", "max_cost_units", b"max_cost_units", "max_for_each_items", b"max_for_each_items", "max_started_workflows", b"max_started_workflows", "max_state_bytes", b"max_state_bytes", "max_transitions", b"max_transitions", "max_tree_cost_units", b"max_tree_cost_units", "max_tree_runs", b"max_tree_runs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_artifact_bytes: _TypeAlias = _typing.Literal["max_artifact_bytes"]  # noqa: Y015
+    _WhichOneofArgType__max_artifact_bytes: _TypeAlias = _typing.Literal["_max_artifact_bytes", b"_max_artifact_bytes"]  # noqa: Y015
     _WhichOneofReturnType__max_cost_units: _TypeAlias = _typing.Literal["max_cost_units"]  # noqa: Y015
     _WhichOneofArgType__max_cost_units: _TypeAlias = _typing.Literal["_max_cost_units", b"_max_cost_units"]  # noqa: Y015
     _WhichOneofReturnType__max_for_each_items: _TypeAlias = _typing.Literal["max_for_each_items"]  # noqa: Y015
@@ -247,6 +253,8 @@ class Budget(_message.Message):
     _WhichOneofArgType__max_tree_cost_units: _TypeAlias = _typing.Literal["_max_tree_cost_units", b"_max_tree_cost_units"]  # noqa: Y015
     _WhichOneofReturnType__max_tree_runs: _TypeAlias = _typing.Literal["max_tree_runs"]  # noqa: Y015
     _WhichOneofArgType__max_tree_runs: _TypeAlias = _typing.Literal["_max_tree_runs", b"_max_tree_runs"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_artifact_bytes) -> _WhichOneofReturnType__max_artifact_bytes | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost_units) -> _WhichOneofReturnType__max_cost_units | None: ...
     @_typing.overload

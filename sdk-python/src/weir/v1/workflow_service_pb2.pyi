@@ -8,7 +8,9 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from weir.v1 import event_pb2 as _event_pb2
 from weir.v1 import run_pb2 as _run_pb2
 from weir.v1 import workflow_pb2 as _workflow_pb2
@@ -22,6 +24,42 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _RunRight:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RunRightEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunRight.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RUN_RIGHT_UNSPECIFIED: _RunRight.ValueType  # 0
+    """Refused."""
+    RUN_RIGHT_STREAM: _RunRight.ValueType  # 1
+    """ReadStream."""
+    RUN_RIGHT_STATUS: _RunRight.ValueType  # 2
+    """GetRun and WatchRun, for where the run stands and what it waits for: no state, events, labels or messages of errors."""
+    RUN_RIGHT_SIGNAL: _RunRight.ValueType  # 3
+    """Signal."""
+    RUN_RIGHT_ANSWER: _RunRight.ValueType  # 4
+    """AnswerGate."""
+    RUN_RIGHT_STATE: _RunRight.ValueType  # 5
+    """GetRun and WatchRun, with nothing left out."""
+
+class RunRight(_RunRight, metaclass=_RunRightEnumTypeWrapper):
+    """What a run token allows."""
+
+RUN_RIGHT_UNSPECIFIED: RunRight.ValueType  # 0
+"""Refused."""
+RUN_RIGHT_STREAM: RunRight.ValueType  # 1
+"""ReadStream."""
+RUN_RIGHT_STATUS: RunRight.ValueType  # 2
+"""GetRun and WatchRun, for where the run stands and what it waits for: no state, events, labels or messages of errors."""
+RUN_RIGHT_SIGNAL: RunRight.ValueType  # 3
+"""Signal."""
+RUN_RIGHT_ANSWER: RunRight.ValueType  # 4
+"""AnswerGate."""
+RUN_RIGHT_STATE: RunRight.ValueType  # 5
+"""GetRun and WatchRun, with nothing left out."""
+Global___RunRight: _TypeAlias = RunRight  # noqa: Y015
 
 @_typing.final
 class RegisterWorkflowRequest(_message.Message):
@@ -1129,3 +1167,63 @@ class GetDefinitionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetDefinitionResponse: _TypeAlias = GetDefinitionResponse  # noqa: Y015
+
+@_typing.final
+class CreateRunTokenRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
+    RIGHTS_FIELD_NUMBER: _builtins.int
+    LIFETIME_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    idempotency_key: _builtins.str
+    @_builtins.property
+    def rights(self) -> _containers.RepeatedScalarFieldContainer[Global___RunRight.ValueType]: ...
+    @_builtins.property
+    def lifetime(self) -> _duration_pb2.Duration:
+        """Defaults to 15 minutes."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        idempotency_key: _builtins.str = ...,
+        rights: _abc.Iterable[Global___RunRight.ValueType] | None = ...,
+        lifetime: _duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "lifetime", b"lifetime", "run", b"run", "run_id", b"run_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idempotency_key", b"idempotency_key", "lifetime", b"lifetime", "rights", b"rights", "run", b"run", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_run: _TypeAlias = _typing.Literal["run_id", "idempotency_key"]  # noqa: Y015
+    _WhichOneofArgType_run: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_run) -> _WhichOneofReturnType_run | None: ...
+
+Global___CreateRunTokenRequest: _TypeAlias = CreateRunTokenRequest  # noqa: Y015
+
+@_typing.final
+class CreateRunTokenResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    token: _builtins.str
+    """Send it as the header "authorization: Bearer <token>". It names the namespace itself."""
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp:
+        """The calls that are under way with it end then too."""
+
+    def __init__(
+        self,
+        *,
+        token: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateRunTokenResponse: _TypeAlias = CreateRunTokenResponse  # noqa: Y015

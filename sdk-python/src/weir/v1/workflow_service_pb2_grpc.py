@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from weir.v1 import output_pb2 as weir_dot_v1_dot_output__pb2
 from weir.v1 import workflow_service_pb2 as weir_dot_v1_dot_workflow__service__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
@@ -120,6 +121,26 @@ class WorkflowServiceStub:
                 '/weir.v1.WorkflowService/GetDefinition',
                 request_serializer=weir_dot_v1_dot_workflow__service__pb2.GetDefinitionRequest.SerializeToString,
                 response_deserializer=weir_dot_v1_dot_workflow__service__pb2.GetDefinitionResponse.FromString,
+                _registered_method=True)
+        self.ReadStream = channel.unary_stream(
+                '/weir.v1.WorkflowService/ReadStream',
+                request_serializer=weir_dot_v1_dot_output__pb2.ReadStreamRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_output__pb2.ReadStreamResponse.FromString,
+                _registered_method=True)
+        self.WriteArtifact = channel.stream_unary(
+                '/weir.v1.WorkflowService/WriteArtifact',
+                request_serializer=weir_dot_v1_dot_output__pb2.WriteArtifactRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_output__pb2.WriteArtifactResponse.FromString,
+                _registered_method=True)
+        self.ReadArtifact = channel.unary_stream(
+                '/weir.v1.WorkflowService/ReadArtifact',
+                request_serializer=weir_dot_v1_dot_output__pb2.ReadArtifactRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_output__pb2.ReadArtifactResponse.FromString,
+                _registered_method=True)
+        self.CreateRunToken = channel.unary_unary(
+                '/weir.v1.WorkflowService/CreateRunToken',
+                request_serializer=weir_dot_v1_dot_workflow__service__pb2.CreateRunTokenRequest.SerializeToString,
+                response_deserializer=weir_dot_v1_dot_workflow__service__pb2.CreateRunTokenResponse.FromString,
                 _registered_method=True)
 
 
@@ -260,6 +281,37 @@ class WorkflowServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadStream(self, request, context):
+        """Streams the chunks that the run's handlers write, and closes after the run has ended. On
+        UNAVAILABLE, call again with the last position that you saw.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteArtifact(self, request_iterator, context):
+        """Stores an artifact whole or not at all, in place of any of its name, on the gRPC port only.
+        FAILED_PRECONDITION if the run has completed or was cancelled, if the lease is no longer
+        live, or, with a BudgetExceeded detail, if the artifact does not fit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadArtifact(self, request, context):
+        """Streams the run's artifact of that name, or else that of its nearest ancestor that has one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateRunToken(self, request, context):
+        """Makes a short-lived token for one run, which a browser can be given.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_WorkflowServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -342,6 +394,26 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
                     servicer.GetDefinition,
                     request_deserializer=weir_dot_v1_dot_workflow__service__pb2.GetDefinitionRequest.FromString,
                     response_serializer=weir_dot_v1_dot_workflow__service__pb2.GetDefinitionResponse.SerializeToString,
+            ),
+            'ReadStream': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadStream,
+                    request_deserializer=weir_dot_v1_dot_output__pb2.ReadStreamRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_output__pb2.ReadStreamResponse.SerializeToString,
+            ),
+            'WriteArtifact': grpc.stream_unary_rpc_method_handler(
+                    servicer.WriteArtifact,
+                    request_deserializer=weir_dot_v1_dot_output__pb2.WriteArtifactRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_output__pb2.WriteArtifactResponse.SerializeToString,
+            ),
+            'ReadArtifact': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadArtifact,
+                    request_deserializer=weir_dot_v1_dot_output__pb2.ReadArtifactRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_output__pb2.ReadArtifactResponse.SerializeToString,
+            ),
+            'CreateRunToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateRunToken,
+                    request_deserializer=weir_dot_v1_dot_workflow__service__pb2.CreateRunTokenRequest.FromString,
+                    response_serializer=weir_dot_v1_dot_workflow__service__pb2.CreateRunTokenResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -783,6 +855,114 @@ class WorkflowService:
             '/weir.v1.WorkflowService/GetDefinition',
             weir_dot_v1_dot_workflow__service__pb2.GetDefinitionRequest.SerializeToString,
             weir_dot_v1_dot_workflow__service__pb2.GetDefinitionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/weir.v1.WorkflowService/ReadStream',
+            weir_dot_v1_dot_output__pb2.ReadStreamRequest.SerializeToString,
+            weir_dot_v1_dot_output__pb2.ReadStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteArtifact(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/weir.v1.WorkflowService/WriteArtifact',
+            weir_dot_v1_dot_output__pb2.WriteArtifactRequest.SerializeToString,
+            weir_dot_v1_dot_output__pb2.WriteArtifactResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadArtifact(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/weir.v1.WorkflowService/ReadArtifact',
+            weir_dot_v1_dot_output__pb2.ReadArtifactRequest.SerializeToString,
+            weir_dot_v1_dot_output__pb2.ReadArtifactResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateRunToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weir.v1.WorkflowService/CreateRunToken',
+            weir_dot_v1_dot_workflow__service__pb2.CreateRunTokenRequest.SerializeToString,
+            weir_dot_v1_dot_workflow__service__pb2.CreateRunTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

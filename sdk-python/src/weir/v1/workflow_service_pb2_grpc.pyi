@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from weir.v1 import output_pb2 as _output_pb2
 from weir.v1 import workflow_service_pb2 as _workflow_service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -98,6 +99,19 @@ class WorkflowServiceStub:
     """One JSON document with the run's definition, status, state and events, in pieces to concatenate."""
     GetDefinition: _grpc.UnaryUnaryMultiCallable[_workflow_service_pb2.GetDefinitionRequest, _workflow_service_pb2.GetDefinitionResponse]
     """A definition that was registered or dispatched in this namespace."""
+    ReadStream: _grpc.UnaryStreamMultiCallable[_output_pb2.ReadStreamRequest, _output_pb2.ReadStreamResponse]
+    """Streams the chunks that the run's handlers write, and closes after the run has ended. On
+    UNAVAILABLE, call again with the last position that you saw.
+    """
+    WriteArtifact: _grpc.StreamUnaryMultiCallable[_output_pb2.WriteArtifactRequest, _output_pb2.WriteArtifactResponse]
+    """Stores an artifact whole or not at all, in place of any of its name, on the gRPC port only.
+    FAILED_PRECONDITION if the run has completed or was cancelled, if the lease is no longer
+    live, or, with a BudgetExceeded detail, if the artifact does not fit.
+    """
+    ReadArtifact: _grpc.UnaryStreamMultiCallable[_output_pb2.ReadArtifactRequest, _output_pb2.ReadArtifactResponse]
+    """Streams the run's artifact of that name, or else that of its nearest ancestor that has one."""
+    CreateRunToken: _grpc.UnaryUnaryMultiCallable[_workflow_service_pb2.CreateRunTokenRequest, _workflow_service_pb2.CreateRunTokenResponse]
+    """Makes a short-lived token for one run, which a browser can be given."""
 
 @_typing.type_check_only
 class WorkflowServiceAsyncStub(WorkflowServiceStub):
@@ -169,6 +183,19 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """One JSON document with the run's definition, status, state and events, in pieces to concatenate."""
     GetDefinition: _aio.UnaryUnaryMultiCallable[_workflow_service_pb2.GetDefinitionRequest, _workflow_service_pb2.GetDefinitionResponse]  # type: ignore[assignment]
     """A definition that was registered or dispatched in this namespace."""
+    ReadStream: _aio.UnaryStreamMultiCallable[_output_pb2.ReadStreamRequest, _output_pb2.ReadStreamResponse]  # type: ignore[assignment]
+    """Streams the chunks that the run's handlers write, and closes after the run has ended. On
+    UNAVAILABLE, call again with the last position that you saw.
+    """
+    WriteArtifact: _aio.StreamUnaryMultiCallable[_output_pb2.WriteArtifactRequest, _output_pb2.WriteArtifactResponse]  # type: ignore[assignment]
+    """Stores an artifact whole or not at all, in place of any of its name, on the gRPC port only.
+    FAILED_PRECONDITION if the run has completed or was cancelled, if the lease is no longer
+    live, or, with a BudgetExceeded detail, if the artifact does not fit.
+    """
+    ReadArtifact: _aio.UnaryStreamMultiCallable[_output_pb2.ReadArtifactRequest, _output_pb2.ReadArtifactResponse]  # type: ignore[assignment]
+    """Streams the run's artifact of that name, or else that of its nearest ancestor that has one."""
+    CreateRunToken: _aio.UnaryUnaryMultiCallable[_workflow_service_pb2.CreateRunTokenRequest, _workflow_service_pb2.CreateRunTokenResponse]  # type: ignore[assignment]
+    """Makes a short-lived token for one run, which a browser can be given."""
 
 class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
     """What applications call. The header "weir-namespace" picks the namespace,
@@ -333,5 +360,42 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_workflow_service_pb2.GetDefinitionResponse, _abc.Awaitable[_workflow_service_pb2.GetDefinitionResponse]]:
         """A definition that was registered or dispatched in this namespace."""
+
+    @_abc_1.abstractmethod
+    def ReadStream(
+        self,
+        request: _output_pb2.ReadStreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_output_pb2.ReadStreamResponse], _abc.AsyncIterator[_output_pb2.ReadStreamResponse]]:
+        """Streams the chunks that the run's handlers write, and closes after the run has ended. On
+        UNAVAILABLE, call again with the last position that you saw.
+        """
+
+    @_abc_1.abstractmethod
+    def WriteArtifact(
+        self,
+        request_iterator: _MaybeAsyncIterator[_output_pb2.WriteArtifactRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_output_pb2.WriteArtifactResponse, _abc.Awaitable[_output_pb2.WriteArtifactResponse]]:
+        """Stores an artifact whole or not at all, in place of any of its name, on the gRPC port only.
+        FAILED_PRECONDITION if the run has completed or was cancelled, if the lease is no longer
+        live, or, with a BudgetExceeded detail, if the artifact does not fit.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadArtifact(
+        self,
+        request: _output_pb2.ReadArtifactRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_output_pb2.ReadArtifactResponse], _abc.AsyncIterator[_output_pb2.ReadArtifactResponse]]:
+        """Streams the run's artifact of that name, or else that of its nearest ancestor that has one."""
+
+    @_abc_1.abstractmethod
+    def CreateRunToken(
+        self,
+        request: _workflow_service_pb2.CreateRunTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflow_service_pb2.CreateRunTokenResponse, _abc.Awaitable[_workflow_service_pb2.CreateRunTokenResponse]]:
+        """Makes a short-lived token for one run, which a browser can be given."""
 
 def add_WorkflowServiceServicer_to_server(servicer: WorkflowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -50,11 +50,12 @@ export class ApiTokens {
     const token = this.byId.get(secret.slice(PREFIX.length, PREFIX.length + ID_LENGTH));
     if (token?.secretHash !== sha256(secret)) return undefined;
     const { id, name, namespaces, roles } = token;
-    const lapsed = (): boolean => {
-      const current = this.byId.get(id);
-      return !current || current.revokedMs !== undefined;
-    };
-    return { name, namespaces, roles, lapsed };
+    return { name, namespaces, roles, tokenId: id, lapsed: () => this.isRevoked(id) };
+  }
+
+  isRevoked(id: string): boolean {
+    const token = this.byId.get(id);
+    return !token || token.revokedMs !== undefined;
   }
 
   /** Oldest first. */

@@ -1,5 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { Role } from "@weir/sdk/proto";
+import { Role, RunRight } from "@weir/sdk/proto";
 import type { Log } from "../../runtime/replica.js";
 import { toConnectError } from "../errors.js";
 
@@ -13,13 +13,28 @@ export const ROLE_NAMES: ReadonlyMap<string, Role> = new Map([
   ["admin", Role.ADMIN],
 ]);
 
+/** What a token for one run allows. */
+export interface RunGrant {
+  readonly runId: string;
+  readonly rights: readonly RunRight[];
+}
+
 /** Whose token a call carries, and what that allows. */
 export interface Caller {
   readonly name: string;
   readonly namespaces: readonly string[];
   readonly roles: readonly Role[];
+  /** Set for an API token. */
+  readonly tokenId?: string;
+  /** Set for a run token, which has no roles. */
+  readonly run?: RunGrant;
   /** The token has been revoked, or has expired, since it was checked. */
   lapsed(): boolean;
+}
+
+/** The token in the header "authorization". */
+export function bearerOf(authorization: string | undefined): string | undefined {
+  return authorization && /^Bearer +(\S+)$/i.exec(authorization)?.[1];
 }
 
 export function roleName(role: Role): string {

@@ -3,10 +3,20 @@ import { Role } from "@weir/sdk/proto";
 import { quote } from "../../engine/support/errors.js";
 import { Cancellation, type Context, repeat } from "../../runtime/replica.js";
 import type { Call, Route } from "../route.js";
-import { namespaceOf } from "../validate.js";
+import { NAMESPACE_HEADER, namespaceOf } from "../validate.js";
 import { type Authenticator, LAPSED } from "./authenticator.js";
-import { type Caller, denied, EVERY_NAMESPACE, reaches, unauthenticated, withCode } from "./caller.js";
+import {
+  bearerOf,
+  type Caller,
+  denied,
+  EVERY_NAMESPACE,
+  reaches,
+  unauthenticated,
+  withCode,
+} from "./caller.js";
 import { requireRole, requireRolesFor } from "./roles.js";
+import { shownTo } from "./run-rights.js";
+import { isRunToken } from "./run-tokens.js";
 
 const RECHECK_EVERY_MS = 500;
 
@@ -38,7 +48,12 @@ class AdmittedCall implements Call {
   }
 
   header(name: string): string | undefined {
-    return this.call.header(name);
+    const { run, namespaces } = this.caller;
+    return run && name === NAMESPACE_HEADER ? namespaces[0] : this.call.header(name);
+  }
+
+  shown(response: Message): Message {
+    return this.caller.run ? shownTo(this.caller.run, response) : response;
   }
 
   evictIfLapsed(): void {
@@ -52,13 +67,17 @@ class AdmittedCall implements Call {
   }
 }
 
-/** Lets a call through only with a token that allows it, and for only as long as the token lasts. */
+/**
+ * Lets a call through only with a token that allows it, and for only as long as the token lasts. Where no token is
+ * `required`, one for a run still counts, so that a page behaves on a laptop as it will in production.
+ */
 export class Guard {
   private readonly underWay = new Set<AdmittedCall>();
 
   constructor(
     private readonly context: Context,
     private readonly authenticator: Authenticator,
+    private readonly required: boolean,
   ) {
     repeat(context, RECHECK_EVERY_MS, "tokens could not be checked", () => {
       for (const call of this.underWay) call.evictIfLapsed();
@@ -66,13 +85,24 @@ export class Guard {
   }
 
   protect(route: Route): Route {
+    const isGuarded = (call: Call): boolean =>
+      this.required || isRunToken(bearerOf(call.header("authorization")));
     return route.kind === "unary"
-      ? { ...route, handle: (request, call) => this.answer(route, request, call) }
-      : { ...route, handle: (request, call) => this.stream(route, request, call) };
+      ? {
+          ...route,
+          handle: (request, call) =>
+            isGuarded(call) ? this.answer(route, request, call) : route.handle(request, call),
+        }
+      : {
+          ...route,
+          handle: (request, call) =>
+            isGuarded(call) ? this.stream(route, request, call) : route.handle(request, call),
+        };
   }
 
   /** Metrics name the namespaces, queues and handlers of every team. */
   async admitToMetrics(authorization: string | undefined): Promise<void> {
+    if (!this.required) return;
     const caller = await this.authenticator.identify(authorization);
     requireRole(caller, "/metrics", [Role.READ]);
     if (!reaches(caller, EVERY_NAMESPACE)) throw denied('/metrics needs a token for every namespace, "*"');
@@ -81,7 +111,7 @@ export class Guard {
   private async answer(route: Route & { kind: "unary" }, request: Message, given: Call): Promise<Message> {
     const call = await this.admit(route.method, request, given);
     try {
-      return await route.handle(request, call);
+      return call.shown(await route.handle(request, call));
     } finally {
       this.dismiss(call);
     }
@@ -97,7 +127,7 @@ export class Guard {
       for await (const message of route.handle(request, call)) {
         call.evictIfLapsed();
         call.throwIfEvicted();
-        yield message;
+        yield call.shown(message);
       }
     } finally {
       this.dismiss(call);
@@ -106,15 +136,15 @@ export class Guard {
 
   private async admit(method: DescMethod, request: Message, given: Call): Promise<AdmittedCall> {
     const caller = await this.authenticator.identify(given.header("authorization"));
+    const call = new AdmittedCall(given, caller);
     try {
-      const namespace = namespaceOf(given);
+      const namespace = namespaceOf(call);
       if (!reaches(caller, namespace))
         throw denied(`this token is not for the namespace ${quote(namespace)}`);
     } catch (error) {
       throw withCode(error, this.context.log);
     }
     requireRolesFor(caller, method, request);
-    const call = new AdmittedCall(given, caller);
     this.underWay.add(call);
     return call;
   }

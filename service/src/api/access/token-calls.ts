@@ -1,13 +1,18 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
+import { millisOf } from "../../engine/support/duration.js";
 import { quote } from "../../engine/support/errors.js";
+import { unknownRun } from "../../runtime/replica.js";
 import type { Services } from "../handlers/services.js";
 import type { Call } from "../route.js";
 import type { RpcCall } from "../rpc-call.js";
-import { refuseUnknownFields } from "../validate.js";
+import { readRef, refuseUnknownFields } from "../validate.js";
 import { timestampIfSet, timestampOf } from "../views/time.js";
 import { type ApiToken, ApiTokens, type Grant } from "./api-tokens.js";
 import { denied, reaches } from "./caller.js";
+import { RunTokens } from "./run-tokens.js";
+
+const RUN_TOKEN_MS = 15 * 60_000;
 
 function tokenView({ id, name, namespaces, roles, createdMs, revokedMs }: ApiToken): pb.ApiToken {
   return create(pb.ApiTokenSchema, {
@@ -56,4 +61,27 @@ export async function revokeToken(
     new ApiTokens(runtime).revoke(request.id, (one) => outOfReach(call, one) === undefined),
   );
   return create(pb.RevokeTokenResponseSchema, { token: tokenView(token) });
+}
+
+export async function createRunToken(
+  { runtime }: Services,
+  request: pb.CreateRunTokenRequest,
+  call: RpcCall,
+): Promise<pb.CreateRunTokenResponse> {
+  refuseUnknownFields(pb.CreateRunTokenRequestSchema, request, "request");
+  const { namespace, caller } = call;
+  const ref = readRef(namespace, request.run);
+  const expiresAtMs =
+    runtime.context.clock.nowMs() + (request.lifetime ? millisOf(request.lifetime) : RUN_TOKEN_MS);
+  const token = await call.admit(0, async () => {
+    const runId = (await runtime.runs.read(ref))?.run.id;
+    if (!runId) throw unknownRun(ref);
+    return new RunTokens(runtime).create(
+      namespace,
+      { runId, rights: [...new Set(request.rights)] },
+      expiresAtMs,
+      caller,
+    );
+  });
+  return create(pb.CreateRunTokenResponseSchema, { token, expireTime: timestampOf(expiresAtMs) });
 }

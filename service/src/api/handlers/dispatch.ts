@@ -20,7 +20,10 @@ export function readLimits(budget: pb.Budget | undefined): BudgetLimits {
 }
 
 /** The target, and what to count for a definition that came with the request. */
-function readTarget({ plans }: Services, { target }: pb.DispatchRequest): [Target, bytes: number] {
+export function readTarget(
+  { plans }: Services,
+  { target }: Pick<pb.DispatchRequest, "target">,
+): [Target, bytes: number] {
   switch (target.case) {
     case "definition": {
       const { plan, bytes } = plans.check(target.value);

@@ -31,8 +31,8 @@ export function weigh(value: unknown): number {
 }
 
 /** A guess at the size of a run's whole status, for a call that must have room before it makes one. */
-export function statusBytes({ state, progress: { wait } }: Run): number {
-  return state.bytes + 100 * (wait?.ids.length ?? 0);
+export function statusBytes({ state, output, progress: { wait } }: Run): number {
+  return state.bytes + 100 * (wait?.ids.length ?? 0) + 200 * output.artifacts.size;
 }
 
 /** A status that a gRPC client reads by default. Long lists of runs are cut short for it; a wait keeps its counts. */

@@ -6,14 +6,18 @@ import { sendingBytes } from "../admission.js";
 import { onceSent } from "../route.js";
 import type { RpcCall } from "../rpc-call.js";
 import { validate } from "../validate.js";
+import { replyView } from "../views/step-view.js";
 import { taskView } from "../views/task-view.js";
 import type { Services } from "./services.js";
+import { bytesOfCall } from "./step-actions.js";
+import { takeStepCall } from "./steps.js";
 import { bytesOfReports, readCosts, readReports, readTokens, readWorker } from "./worker-messages.js";
 
 /** With this many requests under way, the stream is read no further. */
 const REQUESTS_AT_ONCE = 64;
 /** How long a worker has to close a stream that has said `closing`. */
 const CLOSE_WITHIN_MS = 4000;
+const MAX_STEP_CALLS = 1000;
 const MAX_STATE_CACHE_BYTES = 2 ** 32;
 
 const NOT_CLOSED = new Refusal("unavailable", "the stream has ended; open another");
@@ -37,7 +41,7 @@ function readIncoming(request: pb.WorkRequest): Incoming {
   };
 }
 
-function responseOf({ tasks, stale, acks, forgetRunIds, closing }: Outgoing): pb.WorkResponse {
+function responseOf({ tasks, stale, replies, acks, forgetRunIds, closing }: Outgoing): pb.WorkResponse {
   return {
     $typeName: "weir.v1.WorkResponse",
     tasks: tasks.map(({ task, update }) => taskView(task, update)),
@@ -45,20 +49,37 @@ function responseOf({ tasks, stale, acks, forgetRunIds, closing }: Outgoing): pb
     ackedIds: acks,
     forgetRunIds,
     closing,
+    stepReplies: replies.map(replyView),
   };
 }
 
 /** Hands a worker's requests to its session until the worker has closed its side. Any failure ends the stream. */
 async function readRequests(
-  { admission }: Services,
+  services: Services,
   session: Session,
   first: pb.WorkRequest,
   call: RpcCall,
   fail: (error: unknown) => void,
 ): Promise<void> {
+  const { admission } = services;
   const underWay = new Set<Promise<unknown>>();
+  const callStep = async (given: pb.StepCall): Promise<void> => {
+    const { reply, held } = await takeStepCall(services, call, given);
+    if (held) void held.then((later) => session.outbox.addReply(later));
+    else session.outbox.addReply(reply);
+  };
+  const callSteps = (calls: readonly pb.StepCall[]): void => {
+    if (calls.length > MAX_STEP_CALLS)
+      throw invalid("step_calls", `must contain no more than ${String(MAX_STEP_CALLS)} items`);
+    const bytes = calls.reduce((sum, given) => sum + bytesOfCall(given), 0);
+    const called: Promise<unknown> = admission
+      .run(admission.results.of(call), bytes, () => Promise.all(calls.map(callStep)), calls.length)
+      .then(() => underWay.delete(called), fail);
+    underWay.add(called);
+  };
   const take = (request: pb.WorkRequest): void => {
     const incoming = readIncoming(request);
+    if (request.stepCalls.length > 0) callSteps(request.stepCalls);
     const { slots, results, heartbeats, costs, starting } = incoming;
     const others = heartbeats.length + costs.length + starting.length;
     session.receive(incoming);

@@ -23,9 +23,13 @@ export function readWorker(
   return { namespace, queue: queue || DEFAULT_QUEUE, workerId, costs };
 }
 
-function readToken(text: string, field: string, index: number, rest = ""): Token {
+export function readToken(text: string, field: string, index?: number, rest = ""): Token {
   const token = parseToken(text);
-  if (!token) throw invalid(`${field}[${String(index)}]${rest}`, "is not the token of a leased task");
+  if (!token)
+    throw invalid(
+      index === undefined ? field : `${field}[${String(index)}]${rest}`,
+      "is not the token of a leased task",
+    );
   return token;
 }
 
@@ -46,8 +50,14 @@ function readResult({ outcome }: pb.TaskResult, index: number): Result {
     const { message, stack, permanent } = outcome.value;
     return { kind: "error", message, stack, permanent };
   }
+  if (outcome.case === "suspend") return { kind: "release", afterMs: 0 };
   const path = `results[${String(index)}].release_after`;
   return { kind: "release", afterMs: readDurationMs(outcome.value, path, LONGEST_RELEASE_MS) };
+}
+
+function stepKeysOf({ outcome }: pb.TaskResult): readonly string[] | undefined {
+  if (outcome.case === "suspend") return outcome.value.keys;
+  return outcome.case === "error" ? outcome.value.uncaughtKeys : undefined;
 }
 
 export function readReports(results: readonly pb.TaskResult[]): TaskReport[] {
@@ -57,6 +67,7 @@ export function readReports(results: readonly pb.TaskResult[]): TaskReport[] {
     costUnits: given.costUnits === undefined ? undefined : Number(given.costUnits),
     interrupted: given.interrupted,
     stillRunning: given.stillRunning,
+    stepKeys: stepKeysOf(given),
   }));
 }
 

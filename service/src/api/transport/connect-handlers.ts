@@ -11,7 +11,7 @@ import type { Cancellation } from "../../runtime/replica.js";
 import { MAX_REQUEST_BYTES, type Route } from "../route.js";
 import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { PortCall } from "./port-call.js";
-import { READ_OPTIONS } from "./requests.js";
+import { READ_OPTIONS, takesStream } from "./requests.js";
 import { sendableError } from "./sendable-error.js";
 
 /** What a handler must know of the HTTP response, which Connect keeps from it. */
@@ -27,15 +27,15 @@ export function connectHandlers(routes: readonly Route[], stallMs?: number): Map
   });
   for (const route of routes) {
     const { method } = route;
-    if (route.kind === "unary")
-      router.rpc(method as DescMethodUnary, (request, context) => answer(route, request, context));
-    else if (method.methodKind === "bidi_streaming")
+    if (takesStream(method))
       router.rpc({ ...method, methodKind: "server_streaming" } as DescMethodServerStreaming, () => {
         throw new ConnectError(
-          `${method.name} streams both ways, and so needs the gRPC port`,
+          `${method.name} takes a stream of requests, and so needs the gRPC port`,
           Code.Unimplemented,
         );
       });
+    else if (route.kind === "unary")
+      router.rpc(method as DescMethodUnary, (request, context) => answer(route, request, context));
     else
       router.rpc(method as DescMethodServerStreaming, (request, context) =>
         stream(route, request, context, stallMs),

@@ -1,4 +1,3 @@
-import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { DescMethod } from "@bufbuild/protobuf";
 import type { ConnectError } from "@connectrpc/connect";
 import {
@@ -7,10 +6,12 @@ import {
   type ServerInterceptingCallInterface,
   type ServerInterceptor,
 } from "@grpc/grpc-js";
+import type { IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import type { Intake } from "../intake.js";
 import { DEFAULT_NAMESPACE, NAMESPACE_HEADER } from "../validate.js";
 import { toGrpcStatus } from "./grpc-status.js";
 import { http2ServersOf, http2StreamOf } from "./grpc-stream.js";
+import { takesStream } from "./requests.js";
 
 /** Answers a request whose body may still be on its way. */
 function refuse(call: ServerInterceptingCallInterface, error: ConnectError): void {
@@ -43,7 +44,7 @@ export function intakeInterceptor(
             if (!refused) next(metadata);
           },
           onReceiveMessage(message, next): void {
-            if (method.methodKind === "bidi_streaming") end?.(true);
+            if (takesStream(method)) end?.(true);
             next(message);
           },
           onReceiveHalfClose(next): void {

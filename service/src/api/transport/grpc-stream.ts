@@ -19,13 +19,3 @@ export function http2StreamOf(call: object): ServerHttp2Stream {
 export function http2ServersOf(server: Server): Iterable<Http2Server> {
   return (server as unknown as { http2Servers: Map<Http2Server, unknown> }).http2Servers.keys();
 }
-
-/** What a caller may send before the replica has read it. At HTTP/2's default of 64 KiB, every 64 KiB take a round trip. */
-const WINDOW_BYTES = { stream: 256 * 1024, connection: 1024 * 1024 };
-
-export function widenWindows(server: Server): void {
-  for (const listener of http2ServersOf(server)) {
-    listener.updateSettings({ initialWindowSize: WINDOW_BYTES.stream });
-    listener.on("session", (session) => session.setLocalWindowSize(WINDOW_BYTES.connection));
-  }
-}

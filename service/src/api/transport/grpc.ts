@@ -5,6 +5,7 @@ import {
   Server,
   ServerCredentials,
   type ServerDuplexStream,
+  type ServerReadableStream,
   type ServerUnaryCall,
   type ServerWritableStream,
 } from "@grpc/grpc-js";
@@ -18,7 +19,7 @@ import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { addHealth, addReflection } from "./grpc-discovery.js";
 import { intakeInterceptor, shedEarly } from "./grpc-intake.js";
 import { toGrpcStatus } from "./grpc-status.js";
-import { http2StreamOf, widenWindows } from "./grpc-stream.js";
+import { http2StreamOf } from "./grpc-stream.js";
 import { PortCall } from "./port-call.js";
 import { address, listenError, type Port, type PortOptions } from "./port.js";
 import { decodeRequest, firstOf, requestsOf } from "./requests.js";
@@ -48,7 +49,6 @@ export async function listenGrpc(api: Api, options: PortOptions): Promise<Port> 
     throw listenError("gRPC", options, error as Error);
   });
   keepPingingWhileClosing(server);
-  widenWindows(server);
   if (api.intake) shedEarly(server, api.intake, methods);
 
   async function close(graceMs: number): Promise<void> {
@@ -72,6 +72,8 @@ function pathOf({ parent, name }: DescMethod): string {
   return `/${parent.typeName}/${name}`;
 }
 
+type OneAnswerCall = ServerUnaryCall<Buffer, Message> | ServerReadableStream<Buffer, Message>;
+
 function register(server: Server, route: Route, stallMs: number | undefined): void {
   const { output } = route.method;
   const path = pathOf(route.method);
@@ -82,9 +84,15 @@ function register(server: Server, route: Route, stallMs: number | undefined): vo
   // Requests are decoded in the handler: grpc-js reports a deserializer's failure as INTERNAL.
   const keepBytes = (bytes: Buffer): Buffer => bytes;
   if (route.kind === "unary") {
-    const handler = (grpc: ServerUnaryCall<Buffer, Message>, respond: sendUnaryData<Message>): void =>
+    const handler = (grpc: OneAnswerCall, respond: sendUnaryData<Message>): void =>
       void answer(route, grpc, respond);
-    server.register(path, handler, serialize, keepBytes, "unary");
+    server.register(
+      path,
+      handler,
+      serialize,
+      keepBytes,
+      route.method.methodKind === "unary" ? "unary" : "clientStream",
+    );
   } else if (route.method.methodKind === "bidi_streaming") {
     const handler = (grpc: ServerDuplexStream<Buffer, Message>): void => void stream(route, grpc, stallMs);
     server.register(path, handler, serialize, keepBytes, "bidi");
@@ -115,14 +123,21 @@ class GrpcCall extends PortCall {
 
 async function answer(
   route: Route & { kind: "unary" },
-  grpc: ServerUnaryCall<Buffer, Message>,
+  grpc: OneAnswerCall,
   respond: sendUnaryData<Message>,
 ): Promise<void> {
   const call = new GrpcCall(grpc);
   try {
-    respond(null, await route.handle(decodeRequest(route.method.input, grpc.request), call));
+    const { input } = route.method;
+    const request =
+      "read" in grpc
+        ? await firstOf((call.requests = requestsOf(input, grpc)))
+        : decodeRequest(input, grpc.request);
+    respond(null, await route.handle(request, call));
   } catch (error) {
     respond(toGrpcStatus(error));
+    // A stream that is not read to its end is never freed, and its caller would go on sending.
+    if ("read" in grpc) setImmediate(() => http2StreamOf(grpc.resume()).resume().close());
   }
   call.answered = true;
 }

@@ -1,19 +1,21 @@
+import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
+import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
+import type { UniversalHandler } from "@connectrpc/connect/protocol";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { Code, ConnectError, createContextValues } from "@connectrpc/connect";
-import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
-import type { UniversalHandler } from "@connectrpc/connect/protocol";
-import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
 import { prometheusContentType } from "prom-client";
 import { Cancellation } from "../../runtime/replica.js";
 import type { Api } from "../route.js";
 import { connectHandlers, RESPONSE } from "./connect-handlers.js";
 import { endOldConnections } from "./connection-age.js";
+import { admitPage, authorizationOf } from "./cross-origin.js";
 import { dashboardFiles } from "./dashboard.js";
 import { checkedBody } from "./http-body.js";
+import { refuse, reply } from "./http-reply.js";
 import { foreignHeader, isLoopback } from "./local-only.js";
+import { PlainHttp } from "./plain-http.js";
 import { listenError, type Port, type PortOptions } from "./port.js";
 
 function serverFor({ tls }: PortOptions): Server {
@@ -32,12 +34,13 @@ function serverFor({ tls }: PortOptions): Server {
   });
 }
 
-/** Serves the routes over Connect and gRPC-Web on HTTP/1.1, and /readyz, /metrics and the dashboard. */
+/** Serves the routes over Connect and gRPC-Web on HTTP/1.1, and streams, artifacts, /readyz, /metrics and the dashboard. */
 export async function listenHttp(
   api: Api,
-  options: PortOptions & { dashboardFolder?: string },
+  options: PortOptions & { dashboardFolder?: string; allowedOrigins?: readonly string[] | undefined },
 ): Promise<Port> {
   const handlers = connectHandlers(api.routes, options.stallMs);
+  const plain = new PlainHttp(api.routes, options.stallMs);
   const dashboard = dashboardFiles(options.dashboardFolder);
   const server = serverFor(options);
   if (options.connectionAgeMs) endOldConnections(server, options.connectionAgeMs);
@@ -50,12 +53,23 @@ export async function listenHttp(
   const scheme = options.tls ? "https" : "http";
 
   server.on("request", (request, response) => {
-    const foreign = localOnly ? foreignHeader(request.headers, scheme) : undefined;
+    const isPage = options.allowedOrigins?.includes(request.headers.origin ?? "") ?? false;
+    const foreign = localOnly
+      ? foreignHeader({ ...request.headers, ...(isPage && { origin: undefined }) }, scheme)
+      : undefined;
     const path = request.url?.split("?", 1)[0] ?? "";
     const handler = handlers.get(path);
     if (foreign) {
       const message = `this port listens on loopback, and refuses a request with a foreign ${foreign} header`;
       reply(response, 403, { code: "permission_denied", message });
+    } else if (
+      isPage &&
+      (handler ?? PlainHttp.serves(path)) &&
+      !admitPage(request, response, handler ? request.headers.authorization : authorizationOf(request))
+    ) {
+      request.resume();
+    } else if (PlainHttp.serves(path)) {
+      void plain.serve(path, request, response);
     } else if (handler) {
       // Fails only when there is nobody left to answer, or the request is not HTTP that Connect can read.
       serve(handler, api, request, response).catch(() => response.destroy());
@@ -115,12 +129,4 @@ function notFound({ method }: IncomingMessage, response: ServerResponse, path: s
   // A file can fail after its first bytes have gone out.
   if (response.headersSent) response.destroy();
   else reply(response, 404, { code: "unimplemented", message });
-}
-
-function refuse(response: ServerResponse, { code, rawMessage: message }: ConnectError): void {
-  reply(response, codeToHttpStatus(code), { code: codeToString(code), message });
-}
-
-function reply(response: ServerResponse, status: number, body: object): void {
-  response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
 }

@@ -15,7 +15,13 @@ export interface Ports {
 /** Opens both ports, or neither. */
 export async function openPorts(
   api: Api,
-  settings: { host: string; grpcPort: number; httpPort: number; connectionAgeSeconds: number },
+  settings: {
+    host: string;
+    grpcPort: number;
+    httpPort: number;
+    connectionAgeSeconds: number;
+    allowedOrigins?: readonly string[] | undefined;
+  },
   tls?: Tls,
 ): Promise<Ports> {
   const options = {
@@ -24,12 +30,14 @@ export async function openPorts(
     connectionAgeMs: settings.connectionAgeSeconds * 1000 || undefined,
   };
   const grpc = await listenGrpc(api, { ...options, port: settings.grpcPort });
-  const http = await listenHttp(api, { ...options, port: settings.httpPort }).catch(
-    async (error: unknown) => {
-      await grpc.close(0);
-      throw error;
-    },
-  );
+  const http = await listenHttp(api, {
+    ...options,
+    port: settings.httpPort,
+    allowedOrigins: settings.allowedOrigins,
+  }).catch(async (error: unknown) => {
+    await grpc.close(0);
+    throw error;
+  });
   async function close(): Promise<void> {
     await Promise.all([grpc.close(SHUTDOWN_GRACE_MS), http.close(SHUTDOWN_GRACE_MS)]);
   }

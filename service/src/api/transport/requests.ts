@@ -1,6 +1,6 @@
-import type { Readable } from "node:stream";
-import { fromBinary, type DescMessage, type Message } from "@bufbuild/protobuf";
+import { type DescMessage, DescMethod, fromBinary, type Message } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
+import type { Readable } from "node:stream";
 import { MAX_REQUEST_BYTES } from "../route.js";
 
 /** Far enough above the service's own ceilings on nesting that their clearer refusals come first. */
@@ -39,4 +39,8 @@ export async function firstOf(requests: AsyncIterator<Message>): Promise<Message
   const first = await requests.next();
   if (first.done) throw badRequest("the stream ended before its first request");
   return first.value;
+}
+
+export function takesStream({ methodKind }: DescMethod): boolean {
+  return methodKind === "bidi_streaming" || methodKind === "client_streaming";
 }

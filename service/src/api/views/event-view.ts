@@ -2,8 +2,10 @@ import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type RunEvent, RunEventSchema } from "@weir/sdk/proto";
 import type { EventOf } from "../../engine/model/events.js";
 import type { Outcome, Sighting } from "../../engine/model/progress/dependencies.js";
+import { WAIT_KINDS } from "../../engine/model/progress/handlers.js";
 import type { Entry } from "../../runtime/replica.js";
-import { budgetView, failureView } from "./run-view.js";
+import { artifactView, budgetView, failureView } from "./run-view.js";
+import { outcomeView } from "./step-view.js";
 import { timestampIfSet, timestampOf } from "./time.js";
 
 function idsThat(sightings: readonly Sighting[], outcome: Outcome): string[] {
@@ -20,7 +22,7 @@ function lateKindOf({ item: itemIndex, attempt, cost, result }: EventOf<"lateRes
     : { case: "taskFailed", value: { ...late, attempt, message: result.message, stack: result.stack } };
 }
 
-function kindOf({ event, step }: Entry): Kind {
+function kindOf({ event, step, timeMs }: Entry): Kind {
   switch (event.type) {
     case "runDispatched":
       return { case: event.type, value: { inputJson: event.input, budget: budgetView(event.limits) } };
@@ -66,12 +68,34 @@ function kindOf({ event, step }: Entry): Kind {
       };
     }
     case "taskReleased": {
-      const { item: itemIndex, cost, retryAtMs } = event;
+      const { item: itemIndex, cost, retryAtMs, suspended } = event;
+      const retryTime = suspended ? undefined : timestampOf(retryAtMs);
+      return { case: event.type, value: { itemIndex, costUnits: BigInt(cost), retryTime, suspended } };
+    }
+    case "handlerStepStarted":
       return {
         case: event.type,
-        value: { itemIndex, costUnits: BigInt(cost), retryTime: timestampOf(retryAtMs) },
+        value: { itemIndex: event.item, key: event.key, reservedCostUnits: BigInt(event.cost) },
+      };
+    case "handlerWaitOpened": {
+      const { item: itemIndex, key, order } = event;
+      const prompt = order.kind === "ask" ? order.prompt : "";
+      return {
+        case: "handlerStepStarted",
+        value: { itemIndex, key, waitType: WAIT_KINDS[order.kind].type, prompt },
       };
     }
+    case "handlerStepEnded": {
+      const { item: itemIndex, key, cost, outcome } = event;
+      return {
+        case: event.type,
+        value: { itemIndex, key, costUnits: BigInt(cost), outcome: outcomeView(outcome, step) },
+      };
+    }
+    case "handlerChildStarted":
+      return { case: "workflowsStarted", value: { count: 1, runId: event.runId } };
+    case "artifactWritten":
+      return { case: event.type, value: { artifact: artifactView(event.artifact, timeMs) } };
     case "costReported":
     case "lateCost":
       return {

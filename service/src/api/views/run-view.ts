@@ -1,13 +1,17 @@
 import { create } from "@bufbuild/protobuf";
 import * as pb from "@weir/sdk/proto";
+import { waitViewOf } from "../../engine/handlers/wait-view.js";
 import { undoableInFlight } from "../../engine/model/attempts.js";
 import type { BudgetLimits } from "../../engine/model/budget.js";
 import { awaitsRoom, reservedCost } from "../../engine/model/cost.js";
+import type { Artifact } from "../../engine/model/output.js";
 import { describeLedger } from "../../engine/model/permits.js";
+import { handlersOf } from "../../engine/model/progress/handlers.js";
 import { findRetry } from "../../engine/model/progress/work.js";
 import { type Failure, rootIdOf, type Run, statusOf, stepOf } from "../../engine/model/run.js";
 import { heldBackBy } from "../../engine/permits/memberships.js";
 import type { Breach } from "../../engine/support/errors.js";
+import { firstOf } from "../../engine/support/tree.js";
 import type { TreeUsage } from "../../runtime/replica.js";
 import { timestampIfSet, timestampOf } from "./time.js";
 
@@ -17,11 +21,29 @@ export function breachView({ limitName, limit, needed }: Breach): pb.BudgetExcee
   return { $typeName: "weir.v1.BudgetExceeded", limitName, limit: BigInt(limit), needed: BigInt(needed) };
 }
 
+export function bigintIfSet(number: number | undefined): bigint | undefined {
+  return number === undefined ? undefined : BigInt(number);
+}
+
 export function budgetView(limits: BudgetLimits): pb.Budget {
-  const [maxCostUnits, maxTreeCostUnits] = [limits.maxCostUnits, limits.maxTreeCostUnits].map((limit) =>
-    limit === undefined ? undefined : BigInt(limit),
-  );
-  return { $typeName: "weir.v1.Budget", ...limits, maxCostUnits, maxTreeCostUnits };
+  return {
+    $typeName: "weir.v1.Budget",
+    ...limits,
+    maxCostUnits: bigintIfSet(limits.maxCostUnits),
+    maxTreeCostUnits: bigintIfSet(limits.maxTreeCostUnits),
+    maxArtifactBytes: bigintIfSet(limits.maxArtifactBytes),
+  };
+}
+
+export function artifactView({ name, bytes, contentType, sha256 }: Artifact, timeMs: number): pb.Artifact {
+  return {
+    $typeName: "weir.v1.Artifact",
+    name,
+    sizeBytes: BigInt(bytes),
+    contentType,
+    sha256,
+    writeTime: timestampOf(timeMs),
+  };
 }
 
 export function failureView(
@@ -41,12 +63,12 @@ export function failureView(
 }
 
 function waitView(run: Run, whole: boolean): pb.Wait | undefined {
-  const view = (run.end ?? run.undo.ending) ? undefined : stepOf(run).view?.(run);
+  const view = (run.end ?? run.undo.ending) ? undefined : waitViewOf(run);
   if (!view) return undefined;
-  const { wakeAtMs, members, ...fields } = view;
+  const { wakeAtMs, timeoutAtMs = run.progress.entered?.timeoutAtMs, members, ...fields } = view;
   const times = {
     wakeTime: timestampIfSet(wakeAtMs),
-    timeoutTime: timestampIfSet(run.progress.entered?.timeoutAtMs),
+    timeoutTime: timestampIfSet(timeoutAtMs),
   };
   const wait = create(pb.WaitSchema, { ...fields, ...times });
   if (!members) return wait;
@@ -65,7 +87,9 @@ function tasksView(run: Run): pb.TaskProgress | undefined {
   const { task, tasks } = stepOf(run);
   const plan = tasks?.find((_plan, item) => !work?.results.has(item)) ?? task;
   if (!work || !plan || run.end) return undefined;
-  const ledger = heldBackBy(run, plan);
+  const { wants, suspendedCount } = handlersOf(run);
+  const want = firstOf(wants);
+  const ledger = heldBackBy(run, plan) ?? (want?.limited && want.ledger);
   // The tasks of a parallel step all begin among the retries.
   const untried = tasks ? work.retries.valuesArray().filter(({ atMs }) => atMs === 0).length : 0;
   const isWaiting = work.fresh < work.total || work.retries.size > 0;
@@ -80,11 +104,12 @@ function tasksView(run: Run): pb.TaskProgress | undefined {
     retryingCount: work.retries.size - untried,
     succeededCount: work.succeeded,
     failedCount: work.failures.size,
+    suspendedCount,
     retryTime: retryAtMs ? timestampOf(retryAtMs) : undefined,
     lastError: work.lastError,
     heldBackBy: ledger
       ? describeLedger(ledger)
-      : isWaiting && awaitsRoom(run, plan)
+      : (want ?? (isWaiting && awaitsRoom(run, plan)))
         ? "the run's budget"
         : "",
   };
@@ -115,9 +140,10 @@ function treeView({ costUnits, reservedCostUnits, runs }: TreeUsage): pb.TreeUsa
   });
 }
 
-/** Unless `whole`, without the state and the lists of a wait. */
+/** Unless `whole`, without the state, the artifacts and the lists of a wait. */
 export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
   const { plan, origin, end } = run;
+  const { artifacts } = run.output;
   const step = stepOf(run).name;
   return {
     $typeName: "weir.v1.Run",
@@ -142,6 +168,7 @@ export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
         stateBytes: run.state.bytes,
         reservedCostUnits: BigInt(reservedCost(run)),
         tree: tree && treeView(tree),
+        artifactBytes: BigInt(run.output.artifactBytes),
       },
     },
     wait: waitView(run, whole),
@@ -157,5 +184,9 @@ export function runView(run: Run, whole = true, tree?: TreeUsage): pb.Run {
     rootRunId: rootIdOf(run),
     deadlineTime: timestampIfSet(run.deadlineMs),
     compensation: compensationView(run),
+    artifacts:
+      whole && artifacts.size > 0
+        ? artifacts.valuesArray().map((each) => artifactView(each, each.timeMs))
+        : [],
   };
 }

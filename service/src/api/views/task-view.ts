@@ -1,7 +1,7 @@
 import type * as pb from "@weir/sdk/proto";
 import type { LeasedTask, UndoOrder } from "../../engine/commands/lease.js";
 import { formatToken, type StateUpdate } from "../../runtime/replica.js";
-import { failureView } from "./run-view.js";
+import { bigintIfSet, failureView } from "./run-view.js";
 import { durationOf } from "./time.js";
 
 function taskIdPrefix(runId: string, visit: number): string {
@@ -56,6 +56,8 @@ export function taskView(task: LeasedTask, update?: StateUpdate): pb.LeasedTask 
     confirmStart: task.unconfirmed ?? false,
     suspicion: task.suspicion && { $typeName: "weir.v1.Suspicion", ...task.suspicion },
     traceparent: task.traceparent ?? "",
+    hasStoredSteps: task.hasStoredSteps,
+    costUnitsLeft: bigintIfSet(task.costLeft),
     lease: durationOf(plan.leaseMs),
     timeout: plan.timeoutMs === undefined ? undefined : durationOf(plan.timeoutMs),
   };

@@ -42,3 +42,14 @@ export function cancelsSent(decision: Decision, { serial, completedState: state 
   decision.emit({ type: "cancelsSent", note: true });
   if (order.undoKey) decision.emit({ type: "childSettled", note: true, key: order.undoKey, state });
 }
+
+/** These runs, which handlers have started, exist. */
+export interface Born {
+  readonly kind: "born";
+  readonly runIds: readonly string[];
+}
+
+export function born(decision: Decision, command: Born): void {
+  const runIds = command.runIds.filter((id) => decision.run.family.births.has(id));
+  if (runIds.length > 0) decision.emit({ type: "handlerChildrenCreated", note: true, runIds });
+}

@@ -1,13 +1,21 @@
 import { FailureReason, WaitMode } from "@weir/sdk/proto";
+import { waitsWithoutBound } from "../deadlock.js";
+import { storeStep } from "../handlers/ending.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
 import type { Decision } from "../model/decision.js";
+import { DependencyPlan } from "../model/plan.js";
 import {
   addressOfMember,
   type DependencyWait,
+  planOfWait,
   type Sighting,
+  waitAt,
+  waitsOf,
   waitVerdict,
   withSightings,
 } from "../model/progress/dependencies.js";
+import { cancelling } from "../model/progress/handler-events.js";
+import { handlersOf } from "../model/progress/handlers.js";
 import { type Failure, type Run, stepOf } from "../model/run.js";
 import { unknownRuns } from "../steps/wait-for-runs.js";
 import { CEILINGS } from "../support/ceilings.js";
@@ -41,7 +49,11 @@ export class Harvest {
   private readonly collected = new Map<string, string>();
   private length = 0;
 
-  constructor(private readonly run: Run) {}
+  private readonly plan: DependencyPlan | undefined;
+
+  constructor(run: Run, wait = run.progress.wait) {
+    this.plan = wait && planOfWait(run, wait);
+  }
 
   /** Once true, the state cannot fit, and further states are pointless. */
   get overflowing(): boolean {
@@ -49,9 +61,7 @@ export class Harvest {
   }
 
   add(id: string, state: string): void {
-    const members: readonly Member[] = stepOf(this.run).dependencies?.resultKey
-      ? [[id, state]]
-      : membersOf(state);
+    const members: readonly Member[] = this.plan?.resultKey ? [[id, state]] : membersOf(state);
     for (const [key, json] of members) {
       this.length += json.length - (this.collected.get(key)?.length ?? -key.length);
       this.collected.set(key, json);
@@ -59,7 +69,7 @@ export class Harvest {
   }
 
   members(): Member[] {
-    const { resultKey, keyedById } = stepOf(this.run).dependencies ?? {};
+    const { resultKey, keyedById } = this.plan ?? {};
     if (!resultKey) return [...this.collected];
     return [[resultKey, keyedById ? objectOf(this.collected) : [...this.collected.values()].join()]];
   }
@@ -71,30 +81,49 @@ function newer(wait: DependencyWait, sightings: readonly Sighting[]): Sighting[]
 }
 
 /** The runs whose states the wait takes, in the list's order, if these sightings satisfy it. */
-export function winnersOf(run: Run, sightings: readonly Sighting[]): string[] | undefined {
-  const wait = run.progress.wait && withSightings(run.progress.wait, newer(run.progress.wait, sightings));
-  if (!wait || waitVerdict(run, wait) !== "met") return undefined;
+export function winnersOf(
+  run: Run,
+  open: DependencyWait,
+  sightings: readonly Sighting[],
+): string[] | undefined {
+  const wait = withSightings(open, newer(open, sightings));
+  if (waitVerdict(run, wait) !== "met") return undefined;
   const completed = wait.ids.filter((id) => wait.members.get(id)?.outcome === "completed");
-  return stepOf(run).dependencies?.quorum.mode === WaitMode.ANY ? completed.slice(0, 1) : completed;
+  return planOfWait(run, wait)?.quorum.mode === WaitMode.ANY ? completed.slice(0, 1) : completed;
 }
 
-function record(decision: Decision, seen: readonly Sighting[]): void {
-  const sightings = decision.run.progress.wait ? newer(decision.run.progress.wait, seen) : [];
-  if (sightings.length > 0) decision.emit({ type: "dependenciesChanged", sightings });
+function epochIn({ stepId, epoch }: DependencyWait): number | undefined {
+  return stepId === undefined ? undefined : epoch;
+}
+
+function record(decision: Decision, wait: DependencyWait, seen: readonly Sighting[]): void {
+  const sightings = newer(wait, seen);
+  if (sightings.length > 0) decision.emit({ type: "dependenciesChanged", sightings, epoch: epochIn(wait) });
 }
 
 export function news(decision: Decision, { sighting, key = "" }: News): void {
-  record(decision, [stepOf(decision.run).dependencies?.byKey ? { ...sighting, id: key } : sighting]);
+  for (const wait of waitsOf(decision.run))
+    record(decision, wait, [planOfWait(decision.run, wait)?.byKey ? { ...sighting, id: key } : sighting]);
+}
+
+/** A handler's wait fails only its own step. */
+function failWait(decision: Decision, { stepId = "" }: DependencyWait, failure: Failure): void {
+  const step = handlersOf(decision.run).waits.get(stepId);
+  if (!step) return void decision.fail(failure);
+  if (failure.reason === FailureReason.DEADLOCK) decision.emitAll(cancelling(decision.run, [stepId]));
+  storeStep(decision, step, { failure });
 }
 
 function complete(decision: Decision, wait: DependencyWait, harvest: Harvest): void {
   const { run } = decision;
+  const step = handlersOf(run).waits.get(wait.stepId ?? "");
+  if (step) return storeStep(decision, step, { output: harvest.members()[0]?.[1] ?? "{}" });
   decision.completeStep(harvest.members());
   if (!stepOf(run).dependencies?.cancelRemaining || decision.run.usage.transitions === run.usage.transitions)
     return;
   const remaining = wait.ids.filter((id) => wait.members.get(id)?.outcome === "active");
   if (remaining.length === 0 || run.family.children.size === 0) return;
-  const ids = remaining.map((id) => addressOfMember(run, id));
+  const ids = remaining.map((id) => addressOfMember(run, wait, id));
   decision.emit({
     type: "cancelsOwed",
     note: true,
@@ -112,13 +141,11 @@ function deadlock(cycle: readonly string[]): Failure {
 
 export function look(decision: Decision, command: Look): void {
   const { epoch, sightings, missingIds, harvest, cycle, cause, checkedSetbacks = 0 } = command;
-  if (decision.run.progress.wait?.epoch !== epoch || decision.run.paused) return;
-  if (missingIds.length > 0) {
-    decision.fail(unknownRuns(missingIds));
-    return;
-  }
-  record(decision, sightings);
-  const { wait } = decision.run.progress;
+  const open = waitAt(decision.run, epoch);
+  if (!open || decision.run.paused) return;
+  if (missingIds.length > 0) return failWait(decision, open, unknownRuns(missingIds));
+  record(decision, open, sightings);
+  const wait = waitAt(decision.run, epoch) ?? open;
   if (harvest) {
     complete(decision, wait, harvest);
     return;
@@ -131,14 +158,15 @@ export function look(decision: Decision, command: Look): void {
     const named = dependencyIds.slice(0, 5).join(", ") + (dependencyIds.length > 5 ? ", …" : "");
     const tally = `${String(dependencyIds.length)} of ${String(wait.ids.length)} dependencies`;
     const message = `${tally} failed or were cancelled: ${named}${cause ? `; one with: ${clip(cause, 300)}` : ""}`;
-    decision.fail({ reason: FailureReason.DEPENDENCY_FAILED, message, dependencyIds });
-  } else if (cycle && waitVerdict(decision.run, wait) === "open") {
-    decision.fail(deadlock(cycle));
+    failWait(decision, wait, { reason: FailureReason.DEPENDENCY_FAILED, message, dependencyIds });
+  } else if (cycle && waitVerdict(decision.run, wait) === "open" && waitsWithoutBound(decision.run)) {
+    failWait(decision, wait, deadlock(cycle));
   } else if (!wait.registered || checkedSetbacks > wait.checkedSetbacks) {
     decision.emit({
       type: "waitRegistered",
       note: true,
       checkedSetbacks: checkedSetbacks || undefined,
+      epoch: epochIn(wait),
     });
   }
 }

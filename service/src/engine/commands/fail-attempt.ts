@@ -16,8 +16,11 @@ export interface LastStream {
 type How = Omit<EventOf<"taskFailed">, "type" | "item" | "attempt" | "retryAtMs">;
 
 /** Spreads retries over the upper half of the backoff, by a hash in place of randomness. */
-function backoffMs(run: Run, plan: TaskPlan, { attempt, sequence }: Lease): number {
-  const fullMs = Math.min(plan.maxBackoffMs, plan.initialBackoffMs * 2 ** Math.min(attempt - 1, 40));
+function backoffMs(run: Run, plan: TaskPlan, { attempt, forgiven = 0, sequence }: Lease): number {
+  const fullMs = Math.min(
+    plan.maxBackoffMs,
+    plan.initialBackoffMs * 2 ** Math.min(attempt - forgiven - 1, 40),
+  );
   const noise = Math.imul(parseInt(run.id.slice(0, 8), 16) + sequence, 0x9e3779b1) >>> 0;
   return Math.round(fullMs * (1 - noise / 2 ** 33));
 }
@@ -25,7 +28,7 @@ function backoffMs(run: Run, plan: TaskPlan, { attempt, sequence }: Lease): numb
 function isLast({ run, nowMs }: Decision, plan: TaskPlan, lease: Lease, how: How): boolean {
   if (how.suspicion && !lease.suspicion?.alone) return false;
   // A task that kills a worker on its own has its earlier losses to answer for as well.
-  const attempts = how.suspicion ? lease.attempt : lease.attempt - (lease.losses ?? 0);
+  const attempts = lease.attempt - (lease.forgiven ?? 0) - (how.suspicion ? 0 : (lease.losses ?? 0));
   const triedForMs = nowMs - (run.progress.work?.firstFailureMs ?? nowMs);
   return attempts >= plan.maxAttempts || triedForMs >= (plan.retryForMs ?? Infinity);
 }

@@ -1,14 +1,23 @@
+import { retract } from "../handlers/ending.js";
 import type { State } from "../json/state.js";
 import type { LeaseRef } from "../model/attempts.js";
-import { awaitsRoom, obstacleTo, type Price, priceOf, reservationAt } from "../model/cost.js";
+import { awaitsRoom, obstacleTo, type Price, priceOf, reservationAt, stepwisePrice } from "../model/cost.js";
 import type { Decision } from "../model/decision.js";
 import { countsTreeCost, sharedLedgers, treeLedger } from "../model/ledger-names.js";
 import type { TaskPlan } from "../model/plan.js";
+import {
+  entriesOfItem,
+  entriesUnder,
+  handlersOf,
+  recordOf,
+  roomUnder,
+  stepId,
+} from "../model/progress/handlers.js";
 import { liveLease, nextAttempt, timeoutOf } from "../model/progress/work.js";
 import { type Ending, type Run, stepOf, taskOf } from "../model/run.js";
 import type { Suspicion } from "../model/suspects.js";
 import { itemOf, type Undoable } from "../model/undo.js";
-import { heldBackBy, type Need, takePermits } from "../permits/memberships.js";
+import { costLeftOf, heldBackBy, type Need, takePermits } from "../permits/memberships.js";
 
 /** More than a leased task takes on the wire besides its state and item. */
 export const TASK_OVERHEAD_BYTES = 800;
@@ -51,6 +60,8 @@ export interface LeasedTask {
   readonly traceparent: string | undefined;
   /** Set for a compensation. */
   readonly undo: UndoOrder | undefined;
+  readonly hasStoredSteps: boolean;
+  readonly costLeft: number | undefined;
 }
 
 /** A worker is about to begin a task. */
@@ -124,9 +135,10 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       work &&
       nextAttempt(work, nowMs, suspect, (item) => !plans || (serves(item) && !awaitsRoom(run, plans[item])));
     const plan = next && taskOf(run, next.item);
-    if (!plan || work.leases.size >= plan.maxConcurrency) break;
+    if (!plan || roomUnder(run, plan) <= 0) break;
     const { item, attempt, suspicion } = next;
-    const price = priceOf(plan, declared);
+    const { stepwise } = recordOf(run, item);
+    const price = stepwise ? stepwisePrice(priceOf(plan, declared)) : priceOf(plan, declared);
     const obstacle = obstacleTo(run, price);
     if (obstacle) {
       if (obstacle !== "room") decision.fail(obstacle);
@@ -139,18 +151,21 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
     const itemJson = (plan.itemsKey ? whole.items(plan.itemsKey)?.[item] : itemOf(run, undo?.entry)) ?? "";
     const bytes = TASK_OVERHEAD_BYTES + state.bytes + (undo ? undoBytesOf(run) : Buffer.byteLength(itemJson));
     if ((room -= bytes) < 0) break;
-    if (permits <= 0) {
-      const open = Math.min(
-        work.total - work.fresh + work.retries.size,
-        plan.maxConcurrency - work.leases.size,
-      );
-      const count = plans ? 1 : Math.min(open, command.maxTasks - tasks.length);
+    if (permits <= 0 || stepwise) {
+      const open = Math.min(work.total - work.fresh + work.retries.size, roomUnder(run, plan));
+      const count = (plans ?? stepwise) ? 1 : Math.min(open, command.maxTasks - tasks.length);
       if ((permits = takePermits(decision, needsOf(run, plan, price, command), count)) === 0) break;
     }
     const reserved = reservationAt(run, price);
     // Where a loss would weigh heavily, it is worth a commit to know whether the task had begun.
     const unconfirmed = (peers !== undefined && (suspect || plan.maxAttempts === 1)) || undefined;
     const untilMs = Math.min(nowMs + plan.leaseMs, timeoutOf(plan, { leasedAtMs: nowMs, unconfirmed }));
+    const { parts, stored } = handlersOf(run);
+    if (parts.size > 0)
+      retract(
+        decision,
+        entriesOfItem(parts, item).map(([id]) => id),
+      );
     decision.emit({
       type: "taskLeased",
       item,
@@ -158,7 +173,8 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       worker: command.workerId,
       cost: price.cost,
       declared: declared || undefined,
-      reserved: reserved > price.cost ? reserved : undefined,
+      reserved: reserved === price.cost ? undefined : reserved,
+      stepwise,
       untilMs,
       suspect: suspect || undefined,
       peers,
@@ -181,6 +197,8 @@ export function lease(decision: Decision, command: LeaseTasks): LeasedTask[] {
       bytes,
       traceparent,
       undo,
+      hasStoredSteps: stored.size > 0 && !entriesUnder(stored, stepId(item, "")).next().done,
+      costLeft: costLeftOf(run),
     });
   }
   return tasks;

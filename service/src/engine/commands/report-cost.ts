@@ -1,5 +1,5 @@
 import { type LeaseRef, pastAttempt, type PastAttempt } from "../model/attempts.js";
-import { priceOf } from "../model/cost.js";
+import { priceOf, stepwisePrice } from "../model/cost.js";
 import type { Decision } from "../model/decision.js";
 import type { EventOf } from "../model/events.js";
 import { liveLease } from "../model/progress/work.js";
@@ -29,7 +29,7 @@ function recalled(run: Run, { leased, stepIndex, charged }: AppliedAttempt): Pas
     visit: 0,
     item,
     attempt,
-    price: priceOf(plan, declared, cost),
+    price: leased.stepwise ? stepwisePrice(priceOf(plan, declared, cost)) : priceOf(plan, declared, cost),
     charged,
     result: "applied",
   };

@@ -1,9 +1,11 @@
 import { FailureReason } from "@weir/sdk/proto";
+import { dropOpenSteps, forgetFailures } from "../handlers/ending.js";
 import { readObject } from "../json/read.js";
 import { type LeaseRef, loadOf, pastAttempt, type PastAttempt, type Result } from "../model/attempts.js";
 import { exceeded } from "../model/budget.js";
 import { costOfSuccess } from "../model/cost.js";
 import { type Decision, REVOKED_GRACE_MS } from "../model/decision.js";
+import { handlersOf, stepId } from "../model/progress/handlers.js";
 import { type Lease, liveLease, timeKey, timeoutOf } from "../model/progress/work.js";
 import { type Failure, type Run, stepOf, taskOf } from "../model/run.js";
 import { doubtfulEntry, keyOf } from "../model/undo.js";
@@ -12,6 +14,7 @@ import { clip, Refusal } from "../support/errors.js";
 import { exceedsBytes } from "../support/strings.js";
 import { failAttempt, loseAttempt } from "./fail-attempt.js";
 import { reportCost } from "./report-cost.js";
+import { settleSteps } from "./settle-steps.js";
 
 /** Room for a "_next_step", which is not stored in the state. */
 const MAX_OUTPUT_BYTES = CEILINGS.stateBytes + 2048;
@@ -29,6 +32,8 @@ export interface Report extends LeaseRef {
   readonly interrupted?: boolean;
   /** With a release: the handler has not ended, and its result may follow. */
   readonly stillRunning?: boolean;
+  /** With a release: the keys of the steps that the handler waits for. With an error: those of the failures that it did not catch. */
+  readonly stepKeys?: readonly string[] | undefined;
 }
 
 /** "unknown" is a lease from beyond this run's history: it is forged, or the history is not all here. */
@@ -117,7 +122,23 @@ function handBack(decision: Decision, { item, sequence, costUnits }: Report, aft
   return "applied";
 }
 
+/** A task whose wait has ended meanwhile, or that waits only for its run to be resumed, is offered again at once. */
+function suspendTask(decision: Decision, item: number, keys: readonly string[], cost: number): void {
+  dropOpenSteps(decision, item, new Set(keys));
+  const { waits } = handlersOf(decision.run);
+  const how = keys.every((key) => waits.has(stepId(item, key)))
+    ? { suspended: true as const }
+    : { resumed: true as const };
+  decision.emit({ type: "taskReleased", item, cost, retryAtMs: decision.nowMs, ...how });
+}
+
 export function report(decision: Decision, command: Report): Receipt {
+  const receipt = takeResult(decision, command);
+  settleSteps(decision, command, false);
+  return receipt;
+}
+
+function takeResult(decision: Decision, command: Report): Receipt {
   const { run, nowMs } = decision;
   const { item, sequence, result } = command;
   const plan = taskOf(run, item);
@@ -134,7 +155,7 @@ export function report(decision: Decision, command: Report): Receipt {
   // A worker stops its handler at the timeout, so what that returns half-done can get here before the tick does.
   if (nowMs >= timeoutOf(plan, lease)) {
     loseAttempt(decision, plan, lease, true);
-    return report(decision, command);
+    return takeResult(decision, command);
   }
   const reported = highest(lease.charged, command.costUnits);
   const interrupted = command.interrupted || undefined;
@@ -142,13 +163,23 @@ export function report(decision: Decision, command: Report): Receipt {
     const cost = costOfSuccess(loadOf(run, lease.load).price, reported);
     const { output, flaw } = checkOutput(run, result.json);
     decision.emit({ type: "taskCompleted", item, attempt: lease.attempt, cost, output, flaw });
+  } else if (result.kind === "release" && command.stepKeys) {
+    suspendTask(decision, item, command.stepKeys, reported ?? 0);
   } else if (result.kind === "release") {
     const retryAtMs = releaseEnd(nowMs, result.afterMs, lease);
     decision.emit({ type: "taskReleased", item, cost: reported ?? 0, retryAtMs, interrupted });
   } else {
-    const { permanent } = result;
+    const verdict = forgetFailures(decision, item, command.stepKeys ?? []);
+    // Another attempt would wait again for what has failed once, as a step of the workflow would not.
+    const permanent = result.permanent || verdict !== undefined;
+    const isAlone = !plan.itemsKey && !stepOf(run).tasks;
+    if (verdict && !run.undo.ending && (isAlone || verdict.reason === FailureReason.BUDGET_EXCEEDED)) {
+      decision.emit({ type: "taskReleased", item, cost: reported ?? 0, retryAtMs: nowMs, resumed: true });
+      decision.fail(verdict);
+      return "applied";
+    }
     // An error that is worth another attempt, such as a gateway's timeout, may have come after the work was done.
-    const doubtful = !permanent && stepOf(run).undo ? (true as const) : undefined;
+    const doubtful = !result.permanent && stepOf(run).undo ? (true as const) : undefined;
     const how = { ...clipped(result), cost: reported ?? 0, interrupted, doubtful };
     failAttempt(decision, plan, lease, how, permanent);
   }

@@ -1,4 +1,5 @@
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
+import { serveHandlers } from "../handlers/serve.js";
 import { aboveCeiling } from "../model/budget.js";
 import type { Decision } from "../model/decision.js";
 import { type Failure, statusOf, stepOf } from "../model/run.js";
@@ -31,7 +32,8 @@ export function signal(decision: Decision, { name, data, signalId }: SendSignal)
   decision.emit({ type: "signalReceived", name, data, id: signalId });
 
   if (statusOf(decision.run) === RunStatus.WAITING_FOR_SIGNAL && !decision.run.yielded) {
-    stepOf(decision.run).advance(decision);
+    serveHandlers(decision);
+    if (!decision.ended) stepOf(decision.run).advance(decision);
     refuseBrokenLimit(decision, "signal");
   }
   refuseOn(aboveCeiling("the bytes of one signal", CEILINGS.stateBytes, Buffer.byteLength(data)));

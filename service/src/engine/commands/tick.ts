@@ -3,6 +3,7 @@ import type { Decision } from "../model/decision.js";
 import { liveLease, timeoutOf } from "../model/progress/work.js";
 import { type Run, taskOf } from "../model/run.js";
 import { type LastStream, loseAttempt } from "./fail-attempt.js";
+import { settleSteps } from "./settle-steps.js";
 
 /** A lease that looked expired, with how long its heartbeats keep it alive, if they do. */
 export interface CheckedLease extends LeaseRef, LastStream {
@@ -63,5 +64,6 @@ export function tick(decision: Decision, { leases }: Tick): void {
   for (const lease of leases) {
     checkLive(decision, lease);
     checkRevoked(decision, lease);
+    settleSteps(decision, lease, true);
   }
 }

@@ -5,15 +5,21 @@ import { compact, depthOf, describe, isObject } from "./text.js";
 
 /** Checks and compacts a JSON object from a caller. `path` names it in the refusal. */
 export function readObject(text: string, path: string): string {
+  const json = readValue(text, path, "a JSON object");
+  if (!isObject(json)) throw invalid(path, `must be a JSON object, but is ${describe(json)}`);
+  return json;
+}
+
+/** The same for any JSON value. */
+export function readValue(text: string, path: string, wanted = "a JSON value"): string {
   let json: string;
   try {
     json = compact(text);
   } catch (error) {
     // The parser quotes the text around the fault, cut anywhere.
     const fault = (error as Error).message.replace(/[\p{Control}\p{Surrogate}]/gu, "\ufffd");
-    throw invalid(path, `must be a JSON object, but is not JSON (${fault})`);
+    throw invalid(path, `must be ${wanted}, but is not JSON (${fault})`);
   }
-  if (!isObject(json)) throw invalid(path, `must be a JSON object, but is ${describe(json)}`);
   if (depthOf(json) > CEILINGS.jsonDepth) {
     throw invalid(path, `is nested more than ${String(CEILINGS.jsonDepth)} levels deep`);
   }

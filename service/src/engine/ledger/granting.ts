@@ -50,6 +50,14 @@ export function overspendingOf(
   return undefined;
 }
 
+function costLeftFor({ accounts }: Ledger, statement: Statement): number | undefined {
+  const amounts = (statement.accounts ?? []).flatMap((id) => {
+    const { limits, spent } = accounts.get(id) ?? EMPTY_ACCOUNT;
+    return limits.maxTreeCostUnits === undefined ? [] : [limits.maxTreeCostUnits - spent.cost];
+  });
+  return amounts.length > 0 ? Math.min(...amounts) : undefined;
+}
+
 function overgrowthOf(
   { accounts, branches }: Ledger,
   statement: Statement,
@@ -149,6 +157,7 @@ function answerFirst(decision: LedgerDecision): boolean {
     type: "wantAnswered",
     note: true,
     member,
+    costLeft: costLeftFor(ledger, statement),
     ...(refusal ? { refusal } : { granted, rateFromMs }),
   });
   return true;

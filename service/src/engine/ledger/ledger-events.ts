@@ -23,6 +23,7 @@ export type LedgerEvent =
       granted?: number;
       refusal?: Failure;
       rateFromMs?: number;
+      costLeft?: number | undefined;
     }
   | { type: "answerHeard"; note: true; member: string; leaves: boolean; idles?: true }
   | { type: "idleForgotten"; note: true; count: number }
@@ -103,12 +104,12 @@ const APPLIERS: Appliers<LedgerEvent, LedgerDraft> = {
     });
   },
 
-  wantAnswered(ledger, { member, granted, refusal, rateFromMs }) {
+  wantAnswered(ledger, { member, granted, refusal, rateFromMs, costLeft }) {
     const { statement, answer: filed } = ledger.entries.get(member) ?? {};
     if (!statement?.want || !filed) throw new Error(`an event answers run ${member}, which wants nothing`);
     replace(ledger, member, {
       statement: { ...holding(statement, statement.want, granted ?? 0), want: undefined },
-      answer: { ...filed, granted, refusal },
+      answer: { ...filed, granted, refusal, costLeft },
     });
     ledger.rateFromMs = rateFromMs ?? ledger.rateFromMs;
   },

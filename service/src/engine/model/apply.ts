@@ -4,8 +4,10 @@ import { familyAppliers } from "./family.js";
 import { inboxAppliers } from "./inbox.js";
 import { lateAppliers } from "./late-events.js";
 import { lifeAppliers } from "./life-events.js";
+import { outputAppliers } from "./output.js";
 import { membershipAppliers } from "./permits.js";
 import { dependencyAppliers } from "./progress/dependencies.js";
+import { handlerAppliers } from "./progress/handler-events.js";
 import { startAppliers } from "./progress/start.js";
 import { timerAppliers } from "./progress/timers.js";
 import { workAppliers } from "./progress/work-events.js";
@@ -15,6 +17,8 @@ import { undoAppliers } from "./undo-events.js";
 const APPLIERS: Appliers<Event> = {
   ...lifeAppliers,
   ...workAppliers,
+  ...handlerAppliers,
+  ...outputAppliers,
   ...lateAppliers,
   ...undoAppliers,
   ...startAppliers,

@@ -41,9 +41,17 @@ export interface Attempts {
   readonly past: Tree<number, PastAttempt>;
   /** The sequences of those with a revoked lease, by the `timeKey` of its expiry. */
   readonly expiries: Tree<string, number>;
+  /** Of the steps that their handlers are in, by the `stepId` of the lease's sequence and the step's key. */
+  readonly reservations: Tree<string, { readonly load: number; readonly cost: number }>;
 }
 
-export const NO_ATTEMPTS: Attempts = { loads: [], seen: treeOf(), past: treeOf(), expiries: treeOf() };
+export const NO_ATTEMPTS: Attempts = {
+  loads: [],
+  seen: treeOf(),
+  past: treeOf(),
+  expiries: treeOf(),
+  reservations: treeOf(),
+};
 
 export function loadOf(run: Run, id: number): Load {
   const load = run.attempts.loads.find((each) => each.id === id);
@@ -58,13 +66,10 @@ export function joinLoad(run: Draft, kind: Pick<Load, "price" | "ledgers" | "und
     ({ price, ledgers, undoable }) =>
       price.key === kind.price.key && undoable === kind.undoable && ledgers.join() === kind.ledgers.join(),
   );
-  if (same) changeLoad(run, same.id, 1, 0);
-  else
-    run.attempts = {
-      ...run.attempts,
-      loads: [...loads, { id: run.sequence, ...kind, tasks: 1, charged: 0 }],
-    };
-  return same?.id ?? run.sequence;
+  const id = same?.id ?? (loads.at(-1)?.id ?? 0) + 1;
+  if (same) changeLoad(run, id, 1, 0);
+  else run.attempts = { ...run.attempts, loads: [...loads, { id, ...kind, tasks: 1, charged: 0 }] };
+  return id;
 }
 
 /** Adds to a load's tasks and charges. It goes with its last task. */
@@ -81,12 +86,20 @@ export function changeLoad(run: Draft, id: number, tasks: number, charged: numbe
 /** Takes an attempt's charge from `before` to `total`, and learns from it. A `result` shows that no more is to come. */
 export function charge(run: Draft, price: Price, before: number, total: number, result: boolean): void {
   run.usage = { ...run.usage, costUnits: run.usage.costUnits + total - before };
+  if (price.stepwise) return;
   const { most, results } = seenAt(run, price);
   const isLimited = run.budget.maxCostUnits !== undefined || countsTreeCost(run);
   const counts = result && isLimited && !price.trusted && results < RESULTS_TO_TRUST;
   if (!counts && total <= Math.max(most, price.cost)) return;
   const seen = { most: Math.max(most, total), results: results + Number(counts) };
   run.attempts = { ...run.attempts, seen: run.attempts.seen.with(price.key, seen, true) };
+}
+
+export function endReservation(run: Draft, id: string): void {
+  const reservation = run.attempts.reservations.get(id);
+  if (!reservation) return;
+  changeLoad(run, reservation.load, -1, 0);
+  run.attempts = { ...run.attempts, reservations: run.attempts.reservations.without(id) };
 }
 
 /** Records or replaces a past attempt. One that loses its revoked lease leaves its load. */

@@ -3,6 +3,7 @@ import { treeOf } from "../support/tree.js";
 import { NO_ATTEMPTS } from "./attempts.js";
 import { NO_FAMILY } from "./family.js";
 import { EMPTY_INBOX } from "./inbox.js";
+import { NO_OUTPUT } from "./output.js";
 import type { Membership } from "./permits.js";
 import type { Plan } from "./plan.js";
 import { NO_PROGRESS } from "./progress/progress.js";
@@ -41,6 +42,7 @@ export function blankRun(id: string, plan: Plan, origin: Origin): Run {
     family: NO_FAMILY,
     attempts: NO_ATTEMPTS,
     undo: NO_UNDO,
+    output: NO_OUTPUT,
     memberships: NO_MEMBERSHIPS,
   };
 }

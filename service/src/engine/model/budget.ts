@@ -10,6 +10,7 @@ const LIMITS = {
   maxStartedWorkflows: { name: "max_started_workflows", ceiling: 2 ** 31 - 1 },
   maxTreeCostUnits: { name: "max_tree_cost_units", ceiling: Number.MAX_SAFE_INTEGER },
   maxTreeRuns: { name: "max_tree_runs", ceiling: 2 ** 31 - 1 },
+  maxArtifactBytes: { name: "max_artifact_bytes", ceiling: CEILINGS.allArtifactBytes },
 } as const;
 
 export const LIMIT_NAMES: readonly string[] = Object.values(LIMITS).map(({ name }) => name);

@@ -19,6 +19,8 @@ export interface Price {
   readonly cost: number;
   /** False for the default of 1, and for 0, as neither says anything about what a handler may report. */
   readonly trusted: boolean;
+  /** The handler's steps reserve for themselves, so the task reserves nothing and is charged only what it reports. */
+  readonly stepwise?: true;
 }
 
 /** What the attempts at one price have been seen to cost. */
@@ -32,7 +34,6 @@ export const UNSEEN: Seen = { most: 0, results: 0 };
 
 /** The attempts in flight, live or revoked, that have one price and count towards the same shared limits. */
 export interface Load {
-  /** The sequence of the first of their leases. */
   readonly id: number;
   readonly price: Price;
   readonly ledgers: readonly string[];
@@ -53,9 +54,18 @@ export function priceOf(
   return { key: `${String(cost)}${trusted ? "" : "?"}:${handler}`, handler, cost, trusted };
 }
 
+export function stepwisePrice({ handler, cost }: Price): Price {
+  return { key: `${String(cost)}/:${handler}`, handler, cost, trusted: true, stepwise: true };
+}
+
+/** Of a step inside a handler. Each says anew what it needs, so nothing is learned of it. */
+export function priceOfStep(cost: number): Price {
+  return { key: `${String(cost)}!`, handler: "", cost, trusted: true };
+}
+
 /** What a success is charged in all. Only a step can make its tasks free. */
-export function costOfSuccess({ cost }: Price, reported: number | undefined): number {
-  return Math.max(reported ?? cost, Math.min(cost, 1));
+export function costOfSuccess({ cost, stepwise }: Price, reported: number | undefined): number {
+  return stepwise ? (reported ?? 0) : Math.max(reported ?? cost, Math.min(cost, 1));
 }
 
 export function seenAt(run: Run, { key }: Price): Seen {
@@ -64,13 +74,13 @@ export function seenAt(run: Run, { key }: Price): Seen {
 
 /** What one more task at this price must reserve. */
 export function reservationAt(run: Run, price: Price): number {
-  return Math.max(price.cost, seenAt(run, price).most);
+  return price.stepwise ? 0 : Math.max(price.cost, seenAt(run, price).most);
 }
 
 export function reservedCost(run: Run): number {
   let sum = 0;
   for (const { price, tasks, charged } of run.attempts.loads)
-    sum += tasks * reservationAt(run, price) - charged;
+    if (!price.stepwise) sum += tasks * reservationAt(run, price) - charged;
   return sum;
 }
 

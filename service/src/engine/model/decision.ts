@@ -2,6 +2,7 @@ import { depthOf, type Member, objectOf } from "../json/text.js";
 import { apply } from "./apply.js";
 import { type BudgetLimit, exceeded, tooDeep } from "./budget.js";
 import { type Event, type EventOf, isPublic } from "./events.js";
+import { dropping } from "./progress/handler-events.js";
 import { type Ending, type Failure, type Run, stepOf } from "./run.js";
 
 /** How long heartbeats may keep a revoked lease, unless the lease itself is longer. */
@@ -33,6 +34,10 @@ export class Decision {
     }
     this.run = apply(this.run, event, this.nowMs);
     this.events.push(event);
+  }
+
+  emitAll(events: readonly Event[]): void {
+    for (const event of events) this.emit(event);
   }
 
   /** Fails the run if given a failure, and says whether it did. */
@@ -104,6 +109,8 @@ export class Decision {
   private revokeLeases(): void {
     if (this.run.progress.work?.leases.size)
       this.emit({ type: "leasesRevoked", note: true, graceMs: REVOKED_GRACE_MS });
+    const { handlers } = this.run.progress;
+    if (handlers) this.emitAll(dropping(this.run, [...handlers.waits.keys(), ...handlers.wants.keys()]));
   }
 
   end(ending: Ending): void {

@@ -2,8 +2,10 @@ import type { FamilyEvent } from "./family.js";
 import type { InboxEvent } from "./inbox.js";
 import type { LateEvent } from "./late-events.js";
 import type { LifeEvent } from "./life-events.js";
+import { OutputEvent } from "./output.js";
 import type { MembershipEvent } from "./permits.js";
 import type { DependencyEvent } from "./progress/dependencies.js";
+import { HandlerEvent } from "./progress/handler-events.js";
 import type { StartEvent } from "./progress/start.js";
 import type { TimerEvent } from "./progress/timers.js";
 import type { WorkEvent } from "./progress/work-events.js";
@@ -15,6 +17,8 @@ import type { UndoEvent } from "./undo-events.js";
 type AnyEvent =
   | LifeEvent
   | WorkEvent
+  | HandlerEvent
+  | OutputEvent
   | LateEvent
   | UndoEvent
   | StartEvent

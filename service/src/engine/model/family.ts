@@ -12,6 +12,14 @@ export interface CancelOrder {
   readonly undoKey?: string | undefined;
 }
 
+/** A run that a handler has started, and that may not exist yet. */
+export interface Birth {
+  readonly hash: string;
+  readonly input: string;
+  readonly timeMs: number;
+  readonly stepId: string;
+}
+
 /** What a run has had to do with other runs, over all its steps. */
 export interface Family {
   /** The runs of every start, by its sequence. */
@@ -21,6 +29,8 @@ export interface Family {
   /** The last start that a cascade has covered. */
   readonly cascadedAt: number;
   readonly cancels: readonly CancelOrder[];
+  /** By the ids of the runs. They are owed even after the step has ended. */
+  readonly births: Tree<string, Birth>;
   /** Whether the run ever waited for runs, and so may have edges to clear away. */
   readonly hasWaited: boolean;
 }
@@ -30,6 +40,7 @@ export const NO_FAMILY: Family = {
   groups: treeOf(),
   cascadedAt: 0,
   cancels: [],
+  births: treeOf(),
   hasWaited: false,
 };
 

@@ -18,9 +18,16 @@ export interface Inbox {
   readonly callIds: Tree<string, true>;
   /** The indexes of the gates that have asked for an answer, not counting the current visit. */
   readonly askedGates: Tree<number, true>;
+  /** So has a gate of a handler that is no longer open. */
+  readonly handlerAsked: boolean;
 }
 
-export const EMPTY_INBOX: Inbox = { signals: [], callIds: treeOf(), askedGates: treeOf() };
+export const EMPTY_INBOX: Inbox = {
+  signals: [],
+  callIds: treeOf(),
+  askedGates: treeOf(),
+  handlerAsked: false,
+};
 
 export type InboxEvent =
   | { type: "signalReceived"; name: string; data: string; id: string }

@@ -65,7 +65,7 @@ export const lifeAppliers: Appliers<LifeEvent> = {
 
   runCancelled(run, { reason }, timeMs) {
     end(run, { status: RunStatus.CANCELLED, timeMs, cancelReason: reason });
-    setProgress(run, { work: undefined });
+    setProgress(run, { work: undefined, handlers: undefined });
   },
 
   runRetried(run, { keepsFailures = false, id }, timeMs) {

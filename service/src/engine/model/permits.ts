@@ -20,6 +20,8 @@ export interface Permits {
   readonly count: number;
   /** Of the tasks that they are for, in a tree. */
   readonly price?: Price | undefined;
+  /** A handler asks for them, and so a refusal fails its step and not the run. */
+  readonly forHandler?: true | undefined;
 }
 
 /** The tasks of one price among what is held. A tree values them anew when any member has seen them cost more. */
@@ -95,6 +97,8 @@ export interface LedgerAnswer {
   readonly filing: number;
   readonly granted?: number;
   readonly refusal?: Failure;
+  /** With either, in a tree with a cost limit: what its members had yet to spend. */
+  readonly costLeft?: number | undefined;
   /** What the statement added to the run's spending has left the tree over its limit. */
   readonly breach?: Failure | undefined;
 }
@@ -135,16 +139,20 @@ export function describeLedger(ledger: string): string {
 
 /** A run's side of its dealings with one ledger. */
 export interface Membership {
-  /** The visit that the next four belong to. */
+  /** The visit that the next five belong to. */
   readonly visit: number;
   readonly want?: Permits | undefined;
   readonly spare?: (Permits & { readonly untilMs: number }) | undefined;
   readonly refusal?: Failure | undefined;
+  /** What a handler was refused. */
+  readonly refused?: Permits | undefined;
   /** How often the run has given permits back because another ledger kept it waiting. */
   readonly yields?: number | undefined;
   /** What the ledger has of this run, or will once it has answered. No other statement is made till then. */
   readonly stated?: Statement;
   readonly answered?: boolean;
+  /** What the run could spend in all if no other of its tree spent more, as of the last grant or refusal. */
+  readonly costLimit?: number | undefined;
 }
 
 /** Its stored names are those of the first format. */

@@ -47,6 +47,9 @@ export interface WaitView {
   readonly gateKind?: GateKind;
   readonly prompt?: string;
   readonly visitId?: string;
+  /** These two are set for a handler's wait. */
+  readonly name?: string;
+  readonly timeoutAtMs?: number | undefined;
   readonly members?: {
     readonly all: readonly string[];
     readonly matched: number;

@@ -6,8 +6,10 @@ import type { Attempts } from "./attempts.js";
 import type { BudgetLimits } from "./budget.js";
 import type { Family } from "./family.js";
 import type { Inbox } from "./inbox.js";
+import { Output } from "./output.js";
 import type { Membership } from "./permits.js";
 import type { Plan, Step, TaskPlan } from "./plan.js";
+import { shownWaitOf, WAIT_KINDS } from "./progress/handlers.js";
 import type { Progress } from "./progress/progress.js";
 import type { Undo } from "./undo.js";
 
@@ -111,6 +113,7 @@ export interface Run {
   readonly family: Family;
   readonly attempts: Attempts;
   readonly undo: Undo;
+  readonly output: Output;
   /** By the name of the ledger. */
   readonly memberships: Tree<string, Membership>;
 }
@@ -132,7 +135,9 @@ export function taskOf(run: Run, item: number): TaskPlan | undefined {
 export function statusOf(run: Run): RunStatus {
   if (run.end) return run.end.status;
   if (run.paused) return RunStatus.PAUSED;
-  return run.undo.ending ? RunStatus.COMPENSATING : stepOf(run).status;
+  if (run.undo.ending) return RunStatus.COMPENSATING;
+  const wait = shownWaitOf(run);
+  return wait ? WAIT_KINDS[wait.order.kind].status : stepOf(run).status;
 }
 
 /** Completed or cancelled: it takes no further step. Late costs and compensations may still follow. */

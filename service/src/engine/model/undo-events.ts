@@ -27,7 +27,7 @@ export const undoAppliers: Appliers<UndoEvent> = {
     // A run that had ended is live again until it is undone.
     if (run.end) run.newsSequence = run.sequence;
     run.end = undefined;
-    setProgress(run, { work: undefined, wakeAtMs: undefined });
+    setProgress(run, { work: undefined, handlers: undefined, wakeAtMs: undefined });
     run.undo = { ...run.undo, ending, stoppedAt: run.stepIndex };
   },
 

@@ -13,7 +13,7 @@ import {
   type Statement,
 } from "../model/permits.js";
 import type { TaskPlan } from "../model/plan.js";
-import type { Run } from "../model/run.js";
+import type { Failure, Run } from "../model/run.js";
 
 /** How long a run keeps permits that no worker uses. */
 const SPARE_MS = 1000;
@@ -24,6 +24,7 @@ export interface Need {
   readonly ledger: string;
   readonly each: Amount;
   readonly price?: Price;
+  readonly forHandler?: true;
 }
 
 /** The ledger whose answer a task waits for, if there is one. */
@@ -45,7 +46,8 @@ function change(decision: Decision, ledger: string, membership: Membership | und
 /** Without what belongs to an earlier visit, or to a run that is not going on. */
 function current(run: Run, membership: Membership | undefined): Membership {
   if (membership?.visit === run.visit && !run.end && !run.paused) return membership;
-  return { visit: run.visit, stated: membership?.stated, answered: membership?.answered };
+  const { stated, answered, costLimit } = membership ?? {};
+  return { visit: run.visit, stated, answered, costLimit };
 }
 
 /** Takes as many permits from each ledger as all have given, up to `count`. If that is none, it asks for some. */
@@ -56,17 +58,19 @@ export function takePermits(decision: Decision, needs: readonly Need[], count: n
   }));
   let taken = count;
   const yields = Math.max(0, ...memberships.map(({ membership }) => membership.yields ?? 0)) || undefined;
-  for (const { ledger, each, price, membership } of memberships) {
+  for (const { ledger, each, price, forHandler, membership } of memberships) {
     const { spare, want, refusal } = membership;
     if (spare && spare.each.cost >= each.cost && spare.each.runs >= each.runs) {
       taken = Math.min(taken, spare.count);
       continue;
     }
-    if (!want && !refusal)
+    // A task that was refused may wait for the handlers in flight to end, so its refusal must not hold up their steps.
+    if (!want && (!refusal || forHandler))
       change(decision, ledger, {
         ...membership,
         spare: undefined,
-        want: { each, count: taken, price },
+        refusal: undefined,
+        want: { each, count: taken, price, forHandler },
         yields,
       });
     return 0;
@@ -93,7 +97,10 @@ export function permit(decision: Decision, command: Permit): boolean {
   return stated !== undefined && (!answered || stated.want !== undefined || !holdsNothing(stated));
 }
 
-function takeAnswer(decision: Decision, { ledger, serial, granted, refusal, breach }: Permit): void {
+function takeAnswer(
+  decision: Decision,
+  { ledger, serial, granted, refusal, breach, costLeft }: Permit,
+): void {
   const membership = decision.run.memberships.get(ledger);
   if (membership?.stated?.serial !== serial) return;
   const { stated } = membership;
@@ -102,10 +109,12 @@ function takeAnswer(decision: Decision, { ledger, serial, granted, refusal, brea
     const spare = granted ? { ...stated.want, count: granted, untilMs } : undefined;
     // A refusal of what an earlier visit wanted says nothing of this visit's want.
     const asked = JSON.stringify(membership.want) === JSON.stringify(stated.want);
-    const outcome = asked ? { want: undefined, spare, refusal } : {};
+    const refused = refusal && stated.want.forHandler && stated.want;
+    const outcome = asked ? { want: undefined, spare, refusal, refused } : {};
     change(decision, ledger, {
       ...membership,
       ...outcome,
+      costLimit: costLeft === undefined ? undefined : costLeft + stated.spent.cost,
       answered: true,
       stated: { ...holding(stated, stated.want, granted ?? 0), want: undefined },
     });
@@ -203,6 +212,33 @@ function isSame(a: unknown, b: unknown): boolean {
   for (const key in one) if (!isSame(one[key], other[key])) return false;
   for (const key in other) if (one[key] === undefined && other[key] !== undefined) return false;
   return true;
+}
+
+/** Why the ledger will never meet this need of a handler, if it has said so. */
+export function refusalOfNeed(run: Run, { ledger, each }: Need): Failure | undefined {
+  const { refusal, refused } = current(run, run.memberships.get(ledger));
+  return refused && isSame(refused.each, each) ? refusal : undefined;
+}
+
+/** Every step that a refusal was meant for has had it. */
+export function dropHandlerRefusals(decision: Decision): void {
+  for (const [ledger, membership] of decision.run.memberships.toArray())
+    if (membership.refused)
+      change(decision, ledger, { ...membership, refusal: undefined, refused: undefined });
+}
+
+/** What the run's budget and its tree's leave for further steps, if either has a cost limit. */
+export function costLeftOf(run: Run): number | undefined {
+  const { maxCostUnits = Infinity, maxTreeCostUnits = Infinity } = run.budget;
+  const told = run.memberships.size > 0 ? run.memberships.get(treeLedger(run))?.costLimit : undefined;
+  const limit = Math.min(maxCostUnits, maxTreeCostUnits, told ?? Infinity);
+  if (limit === Infinity || run.undo.ending) return undefined;
+  // What tasks have reserved for themselves gives way to their steps.
+  const reserved = run.attempts.loads.reduce(
+    (sum, { price, tasks }) => sum + (price.handler ? 0 : tasks * price.cost),
+    0,
+  );
+  return Math.max(0, limit - run.usage.costUnits - reserved);
 }
 
 /** Fails the run if a ledger has refused it and nothing in flight may yet make that moot. */

@@ -4,7 +4,7 @@ import type { Decision } from "../model/decision.js";
 import { accountsOf, countsTreeCost, treeLedger, treeRunsExceeded, usesTree } from "../model/ledger-names.js";
 import type { Plan, StepContext, Target, WorkflowName } from "../model/plan.js";
 import { type Failure, type Lineage, type Pin, rootIdOf, type Run } from "../model/run.js";
-import { takePermits } from "../permits/memberships.js";
+import { Need, takePermits } from "../permits/memberships.js";
 import { CEILINGS } from "../support/ceilings.js";
 import { invalid, quote } from "../support/errors.js";
 
@@ -48,28 +48,38 @@ function oversized(
   return undefined;
 }
 
-/**
- * Says whether the run may start children now. Whatever would stop one stops them all, before any exists.
- * `sizes` gives the index and the state's bytes of each new child.
- */
+/** Whatever would stop one of these children, and so stops them all. `sizes` gives the index and the state's bytes of each. */
+export function obstacleToStart(
+  run: Run,
+  traits: Pick<Pin, "maxStateBytes">,
+  sizes: ReadonlyMap<number, number>,
+): Failure | undefined {
+  return (
+    exceeded(run.budget, "maxStartedWorkflows", run.usage.startedRuns + sizes.size) ??
+    oversized(traits, sizes) ??
+    aboveCeiling("generations of started runs", CEILINGS.generations, generationOf(run) + 1) ??
+    treeRunsExceeded(run.budget, !run.origin.parent, 1 + run.usage.startedRuns + sizes.size)
+  );
+}
+
+/** A root whose children start nothing knows the size of its tree without asking. */
+export function needsToStart(run: Run, { starts }: Pick<Pin, "starts">, count: number): Need[] {
+  return usesTree(run) || starts
+    ? [{ ledger: treeLedger(run), each: { tasks: 0, cost: 0, runs: count } }]
+    : [];
+}
+
+/** Says whether the run may start children now, and fails it if it never may. */
 export function mayStart(decision: Decision, target: Target, sizes: ReadonlyMap<number, number>): boolean {
   const { run } = decision;
-  const count = sizes.size;
-  if (count === 0) return true;
+  if (sizes.size === 0) return true;
   const traits = target.ref ? pinOf(run, target.ref) : traitsOf(target.plan);
-  const failure =
-    exceeded(run.budget, "maxStartedWorkflows", run.usage.startedRuns + count) ??
-    (traits
-      ? oversized(traits, sizes)
-      : invalidState(
-          `the workflow ${quote(target.ref?.name ?? "")} was not registered when this run began`,
-        )) ??
-    aboveCeiling("generations of started runs", CEILINGS.generations, generationOf(run) + 1) ??
-    treeRunsExceeded(run.budget, !run.origin.parent, 1 + run.usage.startedRuns + count);
-  if (decision.fail(failure)) return false;
-  // A root whose children start nothing knows the size of its tree without asking.
-  if (!usesTree(run) && !traits?.starts) return true;
+  if (!traits) {
+    const name = quote(target.ref?.name ?? "");
+    return !decision.fail(invalidState(`the workflow ${name} was not registered when this run began`));
+  }
   return (
-    takePermits(decision, [{ ledger: treeLedger(run), each: { tasks: 0, cost: 0, runs: count } }], 1) > 0
+    !decision.fail(obstacleToStart(run, traits, sizes)) &&
+    takePermits(decision, needsToStart(run, traits, sizes.size), 1) > 0
   );
 }

@@ -6,7 +6,7 @@ import { invalid } from "../support/errors.js";
 import { sha256 } from "../support/ids.js";
 import { compileJump } from "./jumps.js";
 
-const ANSWERS: Record<GateKind, GateAnswer[]> = {
+export const ANSWERS: Record<GateKind, GateAnswer[]> = {
   [GateKind.UNSPECIFIED]: [],
   [GateKind.APPROVAL]: [GateAnswer.APPROVE],
   [GateKind.INPUT]: [GateAnswer.INPUT],
@@ -16,9 +16,17 @@ const ANSWERS: Record<GateKind, GateAnswer[]> = {
 const VISIT_ID_LENGTH = 16;
 
 /** Names the visit that a live run is at. A retry asks the gate again, and so begins a new visit. */
-export function visitIdOf({ id, origin, visit, newsSequence }: Run): string {
-  const askedAt = Math.max(visit, newsSequence);
+export function visitIdOf(
+  { id, origin, visit, newsSequence }: Run,
+  askedAt = Math.max(visit, newsSequence),
+): string {
   return sha256(`visit:${id}:${String(origin.createdUs)}:${String(askedAt)}`).slice(0, VISIT_ID_LENGTH);
+}
+
+export function resultOfAnswer(answer: GateAnswer, data: string): string {
+  return answer === GateAnswer.INPUT
+    ? data
+    : `{"approved":${String(answer === GateAnswer.APPROVE)},"data":${data}}`;
 }
 
 export function gate(message: Gate, context: StepContext): Behaviour {
@@ -34,8 +42,11 @@ export function gate(message: Gate, context: StepContext): Behaviour {
       decision.fail({ reason: FailureReason.REJECTED, message: "the gate was answered with a rejection" });
       return;
     }
-    const result = answer === GateAnswer.INPUT ? data : `{"approved":${String(!rejected)},"data":${data}}`;
-    decision.completeStep([[resultKey, result]], {}, rejected ? rejectedNext : undefined);
+    decision.completeStep(
+      [[resultKey, resultOfAnswer(answer, data)]],
+      {},
+      rejected ? rejectedNext : undefined,
+    );
   }
 
   return {

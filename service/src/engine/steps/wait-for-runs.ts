@@ -2,6 +2,7 @@ import { RunStatus, type WaitForWorkflow, type WaitForWorkflows, WaitMode, WaitT
 import { describe, stringOf } from "../json/text.js";
 import { aboveCeiling, invalidState } from "../model/budget.js";
 import type { Behaviour, DependencyPlan, StepContext, WaitView } from "../model/plan.js";
+import { DependencyWait } from "../model/progress/dependencies.js";
 import { ALL, compileQuorum, successesNeeded } from "../model/quorum.js";
 import type { Failure, Run } from "../model/run.js";
 import { CEILINGS } from "../support/ceilings.js";
@@ -58,7 +59,10 @@ function fromGroup(group: string, { definition, path }: StepContext): Source {
     groups.get(group) ?? invalidState(`the group ${quote(group)} has not been started`);
 }
 
-function unfit(ids: readonly string[], { quorum, byKey }: DependencyPlan): Failure | undefined {
+export function unfit(
+  ids: readonly string[],
+  { quorum, byKey }: Pick<DependencyPlan, "quorum" | "byKey">,
+): Failure | undefined {
   const malformed = ids.filter((id) => !(byKey ? isKey(id) : isRunId(id)));
   if (malformed.length > 0)
     return byKey
@@ -73,8 +77,25 @@ function unfit(ids: readonly string[], { quorum, byKey }: DependencyPlan): Failu
   return aboveCeiling("runs in one wait", CEILINGS.runsPerStep, ids.length);
 }
 
+export function runsView(
+  { ids, completed, failed, members }: DependencyWait,
+  { quorum, byKey }: DependencyPlan,
+): WaitView {
+  return {
+    type: WaitType.WORKFLOW,
+    ...quorum,
+    byKey,
+    members: {
+      all: ids,
+      matched: completed,
+      failed,
+      standing: (id) => STANDINGS[members.get(id)?.outcome ?? "active"],
+    },
+  };
+}
+
 export function runWait(source: Source, dependencies: DependencyPlan, groupKey = ""): Behaviour {
-  const { quorum, resultKey, byKey } = dependencies;
+  const { resultKey, byKey } = dependencies;
   return {
     status: RunStatus.WAITING_FOR_WORKFLOWS,
     dependencies,
@@ -91,19 +112,7 @@ export function runWait(source: Source, dependencies: DependencyPlan, groupKey =
       if (ids.length > 0) decision.emit({ type: "waitOpened", note: true, ids });
       else decision.completeStep(resultKey ? [[resultKey, "{}"]] : []);
     },
-    view: ({ progress: { wait } }): WaitView | undefined =>
-      wait && {
-        type: WaitType.WORKFLOW,
-        ...quorum,
-        groupKey,
-        byKey,
-        members: {
-          all: wait.ids,
-          matched: wait.completed,
-          failed: wait.failed,
-          standing: (id) => STANDINGS[wait.members.get(id)?.outcome ?? "active"],
-        },
-      },
+    view: ({ progress: { wait } }) => wait && { ...runsView(wait, dependencies), groupKey },
   };
 }
 

@@ -20,6 +20,16 @@ export const CEILINGS = {
   lateUndoBytes: 9 * MIB,
   /** Runs of one tree that have a tree limit of their own and start others. */
   treeBranches: 25_000,
+  /** What the unfinished handlers of a run have stored and are waiting for, with 100 bytes more for each step. */
+  handlerBytes: 32 * MIB,
+  /** The waits for runs that a run's handlers have open at once. Each commit looks through them all. */
+  handlerRunWaits: 1000,
+  chunkBytes: MIB / 4,
+  /** With 16 bytes more for each chunk, and with what was retracted. */
+  streamBytes: 64 * MIB,
+  artifacts: 500,
+  artifactBytes: 256 * MIB,
+  allArtifactBytes: 4096 * MIB,
   /** Roughly the bytes that one condition handles. */
   conditionCost: 20_000_000,
   /** The source of all the conditions of a definition. CEL is slow to parse. */

@@ -17,17 +17,19 @@ function snapshotBytes(entity: Entity): number {
   if (entity.kind === "ledger")
     return 2000 + 150 * (10 * entity.entries.size + 3 * entity.accounts.size + entity.pages.size);
   const { state, progress, inbox, attempts, undo, usage } = entity;
-  const { work, wait } = progress;
+  const { work, wait, handlers } = progress;
   const records =
     (work ? 2 * work.leases.size + work.retries.size + work.results.size : 0) +
     (wait?.ids.length ?? 0) +
     usage.startedRuns +
     inbox.callIds.size +
     3 * attempts.past.size +
-    undo.stack.size;
+    undo.stack.size +
+    2 * entity.output.artifacts.size;
   const text =
     state.bytes +
     undo.bytes +
+    (handlers?.bytes ?? 0) +
     (work ? work.entryBytes + work.lateBytes + (work.held?.output.length ?? 0) : 0);
   return 2000 + 150 * records + 2 * text + inbox.signals.reduce((sum, { bytes }) => sum + bytes + 100, 0);
 }

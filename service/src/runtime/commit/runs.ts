@@ -60,6 +60,12 @@ export class Runs {
     return this.after(ref, { kind: "proof" });
   }
 
+  /** For a caller that knows of this event. A deposed primary may show a journal that ends before it, and only a write can tell. */
+  async readAsOf(ref: RunRef, sequence: number): Promise<Revision | undefined> {
+    const revision = await this.read(ref);
+    return revision && revision.run.sequence < sequence ? this.prove(ref) : revision;
+  }
+
   /** For a caller that has let go of a run: the run at this position or a later one, which may not be the last. */
   async recall(ref: RunRef, position: number): Promise<Revision> {
     const cached = this.cache.get(ref.address);

@@ -1,7 +1,7 @@
 import { RunStatus } from "@weir/sdk/proto";
 import { canonical } from "../../engine/json/compare.js";
-import type { StartPlan } from "../../engine/model/plan.js";
-import type { Start } from "../../engine/model/progress/start.js";
+import type { Plan, StartPlan } from "../../engine/model/plan.js";
+import { owesChildren, type Start } from "../../engine/model/progress/start.js";
 import { type Run, stepOf } from "../../engine/model/run.js";
 import { lineageUnder, pinOf } from "../../engine/steps/children.js";
 import { addressOf, sha256 } from "../../engine/support/ids.js";
@@ -27,7 +27,8 @@ export class Children {
   ) {}
 
   async start(parent: Run): Promise<void> {
-    const plan = stepOf(parent).start;
+    if (parent.family.births.size > 0) await this.createForHandlers(parent);
+    const plan = owesChildren(parent.progress) && stepOf(parent).start;
     if (plan)
       await (parent.progress.start
         ? this.create(parent, parent.progress.start, plan)
@@ -65,39 +66,31 @@ export class Children {
    * Gives a check that the start is not yet carried out. A replica that was frozen for long enough could otherwise
    * create a child again that has since ended and been erased.
    */
-  private watchOver(parent: Run, sequence: number): () => Promise<boolean> {
+  private watchOver(parent: Run, startedMs: number, isOwed: (run: Run) => boolean): () => Promise<boolean> {
     const { clock } = this.context;
-    let checkedMs = parent.progress.start?.timeMs ?? 0;
+    let checkedMs = startedMs;
     let owed = Promise.resolve(true);
     return () => {
       if (clock.nowMs() - checkedMs < TIMING.cacheMs) return owed;
       checkedMs = clock.nowMs();
-      const read = this.runs.read(refOf(parent));
-      return (owed = read.then(
-        (revision) =>
-          revision?.run.progress.start?.sequence === sequence && !revision.run.progress.start.created,
-      ));
+      return (owed = this.runs.read(refOf(parent)).then((revision) => !!revision && isOwed(revision.run)));
     };
   }
 
-  /** Creates whichever of the runs do not exist yet. */
-  private async create(parent: Run, { ids, sequence }: Start, start: StartPlan): Promise<void> {
+  /** Gives the function that creates one child of this definition, unless it exists. That returns the run at its address. */
+  private async creatorOf(
+    parent: Run,
+    definition: Plan | string,
+    isStillOwed: () => Promise<boolean>,
+  ): Promise<(id: string, input: string, key?: string) => Promise<Run | undefined>> {
     const { namespace, labels, traceparent } = parent.origin;
-    const { target } = start;
-    const plan = target.ref
-      ? await this.definitions.byHash(namespace, pinOf(parent, target.ref)?.hash ?? "")
-      : target.plan;
+    const plan =
+      typeof definition === "string" ? await this.definitions.byHash(namespace, definition) : definition;
     if (!plan) throw new Error("the definition of the runs to start is missing");
     await this.definitions.save(namespace, plan);
     const pins = await this.definitions.pin(namespace, plan);
     const shared = { namespace, labels, pins, traceparent, parent: lineageUnder(parent) };
-    const inputOf = start.inputs(parent);
-    const keys = start.keys?.(parent);
-
-    const isStillOwed = this.watchOver(parent, sequence);
-    const replaced = new Map<string, string>();
-    const createOne = async (id: string, index: number): Promise<Run | undefined> => {
-      const [input, key] = [inputOf(index), keys?.[index]];
+    return async (id, input, key) => {
       const origin = {
         ...shared,
         createdUs: this.context.clock.uniqueUs(),
@@ -106,14 +99,37 @@ export class Children {
       };
       if (!(await isStillOwed())) return undefined;
       const revision = (await this.runs.create({ id, plan, origin, input }).catch(ignoreNotFound))?.revision;
-      if (!revision) return undefined;
-      const { run } = revision;
-      if (run.id === id && plan.needs.runs.length > 0) await keepNeeded(this.context, revision);
-      if (run.id !== id) replaced.set(id, run.id);
+      if (revision?.run.id === id && plan.needs.runs.length > 0) await keepNeeded(this.context, revision);
+      return revision?.run;
+    };
+  }
+
+  /** Creates whichever of the runs do not exist yet. */
+  private async create(parent: Run, { ids, sequence, timeMs }: Start, start: StartPlan): Promise<void> {
+    const { target } = start;
+    const isOwed = ({ progress }: Run): boolean =>
+      progress.start?.sequence === sequence && !progress.start.created;
+    const definition = target.ref ? (pinOf(parent, target.ref)?.hash ?? "") : target.plan;
+    const create = await this.creatorOf(parent, definition, this.watchOver(parent, timeMs, isOwed));
+    const inputOf = start.inputs(parent);
+    const keys = start.keys?.(parent);
+    const replaced = new Map<string, string>();
+    const createOne = async (id: string, index: number): Promise<Run | undefined> => {
+      const run = await create(id, inputOf(index), keys?.[index]);
+      if (run && run.id !== id) replaced.set(id, run.id);
       return run;
     };
     // A child's input comes out of its parent's state.
     await inPages(ids, createOne, parent.state.heapBytes);
     await this.runs.submit(refOf(parent), { kind: "childrenCreated", sequence, replaced: [...replaced] });
+  }
+
+  private async createForHandlers(parent: Run): Promise<void> {
+    const { births } = parent.family;
+    await inPages(births.toArray(), async ([id, { hash, input, timeMs }]) => {
+      const isStillOwed = this.watchOver(parent, timeMs, ({ family }) => family.births.has(id));
+      return (await this.creatorOf(parent, hash, isStillOwed))(id, input);
+    });
+    await this.runs.submit(refOf(parent), { kind: "born", runIds: births.keysArray() });
   }
 }

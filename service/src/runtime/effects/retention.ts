@@ -124,7 +124,8 @@ export class Retention {
       await inPages(parent.family.children.valuesArray().flat(), async (id) => {
         const child = open ? undefined : (await this.runs.read(byId(origin.namespace, id)))?.run;
         if (child?.origin.parent?.id !== parentId) return undefined;
-        if (isOpen(child, counts) || child.progress.start?.created === false) open = id;
+        if (isOpen(child, counts) || child.progress.start?.created === false || child.family.births.size > 0)
+          open = id;
         else if (child.family.children.size > 0) parents.push(child);
         return child;
       });

@@ -114,7 +114,14 @@ export class Starter {
     return { revision, created: answer.created, mismatch, duplicateSignal: answer.answer === "duplicate" };
   }
 
-  private async planOf({ namespace, target }: DispatchOrder): Promise<Plan> {
+  /** The plan of a run that a handler wants to start. It is stored, so its hash is enough from here on. */
+  async prepare(namespace: string, target: Target): Promise<Plan> {
+    const plan = await this.planOf({ namespace, target });
+    await this.meetNeeds(namespace, plan);
+    return plan;
+  }
+
+  private async planOf({ namespace, target }: Pick<DispatchOrder, "namespace" | "target">): Promise<Plan> {
     if (target.kind === "plan") return target.plan;
     const { definitions } = this;
     const plan = await (target.kind === "name"

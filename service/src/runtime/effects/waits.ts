@@ -1,11 +1,15 @@
 import { Harvest, winnersOf } from "../../engine/commands/dependencies.js";
 import {
   addressOfMember,
+  DependencyWait,
+  planOfWait,
   type Sighting,
   sightingOf,
+  waitsOf,
   waitVerdict,
 } from "../../engine/model/progress/dependencies.js";
-import { type Run, stepOf } from "../../engine/model/run.js";
+import type { Run } from "../../engine/model/run.js";
+import { needsLook } from "../../engine/owed.js";
 import { addressOf } from "../../engine/support/ids.js";
 import type { Edge } from "../../store/store.js";
 import { UnreadableRun } from "../commit/journal.js";
@@ -19,9 +23,11 @@ import { TIMING } from "../support/timing.js";
 import { findDeadlock } from "./deadlocks.js";
 
 const STATES_PER_PAGE = 16;
+/** Of one run's handlers. Each look may hold as much as two states. */
+const LOOKS_AT_ONCE = 16;
 
-function memberRef(waiter: Run, member: string): RunRef {
-  return (stepOf(waiter).dependencies?.byKey ? byKey : byId)(waiter.origin.namespace, member);
+function memberRef(waiter: Run, wait: DependencyWait, member: string): RunRef {
+  return (planOfWait(waiter, wait)?.byKey ? byKey : byId)(waiter.origin.namespace, member);
 }
 
 /**
@@ -40,8 +46,18 @@ export class Waits {
 
   /** The waiter's side. */
   async look(run: Run): Promise<void> {
-    const { wait } = run.progress;
-    if (!wait) return;
+    const waits = waitsOf(run).filter((wait) => needsLook(run, wait));
+    let failure: PromiseRejectedResult | undefined;
+    while (waits.length > 0) {
+      const looks = await Promise.allSettled(
+        waits.splice(0, LOOKS_AT_ONCE).map((wait) => this.lookAt(run, wait)),
+      );
+      failure ??= looks.find((look) => look.status === "rejected");
+    }
+    if (failure) throw failure.reason;
+  }
+
+  private async lookAt(run: Run, wait: DependencyWait): Promise<void> {
     const { namespace } = run.origin;
     if (!wait.registered) {
       const { clock, io, replicaId: home } = this.context;
@@ -50,7 +66,7 @@ export class Waits {
         namespace,
         waiterId: run.id,
         epoch: wait.epoch,
-        addresses: wait.ids.map((id) => addressOfMember(run, id)),
+        addresses: wait.ids.map((id) => addressOfMember(run, wait, id)),
         home,
         homeUntilMs,
       });
@@ -69,7 +85,7 @@ export class Waits {
       undecided ? findDeadlock(this.context, this.runs, run) : undefined,
       inPages(open, async (id, index) => {
         try {
-          const revision = await this.runs.read(memberRef(run, id));
+          const revision = await this.runs.read(memberRef(run, wait, id));
           found[index] = revision && { ...sightingOf(revision.run), id };
           causes[index] = revision?.run.end?.failure?.message;
           return revision?.run;
@@ -82,12 +98,12 @@ export class Waits {
       }),
     ]);
     const sightings = found.filter((sighting) => sighting !== undefined);
-    const missingIds = stepOf(run).dependencies?.byKey ? [] : open.filter((_id, index) => !found[index]);
-    const winners = missingIds.length === 0 ? winnersOf(run, sightings) : undefined;
+    const missingIds = planOfWait(run, wait)?.byKey ? [] : open.filter((_id, index) => !found[index]);
+    const winners = missingIds.length === 0 ? winnersOf(run, wait, sightings) : undefined;
     // A dependency that cannot be read may have ended, and would send no news. So this is tried again, unless the others
     // meet the wait.
     if (unreadable[0] && !winners) throw unreadable[0];
-    const harvest = winners && (await this.harvest(run, winners, missingIds));
+    const harvest = winners && (await this.harvest(run, wait, winners, missingIds));
     const checked = undecided ? { cycle, checkedSetbacks: wait.setbacks } : {};
     await this.runs.submit(refOf(run), {
       kind: "look",
@@ -141,12 +157,17 @@ export class Waits {
   }
 
   /** A winner that was deleted just as the wait began is added to `missingIds`. */
-  private async harvest(waiter: Run, winners: readonly string[], missingIds: string[]): Promise<Harvest> {
-    const harvest = new Harvest(waiter);
+  private async harvest(
+    waiter: Run,
+    wait: DependencyWait,
+    winners: readonly string[],
+    missingIds: string[],
+  ): Promise<Harvest> {
+    const harvest = new Harvest(waiter, wait);
     for (let from = 0, size = STATES_PER_PAGE; from < winners.length && !harvest.overflowing;) {
       const ids = winners.slice(from, (from += size));
       let bytes = 0;
-      const revisions = await Promise.all(ids.map((id) => this.runs.read(memberRef(waiter, id))));
+      const revisions = await Promise.all(ids.map((id) => this.runs.read(memberRef(waiter, wait, id))));
       for (const [index, revision] of revisions.entries()) {
         if (revision) harvest.add(ids[index] ?? "", revision.run.state.json);
         else missingIds.push(ids[index] ?? "");

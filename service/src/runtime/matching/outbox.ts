@@ -1,5 +1,7 @@
+import { Standing } from "../../engine/commands/call-step.js";
 import type { LeasedTask } from "../../engine/commands/lease.js";
 import { State } from "../../engine/json/state.js";
+import type { StoredStep } from "../../engine/model/progress/handlers.js";
 import type { Host } from "../support/host.js";
 import { SentStates, type StateUpdate } from "./sent-states.js";
 import { MAX_ANSWER_BYTES } from "./taker.js";
@@ -10,14 +12,28 @@ const COMPANY_MS = 50;
 const KEEP_ALIVE_MS = 10_000;
 const TOKENS_PER_MESSAGE = 1000;
 
+/** The answer to a handler's call. */
+export interface StepReply {
+  readonly id: bigint;
+  readonly key: string;
+  readonly standing: Standing | { readonly refusal: string };
+  readonly stored?: StoredStep | undefined;
+  readonly costLeft?: number | undefined;
+  readonly paused?: boolean;
+}
+
+/** More than a reply takes besides what its step has stored. */
+const REPLY_BYTES = 100;
+
 /** One message to a worker. */
 export interface Outgoing {
   readonly tasks: readonly { readonly task: LeasedTask; readonly update: StateUpdate | undefined }[];
   readonly stale: readonly Token[];
+  readonly replies: readonly StepReply[];
   readonly acks: bigint[];
   readonly forgetRunIds: string[];
   readonly closing: boolean;
-  /** Of its tasks. */
+  /** Of its tasks and replies. */
   readonly bytes: number;
 }
 
@@ -28,6 +44,7 @@ export class Outbox {
   bytes = 0;
   private readonly tasks: { task: LeasedTask; bytes: number }[] = [];
   private readonly stale: Token[] = [];
+  private readonly replies: StepReply[] = [];
   private acks: bigint[] = [];
   private closing = false;
   private due = true;
@@ -45,7 +62,7 @@ export class Outbox {
   }
 
   get empty(): boolean {
-    return this.tasks.length + this.stale.length + this.acks.length === 0;
+    return this.tasks.length + this.stale.length + this.replies.length + this.acks.length === 0;
   }
 
   /** `bytes` were added for them when their lease began. */
@@ -57,6 +74,11 @@ export class Outbox {
 
   addStale(token: Token): void {
     this.stale.push(token);
+    this.sendSoon();
+  }
+
+  addReply(reply: StepReply): void {
+    this.replies.push(reply);
     this.sendSoon();
   }
 
@@ -93,10 +115,20 @@ export class Outbox {
     this.tasks.splice(0, tasks.length);
     // News of a task must not overtake it, and an acknowledgement vouches for all that came before it.
     const stale = this.tasks.length === 0 ? this.stale.splice(0, TOKENS_PER_MESSAGE) : [];
-    this.due = this.tasks.length + this.stale.length > 0;
+    let count = 0;
+    for (const { stored, standing } of this.replies) {
+      const bytes =
+        REPLY_BYTES + (stored?.bytes ?? 0) + (typeof standing === "string" ? 0 : 3 * standing.refusal.length);
+      if (bytes > room && room < MAX_ANSWER_BYTES) break;
+      room -= bytes;
+      count++;
+    }
+    const replies = this.replies.splice(0, count);
+    this.due = this.tasks.length + this.stale.length + this.replies.length > 0;
     const message = {
       tasks,
       stale,
+      replies,
       bytes: MAX_ANSWER_BYTES - room,
       forgetRunIds: this.states.takeForgotten(),
     };

@@ -1,12 +1,14 @@
+import { CallStep } from "../../engine/commands/call-step.js";
 import type { LeasedTask } from "../../engine/commands/lease.js";
-import type { Report } from "../../engine/commands/report.js";
 import type { AppliedAttempt } from "../../engine/commands/report-cost.js";
+import type { Report } from "../../engine/commands/report.js";
 import { type CheckedLease, expiredLeases, leaseMsOf } from "../../engine/commands/tick.js";
 import type { LeaseRef, Result } from "../../engine/model/attempts.js";
+import { entriesUnder, handlersOf, stepId, type StoredStep } from "../../engine/model/progress/handlers.js";
 import { liveLease } from "../../engine/model/progress/work.js";
 import type { Run } from "../../engine/model/run.js";
 import { UnreadableRun } from "../commit/journal.js";
-import { byId, isNotFound, refOf } from "../commit/refs.js";
+import { byId, ignoreNotFound, isNotFound, refOf } from "../commit/refs.js";
 import type { Revision } from "../commit/revision.js";
 import type { Runs } from "../commit/runs.js";
 import type { Cancellation } from "../support/cancellation.js";
@@ -25,6 +27,7 @@ export interface TaskReport {
   readonly costUnits?: number;
   readonly interrupted?: boolean;
   readonly stillRunning?: boolean;
+  readonly stepKeys?: readonly string[] | undefined;
 }
 
 /** All that an attempt has cost so far. */
@@ -83,12 +86,21 @@ export class Workers {
   /** Records one result. Says whether it came too late, and whether its run has ended. */
   async record(
     namespace: string | undefined,
-    { token, result, costUnits, interrupted, stillRunning }: TaskReport,
+    { token, result, costUnits, interrupted, stillRunning, stepKeys }: TaskReport,
     taker?: Taker,
   ): Promise<{ stale: boolean; ended: boolean }> {
     const ref = byId(namespace, token.runId);
     const { item, sequence } = token;
-    const command: Report = { kind: "report", item, sequence, result, costUnits, interrupted, stillRunning };
+    const command: Report = {
+      kind: "report",
+      item,
+      sequence,
+      result,
+      costUnits,
+      interrupted,
+      stillRunning,
+      stepKeys,
+    };
     const bytes = result.kind === "output" ? result.json.length : result.kind === "error" ? 10_000 : 0;
     try {
       let done = await this.runs.submit(ref, command, { bytes, taker });
@@ -144,6 +156,37 @@ export class Workers {
     }
   }
 
+  /** The run once the call is durable, unless it is gone. */
+  async callStep(
+    namespace: string,
+    runId: string,
+    command: CallStep,
+    bytes: number,
+  ): Promise<Revision | undefined> {
+    const ref = byId(namespace, runId);
+    try {
+      const { revision } = await this.runs.submit(ref, command, { bytes });
+      if (revision.run.sequence >= command.sequence) return revision;
+      await this.runs.prove(ref);
+      return (await this.runs.submit(ref, command, { bytes })).revision;
+    } catch (error) {
+      if (this.isGone(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** The stored steps of the lease's task, in the order of their keys and from a key on. Undefined if the lease is not live. */
+  async storedSteps(
+    namespace: string,
+    token: Token,
+    fromKey: string,
+  ): Promise<Iterable<[id: string, StoredStep]> | undefined> {
+    const { item, sequence } = token;
+    const run = (await this.revisionFor(namespace, token).catch(ignoreNotFound))?.run;
+    if (!run || !liveLease(run.progress.work, item, sequence)) return undefined;
+    return entriesUnder(handlersOf(run).stored, stepId(item, ""), stepId(item, fromKey));
+  }
+
   /** Hands back tasks that no worker will see, so that they neither wait out a lease nor lose an attempt. */
   release(tasks: readonly Token[]): void {
     for (const token of tasks) {
@@ -171,11 +214,8 @@ export class Workers {
     await this.runs.submit(refOf(run), { kind: "tick", leases: await Promise.all(checks) });
   }
 
-  /** A deposed primary may show a journal that ends before the lease. Only a write can tell. */
-  private async revisionFor(namespace: string, token: Token): Promise<Revision | undefined> {
-    const ref = byId(namespace, token.runId);
-    const revision = await this.runs.read(ref);
-    return revision && revision.run.sequence < token.sequence ? this.runs.prove(ref) : revision;
+  private revisionFor(namespace: string, { runId, sequence }: Token): Promise<Revision | undefined> {
+    return this.runs.readAsOf(byId(namespace, runId), sequence);
   }
 
   /** One run that is missing or damaged must not hold up the rest of a worker's batch. */

@@ -11,6 +11,7 @@ import { type RunRef, unknownRun } from "../commit/refs.js";
 import type { Revision } from "../commit/revision.js";
 import type { Runs } from "../commit/runs.js";
 import type { Past } from "./past.js";
+import { StreamPosition, StreamReader } from "./stream-reader.js";
 
 /** What a page of commits is meant to weigh. Their sizes are known only once they are read. */
 const PAGE_BYTES = 1024 * 1024;
@@ -33,7 +34,7 @@ function entriesOf(plan: Plan, { sequence: before, stepIndex: firstStep, timeMs,
     if (event.type === "stepStarted" || event.type === "undoStarted") stepIndex = event.index;
     // A run that has undone its steps ends at the step where it stopped.
     if (event.type === "runFailed" || event.type === "runCancelled") stepIndex = event.stoppedAt ?? stepIndex;
-    const index = "stepIndex" in event ? event.stepIndex : stepIndex;
+    const index = ("stepIndex" in event ? event.stepIndex : undefined) ?? stepIndex;
     const step = event.type === "runDispatched" ? "" : (plan.steps[index]?.name ?? "");
     return { sequence: before + offset + 1, timeMs, step, event };
   });
@@ -158,8 +159,7 @@ export class History {
 
   /** The run as it is now, which must have got as far as this sequence. */
   async revisionAfter(ref: RunRef, sequence: number): Promise<Revision> {
-    let revision = await this.runs.read(ref);
-    if (revision && revision.run.sequence < sequence) revision = await this.runs.prove(ref);
+    const revision = await this.runs.readAsOf(ref, sequence);
     if (!revision) throw unknownRun(ref);
     if (revision.run.sequence >= sequence) return revision;
     throw invalid(
@@ -191,6 +191,19 @@ export class History {
       }
     }
     return undefined;
+  }
+
+  /** Reads the run's stream from its start, or from after an item. */
+  async streamReader(
+    ref: RunRef,
+    after: StreamPosition | undefined,
+  ): Promise<{ reader: StreamReader; revision: Revision }> {
+    let revision = await this.runs.read(ref);
+    if (revision && after && revision.position < after.commit) revision = await this.runs.prove(ref);
+    if (!revision) throw unknownRun(ref);
+    if (after && revision.position < after.commit)
+      throw invalid("after_position", "is beyond the end of the run's stream");
+    return { reader: new StreamReader(this.journal, revision.run.id, after), revision };
   }
 
   /** Reads the events after a sequence and up to the revision. */

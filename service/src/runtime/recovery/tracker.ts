@@ -1,5 +1,6 @@
 import { entityOf, listedStatusOf, owedBy } from "../../engine/entity.js";
 import type { Plan } from "../../engine/model/plan.js";
+import { leastEpochOf } from "../../engine/model/progress/dependencies.js";
 import type { Run } from "../../engine/model/run.js";
 import { type Offer, offersOf, owed } from "../../engine/owed.js";
 import type { CommitKey, CommitRecord } from "../../store/store.js";
@@ -256,7 +257,7 @@ export class Tracker {
     tracked.offer([]);
     // Before the header, after which nobody may look at the run again.
     if (done && run?.family.hasWaited)
-      await io.dropWaits.add({ waiterId: run.id, belowEpoch: run.progress.wait?.epoch ?? run.sequence + 1 });
+      await io.dropWaits.add({ waiterId: run.id, belowEpoch: leastEpochOf(run) });
     await writeHeader(this.context, revision, offers, done ? wakeAtMs : nowMs + TIMING.graceMs);
     tracked.headerMs = nowMs;
     tracked.headerWrites++;

@@ -37,8 +37,15 @@ function ownBytes(run: Run): number {
 }
 
 /** Most commits leave a run so, and weighing its progress and attempts each time would be a tenth of their cost. */
-function hasOnePlainTask({ progress: { work }, attempts: { loads, past, seen } }: Run): boolean {
-  if (work?.total !== 1 || work.held || work.lastError || work.succeeded > 0 || work.late.size > 0)
+function hasOnePlainTask({ progress: { work, handlers }, attempts: { loads, past, seen } }: Run): boolean {
+  if (
+    handlers ||
+    work?.total !== 1 ||
+    work.held ||
+    work.lastError ||
+    work.succeeded > 0 ||
+    work.late.size > 0
+  )
     return false;
   return past.size + seen.size === 0 && loads.length <= 1 && !loads[0]?.ledgers[1];
 }

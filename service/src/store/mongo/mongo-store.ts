@@ -1,5 +1,5 @@
-import { randomUUID } from "node:crypto";
 import type { Document } from "mongodb";
+import { randomUUID } from "node:crypto";
 import type { Logger } from "pino";
 import { addressOf } from "../../engine/support/ids.js";
 import type * as s from "../store.js";
@@ -8,6 +8,7 @@ import * as documents from "./documents.js";
 import { readFormat } from "./format-record.js";
 import { headerUpdates } from "./header-updates.js";
 import { MongoCatalog } from "./mongo-catalog.js";
+import { MongoFiles } from "./mongo-files.js";
 import { MongoMonitor } from "./mongo-monitor.js";
 import { NoticeLog } from "./notice-log.js";
 import { nudgeShards } from "./nudge-shards.js";
@@ -52,6 +53,7 @@ const WITH_SMALL_FIRST = {
 
 export class MongoStore extends MongoCatalog implements s.Store {
   readonly monitor: MongoMonitor;
+  readonly files: MongoFiles;
   private readonly noticeLog: NoticeLog;
   private closed = false;
 
@@ -61,6 +63,7 @@ export class MongoStore extends MongoCatalog implements s.Store {
   ) {
     super(database);
     this.monitor = new MongoMonitor(database);
+    this.files = new MongoFiles(database);
     this.noticeLog = new NoticeLog(database, log);
   }
 
@@ -88,6 +91,7 @@ export class MongoStore extends MongoCatalog implements s.Store {
     const { database } = this;
     await Promise.all([
       database.delete("snapshots", [{ _id: { $in: runIds } }]),
+      this.files.deleteOfRuns(runIds),
       database.delete(
         "waits",
         runIds.map((id) => ({ _id: { $gt: id, $lt: `${id};` } })),

@@ -1,9 +1,11 @@
 import type { IndexDescription } from "mongodb";
 
-interface CollectionSchema {
+export interface CollectionSchema {
   readonly indexes: readonly IndexDescription[];
-  /** Whether it grows with the runs. Every such `_id` begins with a hash, and is the shard key. */
+  /** Whether it grows with the runs. Every such shard key begins with a hash. */
   readonly sharded: boolean;
+  /** The fields of its shard key, unless that is `_id`. */
+  readonly shardKey?: readonly [string, ...string[]];
 }
 
 /** Indexes only the documents that have the field. */
@@ -29,6 +31,16 @@ export const COLLECTIONS = {
   waits: { sharded: true, indexes: [{ name: "dependencies", key: { dependencies: 1 } }] },
   // A heartbeat is read when its lease looks expired, which is before the heartbeat's own time.
   leases: { sharded: true, indexes: [{ name: "until", key: { until: 1 }, expireAfterSeconds: 3600 }] },
+  // The indexes of these two are those that the driver's GridFS would otherwise create at its first write.
+  "artifacts.files": {
+    sharded: true,
+    indexes: [{ name: "filename_1_uploadDate_1", key: { filename: 1, uploadDate: 1 } }],
+  },
+  "artifacts.chunks": {
+    sharded: true,
+    shardKey: ["files_id", "n"],
+    indexes: [{ name: "files_id_1_n_1", key: { files_id: 1, n: 1 }, unique: true }],
+  },
   definitions: { sharded: false, indexes: [] },
   workflows: { sharded: false, indexes: [] },
   settings: { sharded: false, indexes: [] },

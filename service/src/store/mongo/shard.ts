@@ -1,11 +1,11 @@
+import { type Document, type MaxKey, MinKey } from "mongodb";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Document, MaxKey, MinKey } from "mongodb";
 import type { Logger } from "pino";
 import { connectWithoutTimeout, type MongoOptions } from "./connect.js";
 import type { Database } from "./database.js";
 import { hasCode } from "./errors.js";
 import { prepare } from "./prepare.js";
-import { COLLECTIONS } from "./schema.js";
+import { COLLECTIONS, CollectionSchema } from "./schema.js";
 
 const BUSY_FOR_MS = 10 * 60_000;
 const RETRY_MS = 200;
@@ -14,12 +14,14 @@ const NOT_A_CLUSTER =
   "this MongoDB is not a sharded cluster, so there is nothing to shard: WEIR_MONGODB_URI (--mongodb-uri) must " +
   "name a mongos. On a replica set, Weir needs no such step.";
 
-/** A bound of a range of `_id`s. */
+/** A bound of a range of keys. */
 type Bound = string | MinKey | MaxKey;
 
+type ShardKey = NonNullable<CollectionSchema["shardKey"]>;
+
 interface Chunk {
-  min: { _id: Bound };
-  max: { _id: Bound };
+  min: Record<string, Bound>;
+  max: Record<string, Bound>;
   shard: string;
 }
 
@@ -48,8 +50,8 @@ export async function* shardDatabase(options: MongoOptions, log: Logger): AsyncG
     await prepare(database, log);
     const cluster = new Cluster(database);
     const shards = await cluster.shards();
-    for (const [collection, { sharded }] of Object.entries(COLLECTIONS)) {
-      if (sharded) yield await cluster.spread(collection, shards);
+    for (const [collection, { sharded, shardKey }] of Object.entries<CollectionSchema>(COLLECTIONS)) {
+      if (sharded) yield await cluster.spread(collection, shardKey ?? ["_id"], shards);
     }
   } finally {
     await database.db.client.close();
@@ -69,10 +71,13 @@ class Cluster {
     return names.sort((a, b) => Number(b === home?.primary) - Number(a === home?.primary));
   }
 
-  async spread(collection: string, shards: readonly string[]): Promise<Placement> {
+  async spread(collection: string, fields: ShardKey, shards: readonly string[]): Promise<Placement> {
     const namespace = `${this.database.db.databaseName}.${collection}`;
     // By range and not by hash: MongoDB would hash the whole id, and scatter a run's commits over all shards.
-    await this.admin({ shardCollection: namespace, key: { _id: 1 } });
+    await this.admin({
+      shardCollection: namespace,
+      key: Object.fromEntries(fields.map((field) => [field, 1])),
+    });
     const owners = async (): Promise<string[]> => {
       const chunks = await this.chunks(namespace);
       return shards.filter((shard) => chunks.some((chunk) => chunk.shard === shard));
@@ -80,7 +85,7 @@ class Cluster {
     let leftToBalancer = false;
     try {
       // Once every shard has a part, the layout is the balancer's business.
-      if ((await owners()).length < shards.length) await this.slice(namespace, shards);
+      if ((await owners()).length < shards.length) await this.slice(namespace, fields, shards);
     } catch (error) {
       if (!hasCode(error, "ChunkTooBig")) throw error;
       leftToBalancer = true;
@@ -88,14 +93,20 @@ class Cluster {
     return { collection, shards: await owners(), leftToBalancer };
   }
 
-  private async slice(namespace: string, shards: readonly string[]): Promise<void> {
+  private async slice(
+    namespace: string,
+    [field, ...others]: ShardKey,
+    shards: readonly string[],
+  ): Promise<void> {
     const starts = sliceStarts(shards.length);
-    const bounds = (await this.chunks(namespace)).map(({ min }) => min._id);
-    for (const _id of starts.slice(1)) {
-      if (!bounds.includes(_id)) await this.admin({ split: namespace, middle: { _id } });
+    const bounds = (await this.chunks(namespace)).map(({ min }) => min[field]);
+    const rest = Object.fromEntries(others.map((other) => [other, new MinKey()]));
+    for (const start of starts.slice(1)) {
+      if (!bounds.includes(start))
+        await this.admin({ split: namespace, middle: { [field]: start, ...rest } });
     }
     for (const { min, max, shard } of await this.chunks(namespace)) {
-      const to = shards[starts.findLastIndex((start, index) => index === 0 || isFrom(min._id, start))];
+      const to = shards[starts.findLastIndex((start, index) => index === 0 || isFrom(min[field], start))];
       if (to !== shard) await this.admin({ moveChunk: namespace, bounds: [min, max], to });
     }
   }
@@ -122,6 +133,6 @@ class Cluster {
   }
 }
 
-function isFrom(bound: Bound, start: string): boolean {
+function isFrom(bound: Bound | undefined, start: string): boolean {
   return typeof bound === "string" && bound >= start;
 }

@@ -6,7 +6,9 @@ import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { Failure } from "./run_pb.js";
+import type { StepError } from "./handler_step_pb.js";
+import { file_weir_v1_handler_step } from "./handler_step_pb.js";
+import type { Artifact, Failure, WaitType } from "./run_pb.js";
 import { file_weir_v1_run } from "./run_pb.js";
 import type { Budget, GateAnswer } from "./workflow_pb.js";
 import { file_weir_v1_workflow } from "./workflow_pb.js";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/event.proto.
  */
 export const file_weir_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChN3ZWlyL3YxL2V2ZW50LnByb3RvEgd3ZWlyLnYxIvQJCghSdW5FdmVudBIQCghzZXF1ZW5jZRgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzdGVwGAMgASgJEjAKDnJ1bl9kaXNwYXRjaGVkGAQgASgLMhYud2Vpci52MS5SdW5EaXNwYXRjaGVkSAASLgoNcnVuX2NvbXBsZXRlZBgFIAEoCzIVLndlaXIudjEuUnVuQ29tcGxldGVkSAASKAoKcnVuX2ZhaWxlZBgGIAEoCzISLndlaXIudjEuUnVuRmFpbGVkSAASLgoNcnVuX2NhbmNlbGxlZBgHIAEoCzIVLndlaXIudjEuUnVuQ2FuY2VsbGVkSAASKgoLcnVuX3JldHJpZWQYCCABKAsyEy53ZWlyLnYxLlJ1blJldHJpZWRIABIwCg5idWRnZXRfY2hhbmdlZBgJIAEoCzIWLndlaXIudjEuQnVkZ2V0Q2hhbmdlZEgAEiwKDHN0ZXBfc3RhcnRlZBgKIAEoCzIULndlaXIudjEuU3RlcFN0YXJ0ZWRIABIwCg5zdGVwX2NvbXBsZXRlZBgLIAEoCzIWLndlaXIudjEuU3RlcENvbXBsZXRlZEgAEioKC3Rhc2tfbGVhc2VkGAwgASgLMhMud2Vpci52MS5UYXNrTGVhc2VkSAASMAoOdGFza19jb21wbGV0ZWQYDSABKAsyFi53ZWlyLnYxLlRhc2tDb21wbGV0ZWRIABIqCgt0YXNrX2ZhaWxlZBgOIAEoCzITLndlaXIudjEuVGFza0ZhaWxlZEgAEi4KDXRhc2tfcmVsZWFzZWQYDyABKAsyFS53ZWlyLnYxLlRhc2tSZWxlYXNlZEgAEjYKEXdvcmtmbG93c19zdGFydGVkGBAgASgLMhkud2Vpci52MS5Xb3JrZmxvd3NTdGFydGVkSAASPAoUZGVwZW5kZW5jaWVzX2NoYW5nZWQYESABKAsyHC53ZWlyLnYxLkRlcGVuZGVuY2llc0NoYW5nZWRIABIyCg9zaWduYWxfcmVjZWl2ZWQYEiABKAsyFy53ZWlyLnYxLlNpZ25hbFJlY2VpdmVkSAASLAoMc3RlcF9za2lwcGVkGBMgASgLMhQud2Vpci52MS5TdGVwU2tpcHBlZEgAEi8KDnN0ZXBfdGltZWRfb3V0GBQgASgLMhUud2Vpci52MS5TdGVwVGltZWRPdXRIABIuCg1nYXRlX2Fuc3dlcmVkGBUgASgLMhUud2Vpci52MS5HYXRlQW5zd2VyZWRIABIoCgpydW5fcGF1c2VkGBYgASgLMhIud2Vpci52MS5SdW5QYXVzZWRIABIqCgtydW5fcmVzdW1lZBgXIAEoCzITLndlaXIudjEuUnVuUmVzdW1lZEgAEjwKFGNvbXBlbnNhdGlvbl9zdGFydGVkGBggASgLMhwud2Vpci52MS5Db21wZW5zYXRpb25TdGFydGVkSAASLAoMdW5kb19zdGFydGVkGBkgASgLMhQud2Vpci52MS5VbmRvU3RhcnRlZEgAEigKCnVuZG9fZW5kZWQYGiABKAsyEi53ZWlyLnYxLlVuZG9FbmRlZEgAEi4KDWNvc3RfcmVwb3J0ZWQYGyABKAsyFS53ZWlyLnYxLkNvc3RSZXBvcnRlZEgAEg0KBWFjdG9yGCggASgJQgYKBGtpbmQiRAoNUnVuRGlzcGF0Y2hlZBISCgppbnB1dF9qc29uGAEgASgJEh8KBmJ1ZGdldBgCIAEoCzIPLndlaXIudjEuQnVkZ2V0Ig4KDFJ1bkNvbXBsZXRlZCIuCglSdW5GYWlsZWQSIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZSIeCgxSdW5DYW5jZWxsZWQSDgoGcmVhc29uGAEgASgJIgwKClJ1blJldHJpZWQiMAoNQnVkZ2V0Q2hhbmdlZBIfCgZidWRnZXQYASABKAsyDy53ZWlyLnYxLkJ1ZGdldCIhCgtTdGVwU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIkQKDVN0ZXBDb21wbGV0ZWQSEwoLbWVyZ2VkX2pzb24YASABKAkSHgoWdGFrZW5fc2lnbmFsX3NlcXVlbmNlcxgCIAMoAyJhCgpUYXNrTGVhc2VkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIRCgl3b3JrZXJfaWQYAyABKAkSGwoTcmVzZXJ2ZWRfY29zdF91bml0cxgEIAEoAyJrCg1UYXNrQ29tcGxldGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRITCgtvdXRwdXRfanNvbhgDIAEoCRISCgpjb3N0X3VuaXRzGAQgASgDEgwKBGxhdGUYBSABKAgiRwoMQ29zdFJlcG9ydGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRISCgpjb3N0X3VuaXRzGAMgASgDIqMBCgpUYXNrRmFpbGVkEhIKCml0ZW1faW5kZXgYASABKAUSDwoHYXR0ZW1wdBgCIAEoBRIPCgdtZXNzYWdlGAMgASgJEg0KBXN0YWNrGAQgASgJEhIKCmNvc3RfdW5pdHMYBSABKAMSLgoKcmV0cnlfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDAoEbGF0ZRgHIAEoCCJ0CgxUYXNrUmVsZWFzZWQSEgoKaXRlbV9pbmRleBgBIAEoBRIuCgpyZXRyeV90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpjb3N0X3VuaXRzGAMgASgDEgwKBGxhdGUYBCABKAgiNAoQV29ya2Zsb3dzU3RhcnRlZBINCgVjb3VudBgBIAEoBRIRCglncm91cF9rZXkYAiABKAkiVQoTRGVwZW5kZW5jaWVzQ2hhbmdlZBIVCg1jb21wbGV0ZWRfaWRzGAEgAygJEhIKCmZhaWxlZF9pZHMYAiADKAkSEwoLcmV0cmllZF9pZHMYAyADKAkiRAoOU2lnbmFsUmVjZWl2ZWQSDAoEbmFtZRgBIAEoCRIRCglkYXRhX2pzb24YAiABKAkSEQoJc2lnbmFsX2lkGAMgASgJIg0KC1N0ZXBTa2lwcGVkIiQKDFN0ZXBUaW1lZE91dBIUCgxyZW1vdmVkX2tleXMYASADKAkiWQoMR2F0ZUFuc3dlcmVkEiMKBmFuc3dlchgBIAEoDjITLndlaXIudjEuR2F0ZUFuc3dlchIRCglkYXRhX2pzb24YAiABKAkSEQoJYW5zd2VyX2lkGAMgASgJIgsKCVJ1blBhdXNlZCIMCgpSdW5SZXN1bWVkIk8KE0NvbXBlbnNhdGlvblN0YXJ0ZWQSIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZRIVCg1jYW5jZWxfcmVhc29uGAIgASgJIiEKC1VuZG9TdGFydGVkEhIKCnN0ZXBfaW5kZXgYASABKAUiHgoJVW5kb0VuZGVkEhEKCXN1Y2NlZWRlZBgBIAEoCEI7CgtkZXYud2Vpci52MUIKRXZlbnRQcm90b1ABWh53ZWlyL3Nkay1nby9nZW4vd2Vpci92MTt3ZWlydjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_weir_v1_run, file_weir_v1_workflow]);
+  fileDesc("ChN3ZWlyL3YxL2V2ZW50LnByb3RvEgd3ZWlyLnYxIqALCghSdW5FdmVudBIQCghzZXF1ZW5jZRgBIAEoAxIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRzdGVwGAMgASgJEjAKDnJ1bl9kaXNwYXRjaGVkGAQgASgLMhYud2Vpci52MS5SdW5EaXNwYXRjaGVkSAASLgoNcnVuX2NvbXBsZXRlZBgFIAEoCzIVLndlaXIudjEuUnVuQ29tcGxldGVkSAASKAoKcnVuX2ZhaWxlZBgGIAEoCzISLndlaXIudjEuUnVuRmFpbGVkSAASLgoNcnVuX2NhbmNlbGxlZBgHIAEoCzIVLndlaXIudjEuUnVuQ2FuY2VsbGVkSAASKgoLcnVuX3JldHJpZWQYCCABKAsyEy53ZWlyLnYxLlJ1blJldHJpZWRIABIwCg5idWRnZXRfY2hhbmdlZBgJIAEoCzIWLndlaXIudjEuQnVkZ2V0Q2hhbmdlZEgAEiwKDHN0ZXBfc3RhcnRlZBgKIAEoCzIULndlaXIudjEuU3RlcFN0YXJ0ZWRIABIwCg5zdGVwX2NvbXBsZXRlZBgLIAEoCzIWLndlaXIudjEuU3RlcENvbXBsZXRlZEgAEioKC3Rhc2tfbGVhc2VkGAwgASgLMhMud2Vpci52MS5UYXNrTGVhc2VkSAASMAoOdGFza19jb21wbGV0ZWQYDSABKAsyFi53ZWlyLnYxLlRhc2tDb21wbGV0ZWRIABIqCgt0YXNrX2ZhaWxlZBgOIAEoCzITLndlaXIudjEuVGFza0ZhaWxlZEgAEi4KDXRhc2tfcmVsZWFzZWQYDyABKAsyFS53ZWlyLnYxLlRhc2tSZWxlYXNlZEgAEjYKEXdvcmtmbG93c19zdGFydGVkGBAgASgLMhkud2Vpci52MS5Xb3JrZmxvd3NTdGFydGVkSAASPAoUZGVwZW5kZW5jaWVzX2NoYW5nZWQYESABKAsyHC53ZWlyLnYxLkRlcGVuZGVuY2llc0NoYW5nZWRIABIyCg9zaWduYWxfcmVjZWl2ZWQYEiABKAsyFy53ZWlyLnYxLlNpZ25hbFJlY2VpdmVkSAASLAoMc3RlcF9za2lwcGVkGBMgASgLMhQud2Vpci52MS5TdGVwU2tpcHBlZEgAEi8KDnN0ZXBfdGltZWRfb3V0GBQgASgLMhUud2Vpci52MS5TdGVwVGltZWRPdXRIABIuCg1nYXRlX2Fuc3dlcmVkGBUgASgLMhUud2Vpci52MS5HYXRlQW5zd2VyZWRIABIoCgpydW5fcGF1c2VkGBYgASgLMhIud2Vpci52MS5SdW5QYXVzZWRIABIqCgtydW5fcmVzdW1lZBgXIAEoCzITLndlaXIudjEuUnVuUmVzdW1lZEgAEjwKFGNvbXBlbnNhdGlvbl9zdGFydGVkGBggASgLMhwud2Vpci52MS5Db21wZW5zYXRpb25TdGFydGVkSAASLAoMdW5kb19zdGFydGVkGBkgASgLMhQud2Vpci52MS5VbmRvU3RhcnRlZEgAEigKCnVuZG9fZW5kZWQYGiABKAsyEi53ZWlyLnYxLlVuZG9FbmRlZEgAEi4KDWNvc3RfcmVwb3J0ZWQYGyABKAsyFS53ZWlyLnYxLkNvc3RSZXBvcnRlZEgAEjsKFGhhbmRsZXJfc3RlcF9zdGFydGVkGBwgASgLMhsud2Vpci52MS5IYW5kbGVyU3RlcFN0YXJ0ZWRIABI3ChJoYW5kbGVyX3N0ZXBfZW5kZWQYHSABKAsyGS53ZWlyLnYxLkhhbmRsZXJTdGVwRW5kZWRIABI0ChBhcnRpZmFjdF93cml0dGVuGB4gASgLMhgud2Vpci52MS5BcnRpZmFjdFdyaXR0ZW5IABINCgVhY3RvchgoIAEoCUIGCgRraW5kIkQKDVJ1bkRpc3BhdGNoZWQSEgoKaW5wdXRfanNvbhgBIAEoCRIfCgZidWRnZXQYAiABKAsyDy53ZWlyLnYxLkJ1ZGdldCIOCgxSdW5Db21wbGV0ZWQiLgoJUnVuRmFpbGVkEiEKB2ZhaWx1cmUYASABKAsyEC53ZWlyLnYxLkZhaWx1cmUiHgoMUnVuQ2FuY2VsbGVkEg4KBnJlYXNvbhgBIAEoCSIMCgpSdW5SZXRyaWVkIjAKDUJ1ZGdldENoYW5nZWQSHwoGYnVkZ2V0GAEgASgLMg8ud2Vpci52MS5CdWRnZXQiIQoLU3RlcFN0YXJ0ZWQSEgoKc3RlcF9pbmRleBgBIAEoBSJECg1TdGVwQ29tcGxldGVkEhMKC21lcmdlZF9qc29uGAEgASgJEh4KFnRha2VuX3NpZ25hbF9zZXF1ZW5jZXMYAiADKAMiYQoKVGFza0xlYXNlZBISCgppdGVtX2luZGV4GAEgASgFEg8KB2F0dGVtcHQYAiABKAUSEQoJd29ya2VyX2lkGAMgASgJEhsKE3Jlc2VydmVkX2Nvc3RfdW5pdHMYBCABKAMiawoNVGFza0NvbXBsZXRlZBISCgppdGVtX2luZGV4GAEgASgFEg8KB2F0dGVtcHQYAiABKAUSEwoLb3V0cHV0X2pzb24YAyABKAkSEgoKY29zdF91bml0cxgEIAEoAxIMCgRsYXRlGAUgASgIIkcKDENvc3RSZXBvcnRlZBISCgppdGVtX2luZGV4GAEgASgFEg8KB2F0dGVtcHQYAiABKAUSEgoKY29zdF91bml0cxgDIAEoAyKjAQoKVGFza0ZhaWxlZBISCgppdGVtX2luZGV4GAEgASgFEg8KB2F0dGVtcHQYAiABKAUSDwoHbWVzc2FnZRgDIAEoCRINCgVzdGFjaxgEIAEoCRISCgpjb3N0X3VuaXRzGAUgASgDEi4KCnJldHJ5X3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGxhdGUYByABKAgihwEKDFRhc2tSZWxlYXNlZBISCgppdGVtX2luZGV4GAEgASgFEi4KCnJldHJ5X3RpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmNvc3RfdW5pdHMYAyABKAMSDAoEbGF0ZRgEIAEoCBIRCglzdXNwZW5kZWQYBSABKAgiRAoQV29ya2Zsb3dzU3RhcnRlZBINCgVjb3VudBgBIAEoBRIRCglncm91cF9rZXkYAiABKAkSDgoGcnVuX2lkGAMgASgJIlUKE0RlcGVuZGVuY2llc0NoYW5nZWQSFQoNY29tcGxldGVkX2lkcxgBIAMoCRISCgpmYWlsZWRfaWRzGAIgAygJEhMKC3JldHJpZWRfaWRzGAMgAygJIkQKDlNpZ25hbFJlY2VpdmVkEgwKBG5hbWUYASABKAkSEQoJZGF0YV9qc29uGAIgASgJEhEKCXNpZ25hbF9pZBgDIAEoCSINCgtTdGVwU2tpcHBlZCIkCgxTdGVwVGltZWRPdXQSFAoMcmVtb3ZlZF9rZXlzGAEgAygJIlkKDEdhdGVBbnN3ZXJlZBIjCgZhbnN3ZXIYASABKA4yEy53ZWlyLnYxLkdhdGVBbnN3ZXISEQoJZGF0YV9qc29uGAIgASgJEhEKCWFuc3dlcl9pZBgDIAEoCSILCglSdW5QYXVzZWQiDAoKUnVuUmVzdW1lZCJPChNDb21wZW5zYXRpb25TdGFydGVkEiEKB2ZhaWx1cmUYASABKAsyEC53ZWlyLnYxLkZhaWx1cmUSFQoNY2FuY2VsX3JlYXNvbhgCIAEoCSIhCgtVbmRvU3RhcnRlZBISCgpzdGVwX2luZGV4GAEgASgFIh4KCVVuZG9FbmRlZBIRCglzdWNjZWVkZWQYASABKAgiiAEKEkhhbmRsZXJTdGVwU3RhcnRlZBISCgppdGVtX2luZGV4GAEgASgFEgsKA2tleRgCIAEoCRIbChNyZXNlcnZlZF9jb3N0X3VuaXRzGAMgASgDEiQKCXdhaXRfdHlwZRgEIAEoDjIRLndlaXIudjEuV2FpdFR5cGUSDgoGcHJvbXB0GAUgASgJIrMBChBIYW5kbGVyU3RlcEVuZGVkEhIKCml0ZW1faW5kZXgYASABKAUSCwoDa2V5GAIgASgJEhIKCmNvc3RfdW5pdHMYAyABKAMSFQoLb3V0cHV0X2pzb24YBCABKAlIABIjCgVlcnJvchgFIAEoCzISLndlaXIudjEuU3RlcEVycm9ySAASIwoHZmFpbHVyZRgGIAEoCzIQLndlaXIudjEuRmFpbHVyZUgAQgkKB291dGNvbWUiNgoPQXJ0aWZhY3RXcml0dGVuEiMKCGFydGlmYWN0GAEgASgLMhEud2Vpci52MS5BcnRpZmFjdEI7CgtkZXYud2Vpci52MUIKRXZlbnRQcm90b1ABWh53ZWlyL3Nkay1nby9nZW4vd2Vpci92MTt3ZWlydjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_weir_v1_handler_step, file_weir_v1_run, file_weir_v1_workflow]);
 
 /**
  * One entry of a run's history. Skip the kinds that you do not know: more may be added.
@@ -192,6 +194,24 @@ export type RunEvent = Message<"weir.v1.RunEvent"> & {
      */
     value: CostReported;
     case: "costReported";
+  } | {
+    /**
+     * @generated from field: weir.v1.HandlerStepStarted handler_step_started = 28;
+     */
+    value: HandlerStepStarted;
+    case: "handlerStepStarted";
+  } | {
+    /**
+     * @generated from field: weir.v1.HandlerStepEnded handler_step_ended = 29;
+     */
+    value: HandlerStepEnded;
+    case: "handlerStepEnded";
+  } | {
+    /**
+     * @generated from field: weir.v1.ArtifactWritten artifact_written = 30;
+     */
+    value: ArtifactWritten;
+    case: "artifactWritten";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -594,6 +614,13 @@ export type TaskReleased = Message<"weir.v1.TaskReleased"> & {
    * @generated from field: bool late = 4;
    */
   late: boolean;
+
+  /**
+   * Its handler waits, and is replayed when a wait ends. There is then no retry_time.
+   *
+   * @generated from field: bool suspended = 5;
+   */
+  suspended: boolean;
 };
 
 /**
@@ -623,6 +650,13 @@ export type WorkflowsStarted = Message<"weir.v1.WorkflowsStarted"> & {
    * @generated from field: string group_key = 2;
    */
   groupKey: string;
+
+  /**
+   * Set if a handler started the run, in which case no StepCompleted names it.
+   *
+   * @generated from field: string run_id = 3;
+   */
+  runId: string;
 };
 
 /**
@@ -864,4 +898,132 @@ export type UndoEnded = Message<"weir.v1.UndoEnded"> & {
  */
 export const UndoEndedSchema: GenMessage<UndoEnded> = /*@__PURE__*/
   messageDesc(file_weir_v1_event, 24);
+
+/**
+ * A step inside a handler has got its reservation, or begun to wait. Any other step has only an end.
+ *
+ * @generated from message weir.v1.HandlerStepStarted
+ */
+export type HandlerStepStarted = Message<"weir.v1.HandlerStepStarted"> & {
+  /**
+   * As in TaskLeased.
+   *
+   * @generated from field: int32 item_index = 1;
+   */
+  itemIndex: number;
+
+  /**
+   * Its name, with "#2" for its second use, after the names of the steps around it.
+   *
+   * @generated from field: string key = 2;
+   */
+  key: string;
+
+  /**
+   * Held against the budget until the step ends.
+   *
+   * @generated from field: int64 reserved_cost_units = 3;
+   */
+  reservedCostUnits: bigint;
+
+  /**
+   * Set if the step is a wait.
+   *
+   * @generated from field: weir.v1.WaitType wait_type = 4;
+   */
+  waitType: WaitType;
+
+  /**
+   * For a gate: what it asks.
+   *
+   * @generated from field: string prompt = 5;
+   */
+  prompt: string;
+};
+
+/**
+ * Describes the message weir.v1.HandlerStepStarted.
+ * Use `create(HandlerStepStartedSchema)` to create a new message.
+ */
+export const HandlerStepStartedSchema: GenMessage<HandlerStepStarted> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 25);
+
+/**
+ * A step inside a handler has ended.
+ *
+ * @generated from message weir.v1.HandlerStepEnded
+ */
+export type HandlerStepEnded = Message<"weir.v1.HandlerStepEnded"> & {
+  /**
+   * As in TaskLeased.
+   *
+   * @generated from field: int32 item_index = 1;
+   */
+  itemIndex: number;
+
+  /**
+   * As in HandlerStepStarted.
+   *
+   * @generated from field: string key = 2;
+   */
+  key: string;
+
+  /**
+   * It is a part of what its attempt was charged.
+   *
+   * @generated from field: int64 cost_units = 3;
+   */
+  costUnits: bigint;
+
+  /**
+   * With none, the step was broken off or its attempt was lost, and nothing was stored.
+   *
+   * @generated from oneof weir.v1.HandlerStepEnded.outcome
+   */
+  outcome: {
+    /**
+     * @generated from field: string output_json = 4;
+     */
+    value: string;
+    case: "outputJson";
+  } | {
+    /**
+     * @generated from field: weir.v1.StepError error = 5;
+     */
+    value: StepError;
+    case: "error";
+  } | {
+    /**
+     * @generated from field: weir.v1.Failure failure = 6;
+     */
+    value: Failure;
+    case: "failure";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message weir.v1.HandlerStepEnded.
+ * Use `create(HandlerStepEndedSchema)` to create a new message.
+ */
+export const HandlerStepEndedSchema: GenMessage<HandlerStepEnded> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 26);
+
+/**
+ * @generated from message weir.v1.ArtifactWritten
+ */
+export type ArtifactWritten = Message<"weir.v1.ArtifactWritten"> & {
+  /**
+   * It replaces any earlier one of its name.
+   *
+   * @generated from field: weir.v1.Artifact artifact = 1;
+   */
+  artifact?: Artifact | undefined;
+};
+
+/**
+ * Describes the message weir.v1.ArtifactWritten.
+ * Use `create(ArtifactWrittenSchema)` to create a new message.
+ */
+export const ArtifactWrittenSchema: GenMessage<ArtifactWritten> = /*@__PURE__*/
+  messageDesc(file_weir_v1_event, 27);
 

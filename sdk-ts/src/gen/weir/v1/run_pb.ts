@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/run.proto.
  */
 export const file_weir_v1_run: GenFile = /*@__PURE__*/
-  fileDesc("ChF3ZWlyL3YxL3J1bi5wcm90bxIHd2Vpci52MSKMBgoDUnVuEgoKAmlkGAEgASgJEhUKDXdvcmtmbG93X25hbWUYAiABKAkSIgoGc3RhdHVzGAMgASgOMhIud2Vpci52MS5SdW5TdGF0dXMSFAoMY3VycmVudF9zdGVwGAQgASgJEhoKEmN1cnJlbnRfc3RlcF9pbmRleBgFIAEoBRITCgt0b3RhbF9zdGVwcxgGIAEoBRISCgpzdGF0ZV9qc29uGAcgASgJEhoKEmRlZmluaXRpb25fdmVyc2lvbhgIIAEoCRIXCg9kZWZpbml0aW9uX2hhc2gYCSABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAogASgJEiUKBmJ1ZGdldBgLIAEoCzIVLndlaXIudjEuQnVkZ2V0U3RhdHVzEhsKBHdhaXQYDCABKAsyDS53ZWlyLnYxLldhaXQSIQoHZmFpbHVyZRgNIAEoCzIQLndlaXIudjEuRmFpbHVyZRIZChFzdGFydGVkX2J5X3J1bl9pZBgOIAEoCRIoCgZsYWJlbHMYDyADKAsyGC53ZWlyLnYxLlJ1bi5MYWJlbHNFbnRyeRIQCghzZXF1ZW5jZRgQIAEoAxIvCgtjcmVhdGVfdGltZRgRIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYEiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD3BlbmRpbmdfc2lnbmFscxgTIAMoCRIkCgV0YXNrcxgUIAEoCzIVLndlaXIudjEuVGFza1Byb2dyZXNzEhUKDWNhbmNlbF9yZWFzb24YFSABKAkSEwoLcm9vdF9ydW5faWQYFiABKAkSMQoNZGVhZGxpbmVfdGltZRgXIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoMY29tcGVuc2F0aW9uGBggASgLMhUud2Vpci52MS5Db21wZW5zYXRpb24aLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKvAQoMQ29tcGVuc2F0aW9uEhQKDHVuZG9uZV9jb3VudBgBIAEoBRIXCg9yZW1haW5pbmdfY291bnQYAiABKAUSFAoMZmFpbGVkX3N0ZXBzGAMgAygJEhQKDGZhaWxlZF9jb3VudBgEIAEoBRIVCg1hd2FpdGVkX2NvdW50GAUgASgFEi0KCXdha2VfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAikAIKDFRhc2tQcm9ncmVzcxIPCgdoYW5kbGVyGAEgASgJEg0KBXF1ZXVlGAIgASgJEhMKC3RvdGFsX2NvdW50GAMgASgFEhQKDHF1ZXVlZF9jb3VudBgEIAEoBRIUCgxsZWFzZWRfY291bnQYBSABKAUSFgoOcmV0cnlpbmdfY291bnQYBiABKAUSFwoPc3VjY2VlZGVkX2NvdW50GAcgASgFEhQKDGZhaWxlZF9jb3VudBgIIAEoBRIuCgpyZXRyeV90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpsYXN0X2Vycm9yGAogASgJEhQKDGhlbGRfYmFja19ieRgLIAEoCSJUCgxCdWRnZXRTdGF0dXMSHwoGbGltaXRzGAEgASgLMg8ud2Vpci52MS5CdWRnZXQSIwoFdXNhZ2UYAiABKAsyFC53ZWlyLnYxLkJ1ZGdldFVzYWdlIqUBCgtCdWRnZXRVc2FnZRITCgt0cmFuc2l0aW9ucxgBIAEoBRISCgpjb3N0X3VuaXRzGAIgASgDEhkKEXN0YXJ0ZWRfd29ya2Zsb3dzGAMgASgFEhMKC3N0YXRlX2J5dGVzGAQgASgFEhsKE3Jlc2VydmVkX2Nvc3RfdW5pdHMYBSABKAMSIAoEdHJlZRgGIAEoCzISLndlaXIudjEuVHJlZVVzYWdlIkoKCVRyZWVVc2FnZRISCgpjb3N0X3VuaXRzGAEgASgDEhsKE3Jlc2VydmVkX2Nvc3RfdW5pdHMYAiABKAMSDAoEcnVucxgDIAEoBSJDCg5CdWRnZXRFeGNlZWRlZBISCgpsaW1pdF9uYW1lGAEgASgJEg0KBWxpbWl0GAIgASgDEg4KBm5lZWRlZBgDIAEoAyKvAwoEV2FpdBIfCgR0eXBlGAEgASgOMhEud2Vpci52MS5XYWl0VHlwZRIfCgRtb2RlGAIgASgOMhEud2Vpci52MS5XYWl0TW9kZRIOCgZxdW9ydW0YAyABKAUSEwoLd2FpdGluZ19mb3IYBCADKAkSDwoHbWF0Y2hlZBgFIAMoCRIRCglyZW1haW5pbmcYBiADKAkSDgoGZmFpbGVkGAcgAygJEhEKCWdyb3VwX2tleRgIIAEoCRItCgl3YWtlX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhMKC3RvdGFsX2NvdW50GAogASgFEhUKDW1hdGNoZWRfY291bnQYCyABKAUSFAoMZmFpbGVkX2NvdW50GAwgASgFEjAKDHRpbWVvdXRfdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGYnlfa2V5GA4gASgIEiQKCWdhdGVfa2luZBgPIAEoDjIRLndlaXIudjEuR2F0ZUtpbmQSDgoGcHJvbXB0GBAgASgJEhAKCHZpc2l0X2lkGBEgASgJIqABCgdGYWlsdXJlEiYKBnJlYXNvbhgBIAEoDjIWLndlaXIudjEuRmFpbHVyZVJlYXNvbhIPCgdtZXNzYWdlGAIgASgJEgwKBHN0ZXAYAyABKAkSJwoGYnVkZ2V0GAQgASgLMhcud2Vpci52MS5CdWRnZXRFeGNlZWRlZBIWCg5kZXBlbmRlbmN5X2lkcxgFIAMoCRINCgVjeWNsZRgGIAMoCSqfAgoJUnVuU3RhdHVzEhoKFlJVTl9TVEFUVVNfVU5TUEVDSUZJRUQQABIWChJSVU5fU1RBVFVTX1JVTk5JTkcQARIkCiBSVU5fU1RBVFVTX1dBSVRJTkdfRk9SX1dPUktGTE9XUxACEiEKHVJVTl9TVEFUVVNfV0FJVElOR19GT1JfU0lHTkFMEAMSFgoSUlVOX1NUQVRVU19ERUxBWUVEEAQSGAoUUlVOX1NUQVRVU19DT01QTEVURUQQBRIVChFSVU5fU1RBVFVTX0ZBSUxFRBAGEhgKFFJVTl9TVEFUVVNfQ0FOQ0VMTEVEEAcSFQoRUlVOX1NUQVRVU19QQVVTRUQQCBIbChdSVU5fU1RBVFVTX0NPTVBFTlNBVElORxAJKnwKCFdhaXRUeXBlEhkKFVdBSVRfVFlQRV9VTlNQRUNJRklFRBAAEhYKEldBSVRfVFlQRV9XT1JLRkxPVxABEhQKEFdBSVRfVFlQRV9TSUdOQUwQAhITCg9XQUlUX1RZUEVfREVMQVkQAxISCg5XQUlUX1RZUEVfR0FURRAEKoIDCg1GYWlsdXJlUmVhc29uEh4KGkZBSUxVUkVfUkVBU09OX1VOU1BFQ0lGSUVEEAASHgoaRkFJTFVSRV9SRUFTT05fVEFTS19GQUlMRUQQARIiCh5GQUlMVVJFX1JFQVNPTl9CVURHRVRfRVhDRUVERUQQAhIkCiBGQUlMVVJFX1JFQVNPTl9ERVBFTkRFTkNZX0ZBSUxFRBADEiAKHEZBSUxVUkVfUkVBU09OX0lOVkFMSURfU1RBVEUQBBIhCh1GQUlMVVJFX1JFQVNPTl9JTlZBTElEX09VVFBVVBAFEiIKHkZBSUxVUkVfUkVBU09OX0NFSUxJTkdfUkVBQ0hFRBAGEhsKF0ZBSUxVUkVfUkVBU09OX0RFQURMT0NLEAcSHAoYRkFJTFVSRV9SRUFTT05fVElNRURfT1VUEAgSGwoXRkFJTFVSRV9SRUFTT05fUkVKRUNURUQQCRImCiJGQUlMVVJFX1JFQVNPTl9UT09fTUFOWV9JVEVSQVRJT05TEApCOQoLZGV2LndlaXIudjFCCFJ1blByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_weir_v1_workflow]);
+  fileDesc("ChF3ZWlyL3YxL3J1bi5wcm90bxIHd2Vpci52MSKyBgoDUnVuEgoKAmlkGAEgASgJEhUKDXdvcmtmbG93X25hbWUYAiABKAkSIgoGc3RhdHVzGAMgASgOMhIud2Vpci52MS5SdW5TdGF0dXMSFAoMY3VycmVudF9zdGVwGAQgASgJEhoKEmN1cnJlbnRfc3RlcF9pbmRleBgFIAEoBRITCgt0b3RhbF9zdGVwcxgGIAEoBRISCgpzdGF0ZV9qc29uGAcgASgJEhoKEmRlZmluaXRpb25fdmVyc2lvbhgIIAEoCRIXCg9kZWZpbml0aW9uX2hhc2gYCSABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAogASgJEiUKBmJ1ZGdldBgLIAEoCzIVLndlaXIudjEuQnVkZ2V0U3RhdHVzEhsKBHdhaXQYDCABKAsyDS53ZWlyLnYxLldhaXQSIQoHZmFpbHVyZRgNIAEoCzIQLndlaXIudjEuRmFpbHVyZRIZChFzdGFydGVkX2J5X3J1bl9pZBgOIAEoCRIoCgZsYWJlbHMYDyADKAsyGC53ZWlyLnYxLlJ1bi5MYWJlbHNFbnRyeRIQCghzZXF1ZW5jZRgQIAEoAxIvCgtjcmVhdGVfdGltZRgRIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYEiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD3BlbmRpbmdfc2lnbmFscxgTIAMoCRIkCgV0YXNrcxgUIAEoCzIVLndlaXIudjEuVGFza1Byb2dyZXNzEhUKDWNhbmNlbF9yZWFzb24YFSABKAkSEwoLcm9vdF9ydW5faWQYFiABKAkSMQoNZGVhZGxpbmVfdGltZRgXIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoMY29tcGVuc2F0aW9uGBggASgLMhUud2Vpci52MS5Db21wZW5zYXRpb24SJAoJYXJ0aWZhY3RzGBkgAygLMhEud2Vpci52MS5BcnRpZmFjdBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIoIBCghBcnRpZmFjdBIMCgRuYW1lGAEgASgJEhIKCnNpemVfYnl0ZXMYAiABKAMSFAoMY29udGVudF90eXBlGAMgASgJEg4KBnNoYTI1NhgEIAEoCRIuCgp3cml0ZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKvAQoMQ29tcGVuc2F0aW9uEhQKDHVuZG9uZV9jb3VudBgBIAEoBRIXCg9yZW1haW5pbmdfY291bnQYAiABKAUSFAoMZmFpbGVkX3N0ZXBzGAMgAygJEhQKDGZhaWxlZF9jb3VudBgEIAEoBRIVCg1hd2FpdGVkX2NvdW50GAUgASgFEi0KCXdha2VfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiqQIKDFRhc2tQcm9ncmVzcxIPCgdoYW5kbGVyGAEgASgJEg0KBXF1ZXVlGAIgASgJEhMKC3RvdGFsX2NvdW50GAMgASgFEhQKDHF1ZXVlZF9jb3VudBgEIAEoBRIUCgxsZWFzZWRfY291bnQYBSABKAUSFgoOcmV0cnlpbmdfY291bnQYBiABKAUSFwoPc3VjY2VlZGVkX2NvdW50GAcgASgFEhQKDGZhaWxlZF9jb3VudBgIIAEoBRIuCgpyZXRyeV90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpsYXN0X2Vycm9yGAogASgJEhQKDGhlbGRfYmFja19ieRgLIAEoCRIXCg9zdXNwZW5kZWRfY291bnQYDCABKAUiVAoMQnVkZ2V0U3RhdHVzEh8KBmxpbWl0cxgBIAEoCzIPLndlaXIudjEuQnVkZ2V0EiMKBXVzYWdlGAIgASgLMhQud2Vpci52MS5CdWRnZXRVc2FnZSK9AQoLQnVkZ2V0VXNhZ2USEwoLdHJhbnNpdGlvbnMYASABKAUSEgoKY29zdF91bml0cxgCIAEoAxIZChFzdGFydGVkX3dvcmtmbG93cxgDIAEoBRITCgtzdGF0ZV9ieXRlcxgEIAEoBRIbChNyZXNlcnZlZF9jb3N0X3VuaXRzGAUgASgDEiAKBHRyZWUYBiABKAsyEi53ZWlyLnYxLlRyZWVVc2FnZRIWCg5hcnRpZmFjdF9ieXRlcxgHIAEoAyJKCglUcmVlVXNhZ2USEgoKY29zdF91bml0cxgBIAEoAxIbChNyZXNlcnZlZF9jb3N0X3VuaXRzGAIgASgDEgwKBHJ1bnMYAyABKAUiQwoOQnVkZ2V0RXhjZWVkZWQSEgoKbGltaXRfbmFtZRgBIAEoCRINCgVsaW1pdBgCIAEoAxIOCgZuZWVkZWQYAyABKAMivQMKBFdhaXQSHwoEdHlwZRgBIAEoDjIRLndlaXIudjEuV2FpdFR5cGUSHwoEbW9kZRgCIAEoDjIRLndlaXIudjEuV2FpdE1vZGUSDgoGcXVvcnVtGAMgASgFEhMKC3dhaXRpbmdfZm9yGAQgAygJEg8KB21hdGNoZWQYBSADKAkSEQoJcmVtYWluaW5nGAYgAygJEg4KBmZhaWxlZBgHIAMoCRIRCglncm91cF9rZXkYCCABKAkSLQoJd2FrZV90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBITCgt0b3RhbF9jb3VudBgKIAEoBRIVCg1tYXRjaGVkX2NvdW50GAsgASgFEhQKDGZhaWxlZF9jb3VudBgMIAEoBRIwCgx0aW1lb3V0X3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBmJ5X2tleRgOIAEoCBIkCglnYXRlX2tpbmQYDyABKA4yES53ZWlyLnYxLkdhdGVLaW5kEg4KBnByb21wdBgQIAEoCRIQCgh2aXNpdF9pZBgRIAEoCRIMCgRuYW1lGBIgASgJIqABCgdGYWlsdXJlEiYKBnJlYXNvbhgBIAEoDjIWLndlaXIudjEuRmFpbHVyZVJlYXNvbhIPCgdtZXNzYWdlGAIgASgJEgwKBHN0ZXAYAyABKAkSJwoGYnVkZ2V0GAQgASgLMhcud2Vpci52MS5CdWRnZXRFeGNlZWRlZBIWCg5kZXBlbmRlbmN5X2lkcxgFIAMoCRINCgVjeWNsZRgGIAMoCSqfAgoJUnVuU3RhdHVzEhoKFlJVTl9TVEFUVVNfVU5TUEVDSUZJRUQQABIWChJSVU5fU1RBVFVTX1JVTk5JTkcQARIkCiBSVU5fU1RBVFVTX1dBSVRJTkdfRk9SX1dPUktGTE9XUxACEiEKHVJVTl9TVEFUVVNfV0FJVElOR19GT1JfU0lHTkFMEAMSFgoSUlVOX1NUQVRVU19ERUxBWUVEEAQSGAoUUlVOX1NUQVRVU19DT01QTEVURUQQBRIVChFSVU5fU1RBVFVTX0ZBSUxFRBAGEhgKFFJVTl9TVEFUVVNfQ0FOQ0VMTEVEEAcSFQoRUlVOX1NUQVRVU19QQVVTRUQQCBIbChdSVU5fU1RBVFVTX0NPTVBFTlNBVElORxAJKnwKCFdhaXRUeXBlEhkKFVdBSVRfVFlQRV9VTlNQRUNJRklFRBAAEhYKEldBSVRfVFlQRV9XT1JLRkxPVxABEhQKEFdBSVRfVFlQRV9TSUdOQUwQAhITCg9XQUlUX1RZUEVfREVMQVkQAxISCg5XQUlUX1RZUEVfR0FURRAEKoIDCg1GYWlsdXJlUmVhc29uEh4KGkZBSUxVUkVfUkVBU09OX1VOU1BFQ0lGSUVEEAASHgoaRkFJTFVSRV9SRUFTT05fVEFTS19GQUlMRUQQARIiCh5GQUlMVVJFX1JFQVNPTl9CVURHRVRfRVhDRUVERUQQAhIkCiBGQUlMVVJFX1JFQVNPTl9ERVBFTkRFTkNZX0ZBSUxFRBADEiAKHEZBSUxVUkVfUkVBU09OX0lOVkFMSURfU1RBVEUQBBIhCh1GQUlMVVJFX1JFQVNPTl9JTlZBTElEX09VVFBVVBAFEiIKHkZBSUxVUkVfUkVBU09OX0NFSUxJTkdfUkVBQ0hFRBAGEhsKF0ZBSUxVUkVfUkVBU09OX0RFQURMT0NLEAcSHAoYRkFJTFVSRV9SRUFTT05fVElNRURfT1VUEAgSGwoXRkFJTFVSRV9SRUFTT05fUkVKRUNURUQQCRImCiJGQUlMVVJFX1JFQVNPTl9UT09fTUFOWV9JVEVSQVRJT05TEApCOQoLZGV2LndlaXIudjFCCFJ1blByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_google_protobuf_timestamp, file_weir_v1_workflow]);
 
 /**
  * One execution of a workflow.
@@ -189,6 +189,13 @@ export type Run = Message<"weir.v1.Run"> & {
    * @generated from field: weir.v1.Compensation compensation = 24;
    */
   compensation?: Compensation | undefined;
+
+  /**
+   * By name. Left out wherever the state is.
+   *
+   * @generated from field: repeated weir.v1.Artifact artifacts = 25;
+   */
+  artifacts: Artifact[];
 };
 
 /**
@@ -197,6 +204,55 @@ export type Run = Message<"weir.v1.Run"> & {
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
   messageDesc(file_weir_v1_run, 0);
+
+/**
+ * A named value of a run that is kept outside its state.
+ *
+ * @generated from message weir.v1.Artifact
+ */
+export type Artifact = Message<"weir.v1.Artifact"> & {
+  /**
+   * Unique within its run.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Its length.
+   *
+   * @generated from field: int64 size_bytes = 2;
+   */
+  sizeBytes: bigint;
+
+  /**
+   * As its writer gave it.
+   *
+   * @generated from field: string content_type = 3;
+   */
+  contentType: string;
+
+  /**
+   * Of its bytes, in hex.
+   *
+   * @generated from field: string sha256 = 4;
+   */
+  sha256: string;
+
+  /**
+   * When it was last written.
+   *
+   * @generated from field: google.protobuf.Timestamp write_time = 5;
+   */
+  writeTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message weir.v1.Artifact.
+ * Use `create(ArtifactSchema)` to create a new message.
+ */
+export const ArtifactSchema: GenMessage<Artifact> = /*@__PURE__*/
+  messageDesc(file_weir_v1_run, 1);
 
 /**
  * @generated from message weir.v1.Compensation
@@ -250,7 +306,7 @@ export type Compensation = Message<"weir.v1.Compensation"> & {
  * Use `create(CompensationSchema)` to create a new message.
  */
 export const CompensationSchema: GenMessage<Compensation> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 1);
+  messageDesc(file_weir_v1_run, 2);
 
 /**
  * Where the tasks of the current step stand. Tasks that stay queued have no
@@ -274,7 +330,7 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
   queue: string;
 
   /**
-   * 1 for a task; the number of items for a for-each. The next five add up to it.
+   * 1 for a task; the number of items for a for-each. The other counts add up to it.
    *
    * @generated from field: int32 total_count = 3;
    */
@@ -336,6 +392,13 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
    * @generated from field: string held_back_by = 11;
    */
   heldBackBy: string;
+
+  /**
+   * Their handlers are suspended until a wait ends.
+   *
+   * @generated from field: int32 suspended_count = 12;
+   */
+  suspendedCount: number;
 };
 
 /**
@@ -343,7 +406,7 @@ export type TaskProgress = Message<"weir.v1.TaskProgress"> & {
  * Use `create(TaskProgressSchema)` to create a new message.
  */
 export const TaskProgressSchema: GenMessage<TaskProgress> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 2);
+  messageDesc(file_weir_v1_run, 3);
 
 /**
  * Always present, with or without limits.
@@ -371,7 +434,7 @@ export type BudgetStatus = Message<"weir.v1.BudgetStatus"> & {
  * Use `create(BudgetStatusSchema)` to create a new message.
  */
 export const BudgetStatusSchema: GenMessage<BudgetStatus> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 3);
+  messageDesc(file_weir_v1_run, 4);
 
 /**
  * @generated from message weir.v1.BudgetUsage
@@ -419,6 +482,13 @@ export type BudgetUsage = Message<"weir.v1.BudgetUsage"> & {
    * @generated from field: weir.v1.TreeUsage tree = 6;
    */
   tree?: TreeUsage | undefined;
+
+  /**
+   * The present size of all its artifacts.
+   *
+   * @generated from field: int64 artifact_bytes = 7;
+   */
+  artifactBytes: bigint;
 };
 
 /**
@@ -426,7 +496,7 @@ export type BudgetUsage = Message<"weir.v1.BudgetUsage"> & {
  * Use `create(BudgetUsageSchema)` to create a new message.
  */
 export const BudgetUsageSchema: GenMessage<BudgetUsage> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 4);
+  messageDesc(file_weir_v1_run, 5);
 
 /**
  * Of a run and all its descendants.
@@ -461,7 +531,7 @@ export type TreeUsage = Message<"weir.v1.TreeUsage"> & {
  * Use `create(TreeUsageSchema)` to create a new message.
  */
 export const TreeUsageSchema: GenMessage<TreeUsage> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 5);
+  messageDesc(file_weir_v1_run, 6);
 
 /**
  * Also sent as an error detail when a call is refused for a budget.
@@ -496,7 +566,7 @@ export type BudgetExceeded = Message<"weir.v1.BudgetExceeded"> & {
  * Use `create(BudgetExceededSchema)` to create a new message.
  */
 export const BudgetExceededSchema: GenMessage<BudgetExceeded> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 6);
+  messageDesc(file_weir_v1_run, 7);
 
 /**
  * What a parked run waits for.
@@ -622,6 +692,13 @@ export type Wait = Message<"weir.v1.Wait"> & {
    * @generated from field: string visit_id = 17;
    */
   visitId: string;
+
+  /**
+   * For a gate that a handler asks: its name.
+   *
+   * @generated from field: string name = 18;
+   */
+  name: string;
 };
 
 /**
@@ -629,7 +706,7 @@ export type Wait = Message<"weir.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 7);
+  messageDesc(file_weir_v1_run, 8);
 
 /**
  * Why a run failed.
@@ -685,7 +762,7 @@ export type Failure = Message<"weir.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_weir_v1_run, 8);
+  messageDesc(file_weir_v1_run, 9);
 
 /**
  * Completed and cancelled are final, though a cancelled run goes back to compensating

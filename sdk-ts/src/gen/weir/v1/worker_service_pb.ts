@@ -7,6 +7,8 @@ import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2
 import { file_buf_validate_validate } from "../../buf/validate/validate_pb.js";
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { StepCall, StepReply, StoredStep } from "./handler_step_pb.js";
+import { file_weir_v1_handler_step } from "./handler_step_pb.js";
 import type { Failure } from "./run_pb.js";
 import { file_weir_v1_run } from "./run_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -15,7 +17,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file weir/v1/worker_service.proto.
  */
 export const file_weir_v1_worker_service: GenFile = /*@__PURE__*/
-  fileDesc("Chx3ZWlyL3YxL3dvcmtlcl9zZXJ2aWNlLnByb3RvEgd3ZWlyLnYxIkcKB0hhbmRsZXISGAoEbmFtZRgBIAEoCUIKukgHcgUQASiAAhIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACK+AQoQUG9sbFRhc2tzUmVxdWVzdBIbCgl3b3JrZXJfaWQYASABKAlCCLpIBXIDKIACEhcKBXF1ZXVlGAIgASgJQgi6SAVyAyiAAhIvCghoYW5kbGVycxgDIAMoCzIQLndlaXIudjEuSGFuZGxlckILukgIkgEFCAEQ6AcSGgoJbWF4X3Rhc2tzGAQgASgFQge6SAQaAigAEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoRUG9sbFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2simQMKCkxlYXNlZFRhc2sSDQoFdG9rZW4YASABKAkSDgoGcnVuX2lkGAIgASgJEgwKBHN0ZXAYAyABKAkSDwoHaGFuZGxlchgEIAEoCRISCgpzdGF0ZV9qc29uGAUgASgJEhEKCWl0ZW1fanNvbhgGIAEoCRISCgppdGVtX2luZGV4GAcgASgFEg8KB2F0dGVtcHQYCCABKAUSDwoHdGFza19pZBgJIAEoCRIoCgVsZWFzZRgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC3RyYWNlcGFyZW50GAwgASgJEhsKBHVuZG8YDSABKAsyDS53ZWlyLnYxLlVuZG8SFQoNY29uZmlybV9zdGFydBgOIAEoCBIlCglzdXNwaWNpb24YDyABKAsyEi53ZWlyLnYxLlN1c3BpY2lvbhIqCgxzdGF0ZV91cGRhdGUYECABKAsyFC53ZWlyLnYxLlN0YXRlVXBkYXRlIjAKCVN1c3BpY2lvbhIUCgxtYXhfc3VzcGVjdHMYASABKAUSDQoFYWxvbmUYAiABKAgiQwoLU3RhdGVVcGRhdGUSDQoFcmVzZXQYASABKAgSJQoHbWVtYmVycxgCIAMoCzIULndlaXIudjEuU3RhdGVNZW1iZXIiMwoLU3RhdGVNZW1iZXISEAoIa2V5X2pzb24YASABKAkSEgoKdmFsdWVfanNvbhgCIAEoCSKWAQoEVW5kbxIhCgdmYWlsdXJlGAEgASgLMhAud2Vpci52MS5GYWlsdXJlEhUKDWNhbmNlbF9yZWFzb24YAiABKAkSFQoNb3V0Y29tZV9rbm93bhgDIAEoCBIPCgd0YXNrX2lkGAQgASgJEhQKDGl0ZW1faW5kZXhlcxgFIAMoBRIWCg50YXNrX2lkX3ByZWZpeBgGIAEoCSKBAgoKVGFza1Jlc3VsdBINCgV0b2tlbhgBIAEoCRIVCgtvdXRwdXRfanNvbhgCIAEoCUgAEiMKBWVycm9yGAMgASgLMhIud2Vpci52MS5UYXNrRXJyb3JIABIyCg1yZWxlYXNlX2FmdGVyGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uSAASJwoKY29zdF91bml0cxgFIAEoA0IOukgLIgkYgKCUpY0dKABIAYgBARITCgtpbnRlcnJ1cHRlZBgGIAEoCBIVCg1zdGlsbF9ydW5uaW5nGAcgASgIQhAKB291dGNvbWUSBbpIAggBQg0KC19jb3N0X3VuaXRzIj0KCFRhc2tDb3N0Eg0KBXRva2VuGAEgASgJEiIKCmNvc3RfdW5pdHMYAiABKANCDrpICyIJGICglKWNHSgAIj4KCVRhc2tFcnJvchIPCgdtZXNzYWdlGAEgASgJEhEKCXBlcm1hbmVudBgCIAEoCBINCgVzdGFjaxgDIAEoCSJuChJSZXBvcnRUYXNrc1JlcXVlc3QSLwoHcmVzdWx0cxgBIAMoCzITLndlaXIudjEuVGFza1Jlc3VsdEIJukgGkgEDEOgHEicKBG5leHQYAiABKAsyGS53ZWlyLnYxLlBvbGxUYXNrc1JlcXVlc3QiTwoTUmVwb3J0VGFza3NSZXNwb25zZRIUCgxzdGFsZV90b2tlbnMYASADKAkSIgoFdGFza3MYAiADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2siWgoQSGVhcnRiZWF0UmVxdWVzdBIZCgZ0b2tlbnMYASADKAlCCbpIBpIBAxDoBxIrCgVjb3N0cxgCIAMoCzIRLndlaXIudjEuVGFza0Nvc3RCCbpIBpIBAxDoByIpChFIZWFydGJlYXRSZXNwb25zZRIUCgxzdGFsZV90b2tlbnMYASADKAkiogIKC1dvcmtSZXF1ZXN0EgoKAmlkGAEgASgDEiMKBWhlbGxvGAIgASgLMhQud2Vpci52MS5Xb3JrZXJIZWxsbxIbCgVzbG90cxgDIAEoBUIHukgEGgIoAEgAiAEBEi8KB3Jlc3VsdHMYBCADKAsyEy53ZWlyLnYxLlRhc2tSZXN1bHRCCbpIBpIBAxDoBxIdCgpoZWFydGJlYXRzGAUgAygJQgm6SAaSAQMQ6AcSKwoFY29zdHMYBiADKAsyES53ZWlyLnYxLlRhc2tDb3N0Qgm6SAaSAQMQ6AcSGwoIc3RhcnRpbmcYByADKAlCCbpIBpIBAxDoBxIhCgRsb2FkGAggASgLMhMud2Vpci52MS5Xb3JrZXJMb2FkQggKBl9zbG90cyKYAQoLV29ya2VySGVsbG8SGwoJd29ya2VyX2lkGAEgASgJQgi6SAVyAyiAAhIXCgVxdWV1ZRgCIAEoCUIIukgFcgMogAISLwoIaGFuZGxlcnMYAyADKAsyEC53ZWlyLnYxLkhhbmRsZXJCC7pICJIBBQgBEOgHEiIKEXN0YXRlX2NhY2hlX2J5dGVzGAQgASgDQge6SAQiAigAIsYBCgpXb3JrZXJMb2FkEhYKBXNsb3RzGAEgASgFQge6SAQaAigAEhsKCmJ1c3lfc2xvdHMYAiABKAVCB7pIBBoCKAASHgoNb3ZlcmR1ZV9zbG90cxgDIAEoBUIHukgEGgIoABIPCgdzdGFsbGVkGAQgASgIEiEKD2xvbmdlc3RfaGFuZGxlchgFIAEoCUIIukgFcgMogAISLwoMbG9uZ2VzdF90aW1lGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIoQBCgxXb3JrUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2sSFAoMc3RhbGVfdG9rZW5zGAIgAygJEhEKCWFja2VkX2lkcxgDIAMoAxIWCg5mb3JnZXRfcnVuX2lkcxgEIAMoCRIPCgdjbG9zaW5nGAUgASgIMpoCCg1Xb3JrZXJTZXJ2aWNlEjcKBFdvcmsSFC53ZWlyLnYxLldvcmtSZXF1ZXN0GhUud2Vpci52MS5Xb3JrUmVzcG9uc2UoATABEkIKCVBvbGxUYXNrcxIZLndlaXIudjEuUG9sbFRhc2tzUmVxdWVzdBoaLndlaXIudjEuUG9sbFRhc2tzUmVzcG9uc2USSAoLUmVwb3J0VGFza3MSGy53ZWlyLnYxLlJlcG9ydFRhc2tzUmVxdWVzdBocLndlaXIudjEuUmVwb3J0VGFza3NSZXNwb25zZRJCCglIZWFydGJlYXQSGS53ZWlyLnYxLkhlYXJ0YmVhdFJlcXVlc3QaGi53ZWlyLnYxLkhlYXJ0YmVhdFJlc3BvbnNlQkMKC2Rldi53ZWlyLnYxQhJXb3JrZXJTZXJ2aWNlUHJvdG9QAVoed2Vpci9zZGstZ28vZ2VuL3dlaXIvdjE7d2VpcnYxYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_weir_v1_run]);
+  fileDesc("Chx3ZWlyL3YxL3dvcmtlcl9zZXJ2aWNlLnByb3RvEgd3ZWlyLnYxIkcKB0hhbmRsZXISGAoEbmFtZRgBIAEoCUIKukgHcgUQASiAAhIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACK+AQoQUG9sbFRhc2tzUmVxdWVzdBIbCgl3b3JrZXJfaWQYASABKAlCCLpIBXIDKIACEhcKBXF1ZXVlGAIgASgJQgi6SAVyAyiAAhIvCghoYW5kbGVycxgDIAMoCzIQLndlaXIudjEuSGFuZGxlckILukgIkgEFCAEQ6AcSGgoJbWF4X3Rhc2tzGAQgASgFQge6SAQaAigAEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iNwoRUG9sbFRhc2tzUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2si5QMKCkxlYXNlZFRhc2sSDQoFdG9rZW4YASABKAkSDgoGcnVuX2lkGAIgASgJEgwKBHN0ZXAYAyABKAkSDwoHaGFuZGxlchgEIAEoCRISCgpzdGF0ZV9qc29uGAUgASgJEhEKCWl0ZW1fanNvbhgGIAEoCRISCgppdGVtX2luZGV4GAcgASgFEg8KB2F0dGVtcHQYCCABKAUSDwoHdGFza19pZBgJIAEoCRIoCgVsZWFzZRgKIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIqCgd0aW1lb3V0GAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhMKC3RyYWNlcGFyZW50GAwgASgJEhsKBHVuZG8YDSABKAsyDS53ZWlyLnYxLlVuZG8SFQoNY29uZmlybV9zdGFydBgOIAEoCBIlCglzdXNwaWNpb24YDyABKAsyEi53ZWlyLnYxLlN1c3BpY2lvbhIqCgxzdGF0ZV91cGRhdGUYECABKAsyFC53ZWlyLnYxLlN0YXRlVXBkYXRlEhgKEGhhc19zdG9yZWRfc3RlcHMYESABKAgSHAoPY29zdF91bml0c19sZWZ0GBIgASgDSACIAQFCEgoQX2Nvc3RfdW5pdHNfbGVmdCIwCglTdXNwaWNpb24SFAoMbWF4X3N1c3BlY3RzGAEgASgFEg0KBWFsb25lGAIgASgIIkMKC1N0YXRlVXBkYXRlEg0KBXJlc2V0GAEgASgIEiUKB21lbWJlcnMYAiADKAsyFC53ZWlyLnYxLlN0YXRlTWVtYmVyIjMKC1N0YXRlTWVtYmVyEhAKCGtleV9qc29uGAEgASgJEhIKCnZhbHVlX2pzb24YAiABKAkilgEKBFVuZG8SIQoHZmFpbHVyZRgBIAEoCzIQLndlaXIudjEuRmFpbHVyZRIVCg1jYW5jZWxfcmVhc29uGAIgASgJEhUKDW91dGNvbWVfa25vd24YAyABKAgSDwoHdGFza19pZBgEIAEoCRIUCgxpdGVtX2luZGV4ZXMYBSADKAUSFgoOdGFza19pZF9wcmVmaXgYBiABKAkiqQIKClRhc2tSZXN1bHQSDQoFdG9rZW4YASABKAkSFQoLb3V0cHV0X2pzb24YAiABKAlIABIjCgVlcnJvchgDIAEoCzISLndlaXIudjEuVGFza0Vycm9ySAASMgoNcmVsZWFzZV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkgAEiYKB3N1c3BlbmQYCCABKAsyEy53ZWlyLnYxLlN1c3BlbnNpb25IABInCgpjb3N0X3VuaXRzGAUgASgDQg66SAsiCRiAoJSljR0oAEgBiAEBEhMKC2ludGVycnVwdGVkGAYgASgIEhUKDXN0aWxsX3J1bm5pbmcYByABKAhCEAoHb3V0Y29tZRIFukgCCAFCDQoLX2Nvc3RfdW5pdHMiJAoKU3VzcGVuc2lvbhIWCgRrZXlzGAEgAygJQgi6SAWSAQIIASI9CghUYXNrQ29zdBINCgV0b2tlbhgBIAEoCRIiCgpjb3N0X3VuaXRzGAIgASgDQg66SAsiCRiAoJSljR0oACJVCglUYXNrRXJyb3ISDwoHbWVzc2FnZRgBIAEoCRIRCglwZXJtYW5lbnQYAiABKAgSDQoFc3RhY2sYAyABKAkSFQoNdW5jYXVnaHRfa2V5cxgEIAMoCSJuChJSZXBvcnRUYXNrc1JlcXVlc3QSLwoHcmVzdWx0cxgBIAMoCzITLndlaXIudjEuVGFza1Jlc3VsdEIJukgGkgEDEOgHEicKBG5leHQYAiABKAsyGS53ZWlyLnYxLlBvbGxUYXNrc1JlcXVlc3QiTwoTUmVwb3J0VGFza3NSZXNwb25zZRIUCgxzdGFsZV90b2tlbnMYASADKAkSIgoFdGFza3MYAiADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2siWgoQSGVhcnRiZWF0UmVxdWVzdBIZCgZ0b2tlbnMYASADKAlCCbpIBpIBAxDoBxIrCgVjb3N0cxgCIAMoCzIRLndlaXIudjEuVGFza0Nvc3RCCbpIBpIBAxDoByIpChFIZWFydGJlYXRSZXNwb25zZRIUCgxzdGFsZV90b2tlbnMYASADKAkiOgoPQ2FsbFN0ZXBSZXF1ZXN0EicKBGNhbGwYASABKAsyES53ZWlyLnYxLlN0ZXBDYWxsQga6SAPYAQMiNQoQQ2FsbFN0ZXBSZXNwb25zZRIhCgVyZXBseRgBIAEoCzISLndlaXIudjEuU3RlcFJlcGx5Ij4KEExpc3RTdGVwc1JlcXVlc3QSDQoFdG9rZW4YASABKAkSGwoJYWZ0ZXJfa2V5GAIgASgJQgi6SAVyAyiACCJUChFMaXN0U3RlcHNSZXNwb25zZRIiCgVzdGVwcxgBIAMoCzITLndlaXIudjEuU3RvcmVkU3RlcBIMCgRtb3JlGAIgASgIEg0KBXN0YWxlGAMgASgIItECCgtXb3JrUmVxdWVzdBIKCgJpZBgBIAEoAxIjCgVoZWxsbxgCIAEoCzIULndlaXIudjEuV29ya2VySGVsbG8SGwoFc2xvdHMYAyABKAVCB7pIBBoCKABIAIgBARIvCgdyZXN1bHRzGAQgAygLMhMud2Vpci52MS5UYXNrUmVzdWx0Qgm6SAaSAQMQ6AcSHQoKaGVhcnRiZWF0cxgFIAMoCUIJukgGkgEDEOgHEisKBWNvc3RzGAYgAygLMhEud2Vpci52MS5UYXNrQ29zdEIJukgGkgEDEOgHEhsKCHN0YXJ0aW5nGAcgAygJQgm6SAaSAQMQ6AcSIQoEbG9hZBgIIAEoCzITLndlaXIudjEuV29ya2VyTG9hZBItCgpzdGVwX2NhbGxzGAkgAygLMhEud2Vpci52MS5TdGVwQ2FsbEIGukgD2AEDQggKBl9zbG90cyKYAQoLV29ya2VySGVsbG8SGwoJd29ya2VyX2lkGAEgASgJQgi6SAVyAyiAAhIXCgVxdWV1ZRgCIAEoCUIIukgFcgMogAISLwoIaGFuZGxlcnMYAyADKAsyEC53ZWlyLnYxLkhhbmRsZXJCC7pICJIBBQgBEOgHEiIKEXN0YXRlX2NhY2hlX2J5dGVzGAQgASgDQge6SAQiAigAIsYBCgpXb3JrZXJMb2FkEhYKBXNsb3RzGAEgASgFQge6SAQaAigAEhsKCmJ1c3lfc2xvdHMYAiABKAVCB7pIBBoCKAASHgoNb3ZlcmR1ZV9zbG90cxgDIAEoBUIHukgEGgIoABIPCgdzdGFsbGVkGAQgASgIEiEKD2xvbmdlc3RfaGFuZGxlchgFIAEoCUIIukgFcgMogAISLwoMbG9uZ2VzdF90aW1lGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIq4BCgxXb3JrUmVzcG9uc2USIgoFdGFza3MYASADKAsyEy53ZWlyLnYxLkxlYXNlZFRhc2sSFAoMc3RhbGVfdG9rZW5zGAIgAygJEhEKCWFja2VkX2lkcxgDIAMoAxIWCg5mb3JnZXRfcnVuX2lkcxgEIAMoCRIPCgdjbG9zaW5nGAUgASgIEigKDHN0ZXBfcmVwbGllcxgGIAMoCzISLndlaXIudjEuU3RlcFJlcGx5Mp8DCg1Xb3JrZXJTZXJ2aWNlEjcKBFdvcmsSFC53ZWlyLnYxLldvcmtSZXF1ZXN0GhUud2Vpci52MS5Xb3JrUmVzcG9uc2UoATABEkIKCVBvbGxUYXNrcxIZLndlaXIudjEuUG9sbFRhc2tzUmVxdWVzdBoaLndlaXIudjEuUG9sbFRhc2tzUmVzcG9uc2USSAoLUmVwb3J0VGFza3MSGy53ZWlyLnYxLlJlcG9ydFRhc2tzUmVxdWVzdBocLndlaXIudjEuUmVwb3J0VGFza3NSZXNwb25zZRJCCglIZWFydGJlYXQSGS53ZWlyLnYxLkhlYXJ0YmVhdFJlcXVlc3QaGi53ZWlyLnYxLkhlYXJ0YmVhdFJlc3BvbnNlEj8KCENhbGxTdGVwEhgud2Vpci52MS5DYWxsU3RlcFJlcXVlc3QaGS53ZWlyLnYxLkNhbGxTdGVwUmVzcG9uc2USQgoJTGlzdFN0ZXBzEhkud2Vpci52MS5MaXN0U3RlcHNSZXF1ZXN0Ghoud2Vpci52MS5MaXN0U3RlcHNSZXNwb25zZUJDCgtkZXYud2Vpci52MUISV29ya2VyU2VydmljZVByb3RvUAFaHndlaXIvc2RrLWdvL2dlbi93ZWlyL3YxO3dlaXJ2MWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_weir_v1_handler_step, file_weir_v1_run]);
 
 /**
  * A kind of task that a worker can do.
@@ -232,6 +234,20 @@ export type LeasedTask = Message<"weir.v1.LeasedTask"> & {
    * @generated from field: weir.v1.StateUpdate state_update = 16;
    */
   stateUpdate?: StateUpdate | undefined;
+
+  /**
+   * Earlier attempts have stored steps. Get them all with ListSteps before the handler's first step.
+   *
+   * @generated from field: bool has_stored_steps = 17;
+   */
+  hasStoredSteps: boolean;
+
+  /**
+   * As in StepReply.
+   *
+   * @generated from field: optional int64 cost_units_left = 18;
+   */
+  costUnitsLeft?: bigint | undefined;
 };
 
 /**
@@ -417,6 +433,12 @@ export type TaskResult = Message<"weir.v1.TaskResult"> & {
      */
     value: Duration;
     case: "releaseAfter";
+  } | {
+    /**
+     * @generated from field: weir.v1.Suspension suspend = 8;
+     */
+    value: Suspension;
+    case: "suspend";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -453,6 +475,27 @@ export const TaskResultSchema: GenMessage<TaskResult> = /*@__PURE__*/
   messageDesc(file_weir_v1_worker_service, 8);
 
 /**
+ * Hands the task back, without using up an attempt, until one of its handler's waits has ended.
+ *
+ * @generated from message weir.v1.Suspension
+ */
+export type Suspension = Message<"weir.v1.Suspension"> & {
+  /**
+   * Of every step that was last answered as waiting. The task's other waits are dropped.
+   *
+   * @generated from field: repeated string keys = 1;
+   */
+  keys: string[];
+};
+
+/**
+ * Describes the message weir.v1.Suspension.
+ * Use `create(SuspensionSchema)` to create a new message.
+ */
+export const SuspensionSchema: GenMessage<Suspension> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 9);
+
+/**
  * What an attempt has cost so far. It may be sent at any time, even after the result.
  *
  * @generated from message weir.v1.TaskCost
@@ -478,7 +521,7 @@ export type TaskCost = Message<"weir.v1.TaskCost"> & {
  * Use `create(TaskCostSchema)` to create a new message.
  */
 export const TaskCostSchema: GenMessage<TaskCost> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 9);
+  messageDesc(file_weir_v1_worker_service, 10);
 
 /**
  * @generated from message weir.v1.TaskError
@@ -504,6 +547,14 @@ export type TaskError = Message<"weir.v1.TaskError"> & {
    * @generated from field: string stack = 3;
    */
   stack: string;
+
+  /**
+   * The failed steps that the handler did not catch, with their backoffs. The next attempt runs
+   * those again. If the service had failed the last of them, that failure is the run's.
+   *
+   * @generated from field: repeated string uncaught_keys = 4;
+   */
+  uncaughtKeys: string[];
 };
 
 /**
@@ -511,7 +562,7 @@ export type TaskError = Message<"weir.v1.TaskError"> & {
  * Use `create(TaskErrorSchema)` to create a new message.
  */
 export const TaskErrorSchema: GenMessage<TaskError> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 10);
+  messageDesc(file_weir_v1_worker_service, 11);
 
 /**
  * @generated from message weir.v1.ReportTasksRequest
@@ -537,7 +588,7 @@ export type ReportTasksRequest = Message<"weir.v1.ReportTasksRequest"> & {
  * Use `create(ReportTasksRequestSchema)` to create a new message.
  */
 export const ReportTasksRequestSchema: GenMessage<ReportTasksRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 11);
+  messageDesc(file_weir_v1_worker_service, 12);
 
 /**
  * @generated from message weir.v1.ReportTasksResponse
@@ -564,7 +615,7 @@ export type ReportTasksResponse = Message<"weir.v1.ReportTasksResponse"> & {
  * Use `create(ReportTasksResponseSchema)` to create a new message.
  */
 export const ReportTasksResponseSchema: GenMessage<ReportTasksResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 12);
+  messageDesc(file_weir_v1_worker_service, 13);
 
 /**
  * @generated from message weir.v1.HeartbeatRequest
@@ -590,7 +641,7 @@ export type HeartbeatRequest = Message<"weir.v1.HeartbeatRequest"> & {
  * Use `create(HeartbeatRequestSchema)` to create a new message.
  */
 export const HeartbeatRequestSchema: GenMessage<HeartbeatRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 13);
+  messageDesc(file_weir_v1_worker_service, 14);
 
 /**
  * @generated from message weir.v1.HeartbeatResponse
@@ -610,7 +661,104 @@ export type HeartbeatResponse = Message<"weir.v1.HeartbeatResponse"> & {
  * Use `create(HeartbeatResponseSchema)` to create a new message.
  */
 export const HeartbeatResponseSchema: GenMessage<HeartbeatResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 14);
+  messageDesc(file_weir_v1_worker_service, 15);
+
+/**
+ * @generated from message weir.v1.CallStepRequest
+ */
+export type CallStepRequest = Message<"weir.v1.CallStepRequest"> & {
+  /**
+   * One that is malformed is answered as refused, and not with an error.
+   *
+   * @generated from field: weir.v1.StepCall call = 1;
+   */
+  call?: StepCall | undefined;
+};
+
+/**
+ * Describes the message weir.v1.CallStepRequest.
+ * Use `create(CallStepRequestSchema)` to create a new message.
+ */
+export const CallStepRequestSchema: GenMessage<CallStepRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 16);
+
+/**
+ * @generated from message weir.v1.CallStepResponse
+ */
+export type CallStepResponse = Message<"weir.v1.CallStepResponse"> & {
+  /**
+   * Once all that the call changed is durable.
+   *
+   * @generated from field: weir.v1.StepReply reply = 1;
+   */
+  reply?: StepReply | undefined;
+};
+
+/**
+ * Describes the message weir.v1.CallStepResponse.
+ * Use `create(CallStepResponseSchema)` to create a new message.
+ */
+export const CallStepResponseSchema: GenMessage<CallStepResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 17);
+
+/**
+ * @generated from message weir.v1.ListStepsRequest
+ */
+export type ListStepsRequest = Message<"weir.v1.ListStepsRequest"> & {
+  /**
+   * That of the LeasedTask.
+   *
+   * @generated from field: string token = 1;
+   */
+  token: string;
+
+  /**
+   * Empty for the first page, then the last key of the page before.
+   *
+   * @generated from field: string after_key = 2;
+   */
+  afterKey: string;
+};
+
+/**
+ * Describes the message weir.v1.ListStepsRequest.
+ * Use `create(ListStepsRequestSchema)` to create a new message.
+ */
+export const ListStepsRequestSchema: GenMessage<ListStepsRequest> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 18);
+
+/**
+ * @generated from message weir.v1.ListStepsResponse
+ */
+export type ListStepsResponse = Message<"weir.v1.ListStepsResponse"> & {
+  /**
+   * In the order of their keys.
+   *
+   * @generated from field: repeated weir.v1.StoredStep steps = 1;
+   */
+  steps: StoredStep[];
+
+  /**
+   * The task has further ones.
+   *
+   * @generated from field: bool more = 2;
+   */
+  more: boolean;
+
+  /**
+   * The lease is lost or revoked, and nothing is listed.
+   *
+   * @generated from field: bool stale = 3;
+   */
+  stale: boolean;
+};
+
+/**
+ * Describes the message weir.v1.ListStepsResponse.
+ * Use `create(ListStepsResponseSchema)` to create a new message.
+ */
+export const ListStepsResponseSchema: GenMessage<ListStepsResponse> = /*@__PURE__*/
+  messageDesc(file_weir_v1_worker_service, 19);
 
 /**
  * Send one at least every 10 s. A worker that is silent for longer gets no tasks.
@@ -675,6 +823,14 @@ export type WorkRequest = Message<"weir.v1.WorkRequest"> & {
    * @generated from field: weir.v1.WorkerLoad load = 8;
    */
   load?: WorkerLoad | undefined;
+
+  /**
+   * As in CallStep, 1,000 at most. Each gets a reply, which no acknowledgement waits for. If the
+   * stream ends first, send the call again on another.
+   *
+   * @generated from field: repeated weir.v1.StepCall step_calls = 9;
+   */
+  stepCalls: StepCall[];
 };
 
 /**
@@ -682,7 +838,7 @@ export type WorkRequest = Message<"weir.v1.WorkRequest"> & {
  * Use `create(WorkRequestSchema)` to create a new message.
  */
 export const WorkRequestSchema: GenMessage<WorkRequest> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 15);
+  messageDesc(file_weir_v1_worker_service, 20);
 
 /**
  * @generated from message weir.v1.WorkerHello
@@ -722,7 +878,7 @@ export type WorkerHello = Message<"weir.v1.WorkerHello"> & {
  * Use `create(WorkerHelloSchema)` to create a new message.
  */
 export const WorkerHelloSchema: GenMessage<WorkerHello> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 16);
+  messageDesc(file_weir_v1_worker_service, 21);
 
 /**
  * @generated from message weir.v1.WorkerLoad
@@ -776,7 +932,7 @@ export type WorkerLoad = Message<"weir.v1.WorkerLoad"> & {
  * Use `create(WorkerLoadSchema)` to create a new message.
  */
 export const WorkerLoadSchema: GenMessage<WorkerLoad> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 17);
+  messageDesc(file_weir_v1_worker_service, 22);
 
 /**
  * One comes at least every 10 s, and one at once after the hello. Act on its fields in order.
@@ -819,6 +975,13 @@ export type WorkResponse = Message<"weir.v1.WorkResponse"> & {
    * @generated from field: bool closing = 5;
    */
   closing: boolean;
+
+  /**
+   * In any order.
+   *
+   * @generated from field: repeated weir.v1.StepReply step_replies = 6;
+   */
+  stepReplies: StepReply[];
 };
 
 /**
@@ -826,10 +989,10 @@ export type WorkResponse = Message<"weir.v1.WorkResponse"> & {
  * Use `create(WorkResponseSchema)` to create a new message.
  */
 export const WorkResponseSchema: GenMessage<WorkResponse> = /*@__PURE__*/
-  messageDesc(file_weir_v1_worker_service, 18);
+  messageDesc(file_weir_v1_worker_service, 23);
 
 /**
- * What workers call. The SDKs use the one stream. The three unary calls do the same
+ * What workers call. The SDKs use the one stream. The unary calls do the same
  * work, so a worker needs only generated stubs. Any replica can serve any call.
  *
  * @generated from service weir.v1.WorkerService
@@ -878,6 +1041,26 @@ export const WorkerService: GenService<{
     methodKind: "unary";
     input: typeof HeartbeatRequestSchema;
     output: typeof HeartbeatResponseSchema;
+  },
+  /**
+   * Starts or ends a step inside a handler, waits, or writes to the run's stream.
+   *
+   * @generated from rpc weir.v1.WorkerService.CallStep
+   */
+  callStep: {
+    methodKind: "unary";
+    input: typeof CallStepRequestSchema;
+    output: typeof CallStepResponseSchema;
+  },
+  /**
+   * A page of the steps that earlier attempts at a task have stored.
+   *
+   * @generated from rpc weir.v1.WorkerService.ListSteps
+   */
+  listSteps: {
+    methodKind: "unary";
+    input: typeof ListStepsRequestSchema;
+    output: typeof ListStepsResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_weir_v1_worker_service, 0);

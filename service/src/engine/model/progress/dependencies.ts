@@ -2,8 +2,10 @@ import { RunStatus } from "@weir/sdk/proto";
 import { addressOf, keyAddress } from "../../support/ids.js";
 import { type Tree, treeOf } from "../../support/tree.js";
 import type { Appliers } from "../applier.js";
+import { DependencyPlan } from "../plan.js";
 import { verdictOf } from "../quorum.js";
-import { type Run, stepOf } from "../run.js";
+import { Draft, type Run, stepOf } from "../run.js";
+import { firstWaitAt, handlersOf, NO_HANDLERS, PLACE, setHandlers } from "./handlers.js";
 import { setProgress } from "./progress.js";
 
 export type Outcome = "active" | "completed" | "failed";
@@ -28,11 +30,50 @@ export interface DependencyWait {
   readonly checkedSetbacks: number;
   /** The edges are stored, and the dependencies were read after that. */
   readonly registered: boolean;
+  /** Set for a handler's wait. Any other has the plan of its step. */
+  readonly plan?: DependencyPlan;
+  readonly stepId?: string;
 }
 
-function openWait(run: Run): DependencyWait {
-  if (!run.progress.wait) throw new Error(`run ${run.id} has a wait's event outside a wait`);
-  return run.progress.wait;
+export function newWait(epoch: number, ids: readonly string[]): DependencyWait {
+  const members = treeOf(ids.map((id): [string, Sighting] => [id, { id, sequence: 0, outcome: "active" }]));
+  return { epoch, ids, members, completed: 0, failed: 0, setbacks: 0, checkedSetbacks: 0, registered: false };
+}
+
+const NO_WAITS: readonly DependencyWait[] = [];
+
+/** That of the run's step, or those of its handlers. */
+export function waitsOf({ progress: { wait, handlers } }: Run): readonly DependencyWait[] {
+  return wait ? [wait] : handlers?.runWaits.size ? handlers.runWaits.valuesArray() : NO_WAITS;
+}
+
+export function waitAt({ progress: { wait, handlers } }: Run, epoch: number): DependencyWait | undefined {
+  return wait?.epoch === epoch ? wait : handlers?.runWaits.get(epoch);
+}
+
+export function planOfWait(run: Run, wait: DependencyWait): DependencyPlan | undefined {
+  return wait.plan ?? stepOf(run).dependencies;
+}
+
+/** An event names the epoch only of a handler's wait. */
+function changeWait(
+  run: Draft,
+  epoch: number | undefined,
+  change: (wait: DependencyWait) => DependencyWait,
+): void {
+  const wait = epoch === undefined ? run.progress.wait : waitAt(run, epoch);
+  if (!wait) throw new Error(`run ${run.id} has a wait's event outside a wait`);
+  if (epoch === undefined) setProgress(run, { wait: change(wait) });
+  else setHandlers(run, { runWaits: handlersOf(run).runWaits.with(epoch, change(wait), true) });
+}
+
+/** No wait that the run has, or will have, is of an earlier epoch. */
+export function leastEpochOf(run: Run): number {
+  const { wait, handlers = NO_HANDLERS } = run.progress;
+  const epochs = [PLACE.childToStart, PLACE.runs].map(
+    (place) => firstWaitAt(handlers, place)?.sequence ?? Infinity,
+  );
+  return Math.min(wait?.epoch ?? run.sequence + 1, ...epochs);
 }
 
 export function withSightings(wait: DependencyWait, sightings: readonly Sighting[]): DependencyWait {
@@ -49,7 +90,7 @@ export function withSightings(wait: DependencyWait, sightings: readonly Sighting
 }
 
 export function waitVerdict(run: Run, wait: DependencyWait): ReturnType<typeof verdictOf> {
-  const quorum = stepOf(run).dependencies?.quorum;
+  const quorum = planOfWait(run, wait)?.quorum;
   return quorum ? verdictOf(quorum, wait.ids.length, wait.completed, wait.failed) : "open";
 }
 
@@ -60,27 +101,23 @@ export function sightingOf(run: Run): Sighting {
 
 export type DependencyEvent =
   | { type: "waitOpened"; note: true; ids: readonly string[] }
-  | { type: "waitRegistered"; note: true; checkedSetbacks?: number }
-  | { type: "dependenciesChanged"; sightings: readonly Sighting[] };
+  | { type: "waitRegistered"; note: true; checkedSetbacks?: number; epoch?: number }
+  | { type: "dependenciesChanged"; sightings: readonly Sighting[]; epoch?: number };
 
 export const dependencyAppliers: Appliers<DependencyEvent> = {
   waitOpened(run, { ids }) {
-    const members = treeOf(ids.map((id): [string, Sighting] => [id, { id, sequence: 0, outcome: "active" }]));
-    const counts = { completed: 0, failed: 0, setbacks: 0, checkedSetbacks: 0 };
-    setProgress(run, { wait: { epoch: run.sequence, ids, members, ...counts, registered: false } });
+    setProgress(run, { wait: newWait(run.sequence, ids) });
     run.family = { ...run.family, hasWaited: true };
   },
-
-  waitRegistered(run, { checkedSetbacks = 0 }) {
-    setProgress(run, { wait: { ...openWait(run), registered: true, checkedSetbacks } });
+  waitRegistered(run, { checkedSetbacks = 0, epoch }) {
+    changeWait(run, epoch, (wait) => ({ ...wait, registered: true, checkedSetbacks }));
   },
-
-  dependenciesChanged(run, { sightings }) {
-    setProgress(run, { wait: withSightings(openWait(run), sightings) });
+  dependenciesChanged(run, { sightings, epoch }) {
+    changeWait(run, epoch, (wait) => withSightings(wait, sightings));
   },
 };
 
 /** Where the run that a wait names, by its id or its key, is or will be. */
-export function addressOfMember(run: Run, member: string): string {
-  return stepOf(run).dependencies?.byKey ? keyAddress(run.origin.namespace, member) : addressOf(member);
+export function addressOfMember(run: Run, wait: DependencyWait, member: string): string {
+  return planOfWait(run, wait)?.byKey ? keyAddress(run.origin.namespace, member) : addressOf(member);
 }

@@ -1,5 +1,6 @@
 import type { Draft } from "../run.js";
 import type { DependencyWait } from "./dependencies.js";
+import { Handlers } from "./handlers.js";
 import type { KeySearch, Start } from "./start.js";
 import type { Entered } from "./timers.js";
 import type { Work } from "./work.js";
@@ -10,6 +11,8 @@ import type { Work } from "./work.js";
 export interface Progress {
   /** The tasks of a task, for-each or parallel step, or of a compensation. */
   readonly work: Work | undefined;
+  /** What the handlers of those tasks have stored, and wait for. */
+  readonly handlers: Handlers | undefined;
   readonly wait: DependencyWait | undefined;
   readonly start: Start | undefined;
   readonly keySearch: KeySearch | undefined;
@@ -20,6 +23,7 @@ export interface Progress {
 
 export const NO_PROGRESS: Progress = {
   work: undefined,
+  handlers: undefined,
   wait: undefined,
   start: undefined,
   keySearch: undefined,

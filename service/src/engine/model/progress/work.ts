@@ -14,6 +14,8 @@ export interface Attempt {
   readonly losses?: number | undefined;
   /** Set if the last one was. */
   readonly suspicion?: Suspicion | undefined;
+  /** How many attempts came before the last that stored a step. Those do not count either. */
+  readonly forgiven?: number | undefined;
   /** How often this attempt has been released. */
   readonly releases?: number | undefined;
 }

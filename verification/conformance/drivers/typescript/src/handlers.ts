@@ -25,7 +25,7 @@ async function hold(task: Task, stoppedBy?: AbortSignal): Promise<object> {
 }
 
 export const HANDLERS = [
-  handler("echo", ({ n, value }: { n: number | bigint; value: unknown }, { step }) => ({
+  handler("echo", ({ n, value }: { n: number | bigint; value: unknown }, { stepName: step }) => ({
     n: BigInt(n) + 1n,
     [step]: value,
   })),
