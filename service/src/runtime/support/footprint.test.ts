@@ -42,6 +42,19 @@ function report(before: Run, result: Result) {
 
 const work = (run: Run, output: object) => report(run, { kind: "output", json: received(output) });
 
+function withSteps(count: number, outputOf: (index: number) => string) {
+  const { run, answer } = lease(begin([task("a")], {}));
+  return range(count).reduce((before, index) => {
+    const action = {
+      kind: "end",
+      outcome: { output: received(outputOf(index)) },
+      cost: 0,
+      attemptCost: 0,
+    } as const;
+    return send(before, { kind: "callStep", ...answer[0]!, key: received(`step#${index}`), action });
+  }, run);
+}
+
 describe("a run takes no more memory than is counted for it", () => {
   const small: Record<string, () => Run> = {
     "an input whose large key was dropped": () =>
@@ -95,6 +108,8 @@ describe("a run takes no more memory than is counted for it", () => {
       begin([{ wait_for_workflows: { state_key: "keys", by_key: true } }], {
         keys: range(1000).map((index) => `${index}${"ł".repeat(400)}`),
       }),
+    "very many stored steps": () => withSteps(3000, (index) => `${index}`),
+    "long stored steps": () => withSteps(20, (index) => `"ł${index}${"x".repeat(20_000)}"`),
     "signals that are not taken": () =>
       range(900).reduce(
         (run, index) => signal(run, received("ł".repeat(100)), {}, received(`${index}`.padEnd(250))),

@@ -1,14 +1,16 @@
 import type { Entity } from "../../engine/entity.js";
 import { blankRun } from "../../engine/model/blank-run.js";
 import type { Plan } from "../../engine/model/plan.js";
+import { type Handlers, NO_HANDLERS } from "../../engine/model/progress/handlers.js";
 import type { Run } from "../../engine/model/run.js";
-import { heapBytes } from "../../engine/support/heap-bytes.js";
+import { heapBytes, textBytes } from "../../engine/support/heap-bytes.js";
 
 /** A run's own object, its revision, and its entries in the maps that hold it. */
 const RUN_BYTES = 1200;
 /** The progress and the attempts of a run whose one task is at its first attempt, with the longest names. */
 const PLAIN_TASK_BYTES = 5000;
 
+const STORED_STEP_BYTES = 250;
 /** A field that still has its first value takes no memory, since all runs share that value. */
 const BLANK = blankRun("", undefined as never, undefined as never);
 
@@ -27,25 +29,31 @@ export function entityHeapBytes(entity: Entity): number {
 function ownBytes(run: Run): number {
   const { plan, state } = run;
   const isPlain = hasOnePlainTask(run);
-  let bytes = state.heapBytes + (isPlain ? PLAIN_TASK_BYTES : 0);
+  const { handlers } = run.progress;
+  let bytes = state.heapBytes + (isPlain ? PLAIN_TASK_BYTES : 0) + (handlers ? handlersBytes(handlers) : 0);
   for (const key in run) {
     const value = run[key as keyof Run];
     if (!value || value === plan || value === state || value === BLANK[key as keyof Run]) continue;
-    if (!isPlain || (key !== "progress" && key !== "attempts")) bytes += heapBytes(value);
+    if (isPlain && (key === "progress" || key === "attempts")) continue;
+    bytes += heapBytes(key === "progress" && handlers ? { ...run.progress, handlers: undefined } : value);
+  }
+  return bytes;
+}
+
+/** The stored steps know their size, so they need not be looked through at each commit. */
+function handlersBytes(handlers: Handlers): number {
+  const { stored, bytes: storedBytes } = handlers;
+  let bytes = Math.ceil(textBytes(storedBytes) * (9 / 8)) + STORED_STEP_BYTES * (stored.size + 2);
+  for (const key in handlers) {
+    const value = handlers[key as keyof Handlers];
+    if (value !== stored && value !== NO_HANDLERS[key as keyof Handlers]) bytes += heapBytes(value);
   }
   return bytes;
 }
 
 /** Most commits leave a run so, and weighing its progress and attempts each time would be a tenth of their cost. */
-function hasOnePlainTask({ progress: { work, handlers }, attempts: { loads, past, seen } }: Run): boolean {
-  if (
-    handlers ||
-    work?.total !== 1 ||
-    work.held ||
-    work.lastError ||
-    work.succeeded > 0 ||
-    work.late.size > 0
-  )
+function hasOnePlainTask({ progress: { work }, attempts: { loads, past, seen } }: Run): boolean {
+  if (work?.total !== 1 || work.held || work.lastError || work.succeeded > 0 || work.late.size > 0)
     return false;
   return past.size + seen.size === 0 && loads.length <= 1 && !loads[0]?.ledgers[1];
 }
