@@ -1,6 +1,7 @@
+import { type ForEachResult, handler, type Task } from "@weir/sdk";
 import { deepStrictEqual as same } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ForEachResult, handler, type Task } from "@weir/sdk";
+import { AGENT_WORK } from "./agent-work.js";
 import { CAPPED, PACED, TREE } from "./check/shared-limits.js";
 import type { Client } from "./client.js";
 import { REAL_WORK } from "./real-work.js";
@@ -60,6 +61,7 @@ function pause({ dice }: Client): Promise<void> {
 export const WORKLOADS: readonly Workload[] = [
   ...REAL_WORK,
   ...ROUGH_WORK,
+  ...AGENT_WORK,
   {
     weight: 190,
     workflow: define("executed").step(add, LEASED),

@@ -41,7 +41,7 @@ export const PLANTS: Record<string, Plant> = {
     put: "else if (false && !",
   },
   "revoked-holds-nothing": {
-    file: "engine/model/progress/work-events.js",
+    file: "engine/model/progress/leases.js",
     find: /lease\.item, \{ endsByMs \}/,
     put: "lease.item",
   },
@@ -102,6 +102,20 @@ export const PLANTS: Record<string, Plant> = {
     find: /!upstream\.has\(run\.id\)/,
     put: "true",
   },
+  "lost-steps-are-free": {
+    file: "engine/commands/settle-steps.js",
+    find: /lost && reserved > 0/,
+    put: "false",
+  },
+  "steps-not-reserved": {
+    file: "engine/handlers/serve.js",
+    find: /Math\.floor\(left \/ cost\)/,
+    put: "Infinity",
+  },
+  "steps-not-replayed": { file: "engine/commands/lease.js", find: /hasStoredSteps: /, put: "$& false && " },
+  "chunks-not-retracted": { file: "engine/commands/lease.js", find: /parts\.size > 0/, put: "false" },
+  "replays-write-again": { file: "engine/commands/call-step.js", find: /keptChunks - outerChunks/, put: "0" },
+  "suspended-past-the-wait": { file: "engine/commands/report.js", find: /keys\.every\(/, put: "true || $&" },
   "snapshot-loses-cost": {
     file: "engine/snapshot.js",
     find: /plan: undefined/,

@@ -106,6 +106,8 @@ async function play(world: World): Promise<void> {
     answers.effects.check();
   }
   reality.checkAtRest();
+  for (const reader of everyone.flatMap(({ readers }) => readers))
+    reader.checkAtRest(truth.account(reader.runId));
   truth.spans.checkAtRest();
   await compareWithNewcomer(world, truth, cluster);
 }

@@ -59,6 +59,10 @@ test(
       "lateResult",
       "lateCost",
       "unknown outcomes undone",
+      "steps replayed",
+      "suspensions",
+      "chunksRetracted",
+      "handlerChildStarted",
     ])
       expect(output).toMatch(new RegExp(`^ *[1-9]\\d* ${what}$`, "m"));
   },

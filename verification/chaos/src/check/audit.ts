@@ -42,6 +42,7 @@ export class Audit {
   /** By item, for the current visit of a step: the sequence of its lease. */
   private readonly live = new Map<number, number>();
   private readonly completed = new Set<number>();
+  private readonly storedSteps = new Set<string>();
 
   constructor(
     { commits, listedStatus }: StoredRun,
@@ -62,7 +63,7 @@ export class Audit {
   private follow(event: Event): void {
     this.sequence++;
     const mayFollow =
-      ["lateCost", "lateResult", "compensationStarted"].includes(event.type) ||
+      ["lateCost", "lateResult", "handlerStepEnded", "compensationStarted"].includes(event.type) ||
       (this.end === "runFailed" && ["budgetChanged", "runRetried", "runCancelled"].includes(event.type));
     if (this.end && !mayFollow) this.report("doubled", `${event.type} follows its ${this.end}`);
     this.record(event);
@@ -71,7 +72,7 @@ export class Audit {
     for (const [lease, units] of this.reserved) needed += Math.max(0, units - (this.charged.get(lease) ?? 0));
     const usage = {
       // A reported cost may pass the limit, but no task is leased unless it fits.
-      maxCostUnits: event.type === "taskLeased" && event.cost > 0 ? needed : 0,
+      maxCostUnits: event.type === "taskLeased" && (event.reserved ?? event.cost) > 0 ? needed : 0,
       maxTransitions: this.transitions,
       maxStartedWorkflows: this.childIds.length,
     };
@@ -118,7 +119,7 @@ export class Audit {
           this.report("doubled", `event ${this.sequence} leases a task that is leased or done`);
         }
         this.live.set(event.item, this.sequence);
-        this.reserved.set(this.sequence, event.cost);
+        this.reserved.set(this.sequence, event.stepwise ? 0 : event.cost);
         this.leases.push(leaseName(event.worker, event.item, event.attempt));
         break;
       case "taskCompleted":
@@ -132,6 +133,15 @@ export class Audit {
         break;
       case "costReported":
         this.charge(this.live.get(event.item) ?? 0, event.cost);
+        break;
+      case "handlerStepEnded":
+        if (event.charged !== undefined) this.charge(this.live.get(event.item) ?? 0, event.charged);
+        if (event.outcome && this.storedSteps.has(event.key))
+          this.report("doubled", `the step ${event.key} is stored twice`);
+        if (event.outcome) this.storedSteps.add(event.key);
+        break;
+      case "handlerChildStarted":
+        this.childIds.push(event.runId);
         break;
       case "lateCost":
         this.charge(event.lease, event.cost);

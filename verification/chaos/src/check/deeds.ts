@@ -6,6 +6,7 @@ export const SPENDERS = {
   losers: { each: 10, limit: 60, most: 60 },
   undeclared: { each: 100, limit: 500, most: 1600 },
   timeouts: { each: 10, limit: 10, most: 10 },
+  agent: { each: 10, limit: 60, most: 60, inSteps: true },
 };
 
 function checkSpending(audit: Audit, calls: number, report: Report): void {
@@ -14,6 +15,13 @@ function checkSpending(audit: Audit, calls: number, report: Report): void {
   const { each, most } = spender;
   const really = calls * each;
   const shown = `its handlers spent ${really}, and it shows ${audit.costUnits}`;
+  if ("inSteps" in spender) {
+    // A step that is lost with its worker is charged, whether or not its function had been called.
+    if (audit.costUnits < really) report("lost", shown);
+    if (audit.costUnits > really + each * audit.lapsed.size) report("doubled", shown);
+    if (really > most) report("overspent", shown);
+    return;
+  }
   // Nobody can know what a worker spent just before it died, nor reserve for one that has lost its lease.
   if (audit.costUnits < really - each * audit.unheard.size) report("lost", shown);
   if (audit.costUnits > really) report("doubled", shown);

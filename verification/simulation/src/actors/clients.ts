@@ -1,10 +1,12 @@
-import assert from "node:assert/strict";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { Code } from "@connectrpc/connect";
-import { RunStatus } from "@weir/sdk/proto";
+import { GateAnswer, RunStatus } from "@weir/sdk/proto";
 import { type Run, statusOf, stepOf } from "@weir/service/dist/engine/model/run.js";
-import { visitIdOf } from "@weir/service/dist/engine/steps/gate.js";
 import { TIMING } from "@weir/service/dist/runtime/support/timing.js";
+import assert from "node:assert/strict";
+import { waitViewOf } from "../../../../service/dist/engine/handlers/wait-view.js";
+import { shownWaitOf } from "../../../../service/dist/engine/model/progress/handlers.js";
+import { Reader } from "../checks/streams.js";
 import type { Gateway, Init } from "../world/gateway.js";
 import { Machine } from "../world/machine.js";
 import type { Random } from "../world/random.js";
@@ -28,6 +30,7 @@ export class Clients {
   busy = 0;
   plannedUntilMs = 0;
   readonly watchers = new Set<Watcher>();
+  readonly readers: Reader[] = [];
   readonly machine: Machine;
   private readonly random: Random;
   private readonly runIds: string[] = [];
@@ -67,6 +70,8 @@ export class Clients {
     if (!before) {
       this.runIds.push(run.id);
       if (random.chance(0.3)) this.world.spawn(this.watch(run.id));
+      if (this.world.hasAgents && random.chance(0.5))
+        this.soon(() => Promise.resolve(this.world.spawn(this.read(run.id))));
       if (random.chance(0.15))
         this.soon(() => gateway.insist(machine, "cancelRun", { run: ref, cascade: random.chance(0.5) }));
       if (random.chance(0.1)) this.soon(() => this.pause(ref));
@@ -86,7 +91,12 @@ export class Clients {
       const dependency = { case: "runId", value: random.pick(run.progress.wait.ids) } as const;
       this.soon(() => gateway.insist(machine, "cancelRun", { run: dependency }), 0);
     }
-    if (before?.visit === run.visit && statusOf(before) === status) return;
+    if (
+      before?.visit === run.visit &&
+      statusOf(before) === status &&
+      shownWaitOf(before)?.sequence === shownWaitOf(run)?.sequence
+    )
+      return;
     if (run.end && (status === RunStatus.FAILED || run.undo.failed.size > 0) && random.chance(0.5))
       this.soon(() => this.retry(run));
     // Only a run without a key, as a repeated dispatch would start a deleted one's key afresh.
@@ -94,9 +104,9 @@ export class Clients {
       this.soon(() => gateway.insist(machine, "deleteRun", { run: ref }));
     if (status === RunStatus.WAITING_FOR_SIGNAL) {
       // Two people may answer one visit, and the second must not pass the next.
-      for (const chance of stepOf(run).gate ? [0.9, 0.3] : [])
+      for (const chance of waitViewOf(run)?.visitId ? [0.9, 0.3] : [])
         if (random.chance(chance)) this.soon(() => this.answer(run));
-      for (const name of stepOf(run).view?.(run)?.members?.all ?? [])
+      for (const name of waitViewOf(run)?.members?.all ?? [])
         if (random.chance(0.9)) this.soon(() => this.signal(run, name));
     }
   }
@@ -183,8 +193,8 @@ export class Clients {
     const request = {
       run: refTo(run, this.random),
       step,
-      visitId: this.random.maybe(0.8, visitIdOf(run)),
-      answer: this.random.pick(gate?.takes ?? []),
+      visitId: this.random.maybe(0.8, waitViewOf(run)?.visitId),
+      answer: this.random.pick(gate?.takes ?? [GateAnswer.APPROVE, GateAnswer.REJECT]),
       answerId: `answer ${String(++this.serial)}`,
     };
     return this.gateway.insist(this.machine, "answerGate", request);
@@ -229,6 +239,18 @@ export class Clients {
     if (run.end?.failure?.breach)
       await gateway.insist(machine, "setBudget", { run: ref, budget: budgetOf(random, 4) });
     await gateway.insist(machine, "retryRun", { run: ref });
+  }
+
+  private async read(runId: string): Promise<void> {
+    const reader = new Reader(runId);
+    this.readers.push(reader);
+    for (let code: Code | undefined = Code.Unavailable; code === Code.Unavailable;) {
+      const request = { run: { case: "runId", value: runId }, afterPosition: reader.position } as const;
+      ({ code } = await this.gateway.call(this.machine, "readStream", request, (response) =>
+        reader.take(response),
+      ));
+      await this.gateway.backOff(this.machine);
+    }
   }
 
   private async watch(runId: string): Promise<void> {

@@ -6,6 +6,8 @@ import type { World } from "../world/world.js";
 
 export type Result = MessageInitShape<typeof pb.TaskResultSchema> & { token: string };
 
+export type StepCall = Omit<MessageInitShape<typeof pb.StepCallSchema>, "$typeName">;
+
 /** What a link needs of its worker. */
 export interface Linked {
   readonly world: World;
@@ -25,6 +27,7 @@ export interface Link {
   heartbeat(token: string): void;
   confirm(token: string): Promise<void>;
   cost(token: string, costUnits: bigint): Promise<void>;
+  step(call: StepCall): Promise<pb.StepReply>;
   /** With `frees`, the result ends its task, and makes room for another. */
   report(result: Result, frees: boolean): Promise<void>;
 }

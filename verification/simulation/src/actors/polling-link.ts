@@ -1,9 +1,11 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import type * as pb from "@weir/sdk/proto";
+import assert from "node:assert/strict";
 import type { Init } from "../world/gateway.js";
 import type { Link, Linked, Result } from "./link.js";
+import type { StepCall } from "./link.js";
 
-/** A worker's three unary calls. */
+/** A worker's unary calls. */
 export class PollingLink implements Link {
   idleSinceMs: number | undefined;
   private room: number;
@@ -26,6 +28,11 @@ export class PollingLink implements Link {
 
   async cost(token: string, costUnits: bigint): Promise<void> {
     await this.worker.gateway.insist(this.worker.machine, "heartbeat", { costs: [{ token, costUnits }] });
+  }
+
+  async step(call: StepCall): Promise<pb.StepReply> {
+    const { response } = await this.worker.gateway.insist(this.worker.machine, "callStep", { call });
+    return response?.reply ?? assert.fail("a step's call has no reply");
   }
 
   async report(result: Result, frees: boolean): Promise<void> {

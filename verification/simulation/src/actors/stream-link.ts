@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import type { Init } from "../world/gateway.js";
 import { RequestStream } from "../world/request-stream.js";
 import type { Link, Linked, Result } from "./link.js";
+import type { StepCall } from "./link.js";
 
 const KEEP_ALIVE_MS = 5000;
 
@@ -15,6 +16,7 @@ export class StreamLink implements Link {
   /** The tasks that it has no result for, by token. */
   private readonly held = new Map<string, pb.LeasedTask>();
   private readonly unacknowledged = new Map<bigint, { request: pb.WorkRequest; resolve(): void }>();
+  private readonly unanswered = new Map<bigint, { call: StepCall; resolve(reply: pb.StepReply): void }>();
   private lastId = 0n;
 
   constructor(private readonly worker: Linked) {
@@ -32,6 +34,12 @@ export class StreamLink implements Link {
 
   cost(token: string, costUnits: bigint): Promise<void> {
     return this.send({ costs: [{ token, costUnits }] });
+  }
+
+  step(given: StepCall): Promise<pb.StepReply> {
+    const call = { ...given, id: ++this.lastId };
+    this.write({ stepCalls: [call] });
+    return new Promise((resolve) => this.unanswered.set(call.id, { call, resolve }));
   }
 
   report(result: Result, frees: boolean): Promise<void> {
@@ -74,12 +82,16 @@ export class StreamLink implements Link {
       this.requests = undefined;
       this.noteRoom();
     };
-    const receive = ({ tasks, staleTokens, ackedIds, closing }: pb.WorkResponse): void => {
+    const receive = ({ tasks, staleTokens, ackedIds, closing, stepReplies }: pb.WorkResponse): void => {
       if (phase === "opening") {
         phase = "open";
         this.requests = requests;
         for (const { request } of this.unacknowledged.values()) requests.write(request);
-        this.write({ slots, heartbeats: [...this.held.keys()] });
+        this.write({
+          slots,
+          heartbeats: [...this.held.keys()],
+          stepCalls: Array.from(this.unanswered.values(), ({ call }) => call),
+        });
       }
       assert(phase === "open" || tasks.length === 0, "a task followed the word that a stream is closing");
       for (const task of tasks) this.held.set(task.token, task);
@@ -88,6 +100,10 @@ export class StreamLink implements Link {
       for (const id of ackedIds) {
         this.unacknowledged.get(id)?.resolve();
         this.unacknowledged.delete(id);
+      }
+      for (const reply of stepReplies) {
+        this.unanswered.get(reply.id)?.resolve(reply);
+        this.unanswered.delete(reply.id);
       }
       this.noteRoom();
       if (!closing || phase === "left") return;

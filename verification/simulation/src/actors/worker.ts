@@ -4,6 +4,7 @@ import type { Deed, Reality } from "../checks/reality.js";
 import type { Gateway } from "../world/gateway.js";
 import { Machine } from "../world/machine.js";
 import type { World } from "../world/world.js";
+import { Agent, programOf } from "./agent.js";
 import type { Link, Linked, Result } from "./link.js";
 import { PollingLink } from "./polling-link.js";
 import { StreamLink } from "./stream-link.js";
@@ -74,6 +75,13 @@ export class Worker implements Linked {
     const { random } = this.world;
     const { token } = task;
     const deed = reality.begin(task);
+    const program = this.world.hasAgents ? programOf(task) : [];
+    // A compensation's effect is its success, which is left to the rest of this function.
+    const early =
+      program.length > 0 &&
+      (await new Agent(this, deed, () => task.undo ?? reality.takeEffect(deed)).run(program));
+    if (early)
+      return this.end(deed, { token, outcome: early }, early.case === "error" && !early.value.uncaughtKeys);
     const halfMs =
       random.between(0, random.pick([5, 5, 5, 100, 100, 100, 1200, random.chance(0.3) ? 5000 : 1200])) / 2;
     await machine.sleep(halfMs);
@@ -88,6 +96,12 @@ export class Worker implements Linked {
     // Half of all handlers heed the news that they are not wanted, whether or not their work is done by then.
     const interrupted = (this.stale.has(token) && random.chance(0.5)) || random.chance(0.02);
     if (interrupted) result.outcome = { case: "error", value: { message: token } };
+    await this.end(deed, result, interrupted);
+  }
+
+  private async end(deed: Deed, result: Result, interrupted: boolean): Promise<void> {
+    const { reality, link } = this;
+    const { random } = this.world;
     deed.spentByEnd = deed.spent;
     deed.succeeded = result.outcome?.case === "outputJson";
     const costUnits = deed.spent === undefined ? undefined : BigInt(deed.spent);

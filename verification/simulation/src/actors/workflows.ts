@@ -22,7 +22,7 @@ const CUSTOMER_KEY = "customer";
 export const FIXED_CAP = 2;
 const CONDITIONS = ["true", "false", "has(state.token)"];
 /** The keys of the first runs, which may be the waiter's own, or not dispatched yet. */
-const KEYS = ["order 1", "order 2", "order 3"];
+export const KEYS = ["order 1", "order 2", "order 3"];
 
 /** A workflow in the making, and the first state that its steps need. */
 export class Sketch {

@@ -1,5 +1,3 @@
-import assert from "node:assert/strict";
-import { isDeepStrictEqual } from "node:util";
 import { Code } from "@connectrpc/connect";
 import * as pb from "@weir/sdk/proto";
 import { eventView } from "@weir/service/dist/api/views/event-view.js";
@@ -7,14 +5,16 @@ import { runView } from "@weir/service/dist/api/views/run-view.js";
 import { limitsOf } from "@weir/service/dist/engine/model/budget.js";
 import { liveLease } from "@weir/service/dist/engine/model/progress/work.js";
 import { isFinal, type Run, statusOf, stepOf } from "@weir/service/dist/engine/model/run.js";
-import { visitIdOf } from "@weir/service/dist/engine/steps/gate.js";
 import { keyAddress } from "@weir/service/dist/engine/support/ids.js";
 import { parseToken, type Token } from "@weir/service/dist/runtime/matching/tokens.js";
+import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
+import { waitViewOf } from "../../../../service/dist/engine/handlers/wait-view.js";
 import type { Auditor, Listener, Name, Request, Response } from "../world/gateway.js";
 import type { World } from "../world/world.js";
 import { Effects } from "./effects.js";
-import type { Truth } from "./truth.js";
 import { PROMPT_MS } from "./progress.js";
+import type { Truth } from "./truth.js";
 
 interface Check<N extends Name> {
   answered(response: Response<N>): void;
@@ -172,7 +172,10 @@ export class Answers implements Auditor {
     answerGate: (request, began) => {
       const settle = this.effects.attempt(request.answerId);
       const isMeant = (run: Run): boolean =>
-        request.visitId ? request.visitId === visitIdOf(run) : !run.inbox.askedGates.has(run.stepIndex);
+        request.visitId
+          ? request.visitId === waitViewOf(run)?.visitId
+          : !!waitViewOf(run)?.visitId &&
+            !(stepOf(run).gate ? run.inbox.askedGates.has(run.stepIndex) : run.inbox.handlerAsked);
       const isAway = (run: Run): boolean =>
         isClosed(run) || !!run.end || run.paused || stepOf(run).name !== request.step || !isMeant(run);
       return {
@@ -237,6 +240,10 @@ export class Answers implements Auditor {
         this.handedOut(tasks, next);
       },
     }),
+    // Reality, the rules of steps and the readers judge what comes of these.
+    callStep: () => ({ answered: () => undefined }),
+    listSteps: () => ({ answered: () => undefined }),
+    readStream: () => ({ answered: () => undefined }),
     heartbeat: ({ tokens }, began) => ({
       answered: ({ staleTokens }): void => {
         for (const text of tokens) {
@@ -328,7 +335,9 @@ export class Answers implements Auditor {
         ? sent.case === "outputJson" && (outcome.flaw !== undefined || outcome.output.includes(token))
         : outcome.type === "taskFailed"
           ? outcome.message === token
-          : sent.case === "releaseAfter";
+          : sent.case === "releaseAfter" ||
+            sent.case === "suspend" ||
+            (sent.case === "error" && sent.value.uncaughtKeys.length > 0);
     assert(own, `another result than its worker's was applied for ${token}`);
   }
 }

@@ -1,9 +1,14 @@
-import assert from "node:assert/strict";
 import { RunStatus } from "@weir/sdk/proto";
 import { type Entity, owedBy } from "@weir/service/dist/engine/entity.js";
 import { verdictOf } from "@weir/service/dist/engine/model/quorum.js";
-import { stepOf } from "@weir/service/dist/engine/model/run.js";
 import { TIMING } from "@weir/service/dist/runtime/support/timing.js";
+import assert from "node:assert/strict";
+import {
+  type DependencyWait,
+  planOfWait,
+  waitsOf,
+} from "../../../../service/dist/engine/model/progress/dependencies.js";
+import { ALL } from "../../../../service/dist/engine/model/quorum.js";
 import type { Watcher } from "../actors/clients.js";
 import type { Worker } from "../actors/worker.js";
 import type { World } from "../world/world.js";
@@ -23,13 +28,13 @@ export function overdue(run: Entity, truth: Truth, nowMs: number): string | unde
   if (effect) return `deal with its ${effect}`;
   if (wakeAtMs <= nowMs) return "act on its timer";
   if (run.kind === "ledger") return undefined;
-  const quorum = stepOf(run).dependencies?.quorum;
-  if (!run.progress.wait || !quorum || run.paused) return undefined;
-  const { ids } = run.progress.wait;
-  const ends = ids.map((id) => truth.memberOf(run, id)?.end);
-  const completed = ends.filter((end) => end?.status === RunStatus.COMPLETED).length;
-  const failed = ends.filter(Boolean).length - completed;
-  return effects.includes("look") || verdictOf(quorum, ids.length, completed, failed) !== "open"
+  const isDecided = (wait: DependencyWait): boolean => {
+    const ends = wait.ids.map((id) => truth.memberOf(run, wait, id)?.end);
+    const completed = ends.filter((end) => end?.status === RunStatus.COMPLETED).length;
+    const failed = ends.filter(Boolean).length - completed;
+    return verdictOf(planOfWait(run, wait)?.quorum ?? ALL, ends.length, completed, failed) !== "open";
+  };
+  return !run.paused && (effects.includes("look") || waitsOf(run).some(isDecided))
     ? "look at its dependencies"
     : undefined;
 }

@@ -15,6 +15,9 @@ export interface Deed {
   acknowledged: number;
   /** What it had spent when it ended. Anything more came after its result. */
   spentByEnd?: number | undefined;
+  /** What its steps have spent, each within its reservation, and their keys. */
+  spentInSteps: number;
+  readonly stepsRun: string[];
   succeeded?: boolean;
   /** The service has acknowledged its result. */
   reported?: true;
@@ -46,7 +49,7 @@ export class Reality {
   ) {}
 
   begin(task: pb.LeasedTask): Deed {
-    const deed = { task, spent: undefined, acknowledged: 0 };
+    const deed = { task, spent: undefined, acknowledged: 0, spentInSteps: 0, stepsRun: [] };
     this.deeds.push(deed);
     return deed;
   }
@@ -89,18 +92,25 @@ export class Reality {
     for (const deed of this.deeds) {
       const account = this.truth.account(deed.task.runId);
       const lease = leaseOf(account, deed);
-      const least = Math.min(lease.event.cost, 1);
+      const least = Math.min(lease.reserves, 1);
       const byEnd = deed.succeeded
-        ? Math.max(deed.spentByEnd ?? lease.event.cost, least)
+        ? Math.max(deed.spentByEnd ?? lease.reserves, least)
         : (deed.spentByEnd ?? 0);
-      const really = Math.max(byEnd, deed.spent ?? 0);
-      const heard = Math.max(deed.acknowledged, deed.reported ? byEnd : 0);
+      // What a step reserved is charged if its attempt is lost, so none of its spending goes unheard.
+      const really = Math.max(byEnd, deed.spent ?? 0) + (lease.lapsed ? lease.stepsReserved : 0);
+      const heard = Math.max(deed.acknowledged, deed.reported ? byEnd : 0, deed.spentInSteps);
+      const { item = 0, sequence = 0 } = parseToken(deed.task.token) ?? {};
+      for (const key of deed.stepsRun)
+        assert(
+          !account.rules.steps.hadSucceeded(lease.visit, item, key, sequence),
+          `${deed.task.token} ran ${key} again`,
+        );
       assert(
         (account.deleted ?? heard <= lease.charged) && lease.charged <= really,
         `${deed.task.token} spent ${String(really)} and reported ${String(heard)}, but was charged ${String(lease.charged)}`,
       );
-      if (lease.lapsed || deed.task.undo) continue;
-      const spent = Math.min(byEnd, lease.event.cost);
+      if (deed.task.undo) continue;
+      const spent = deed.spentInSteps + (lease.lapsed ? 0 : Math.min(byEnd, lease.reserves));
       for (const { id } of this.truth.spans.lineOf(account.run))
         withinReservations.set(`tree ${id}`, (withinReservations.get(`tree ${id}`) ?? 0) + spent);
       withinReservations.set(account.run.id, (withinReservations.get(account.run.id) ?? 0) + spent);

@@ -3,6 +3,7 @@ import { type Entity, listedStatusOf, owedBy } from "@weir/service/dist/engine/e
 import type { Run } from "@weir/service/dist/engine/model/run.js";
 import { laneOfOffer } from "@weir/service/dist/runtime/commit/lanes.js";
 import type { Runtime } from "@weir/service/dist/runtime/runtime.js";
+import { leastEpochOf } from "../../../../service/dist/engine/model/progress/dependencies.js";
 import { FAR_MS, UNSERVED } from "../actors/workflows.js";
 import type { Cluster } from "../world/cluster.js";
 import type { World } from "../world/world.js";
@@ -57,7 +58,7 @@ export function unrest(world: World, truth: Truth, cluster: Cluster): string | u
     if (!home || truth.account(waiterId).deleted) continue;
     // Nobody can know of a write that lands after its wait was cleared away. It wakes nobody, and does no harm.
     const straggled = !world.calm && epoch < (droppedBelow.get(waiterId) ?? 0);
-    if (!straggled && truth.account(waiterId).run.progress.wait?.epoch !== epoch)
+    if (!straggled && epoch < leastEpochOf(truth.account(waiterId).run))
       return `edges of run ${waiterId} are left over`;
   }
   if ([...truth.tables.settings.keys()].some((id) => id.includes("limit change")))

@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import { decide } from "@weir/service/dist/engine/decide.js";
 import type { BudgetLimits } from "@weir/service/dist/engine/model/budget.js";
@@ -7,6 +6,15 @@ import { sharedLedgers } from "@weir/service/dist/engine/model/ledger-names.js";
 import { successesNeeded } from "@weir/service/dist/engine/model/quorum.js";
 import { isFinal, type Run, stepOf, taskOf } from "@weir/service/dist/engine/model/run.js";
 import { offersOf } from "@weir/service/dist/engine/owed.js";
+import assert from "node:assert/strict";
+import {
+  type DependencyWait,
+  planOfWait,
+  waitAt,
+} from "../../../../service/dist/engine/model/progress/dependencies.js";
+import { handlersOf, stepId } from "../../../../service/dist/engine/model/progress/handlers.js";
+import { ALL } from "../../../../service/dist/engine/model/quorum.js";
+import { StepRules } from "./step-rules.js";
 
 export interface Lease {
   readonly event: EventOf<"taskLeased">;
@@ -15,17 +23,22 @@ export interface Lease {
   handedOut?: true;
   readonly ledgers: readonly string[];
   charged: number;
+  /** What it reserves for itself, which is nothing once its steps do. */
+  reserves: number;
+  readonly visit: number;
+  /** What its steps have reserved in all. */
+  stepsReserved: number;
   /** Its lease ran out before its result came. */
   lapsed?: true;
   hadLateResult?: true;
 }
 
-const AFTER_THE_END: Event["type"][] = ["lateCost", "lateResult", "compensationStarted"];
+const AFTER_THE_END: Event["type"][] = ["lateCost", "lateResult", "compensationStarted", "handlerStepEnded"];
 
 /** What the rules need to know of other runs. */
 export interface Others {
   /** The run that a wait names, by its id or its key. */
-  memberOf(waiter: Run, member: string): Run | undefined;
+  memberOf(waiter: Run, wait: DependencyWait | undefined, member: string): Run | undefined;
   hasEverFailed(runId: string): boolean;
   isStored(runId: string): boolean;
 }
@@ -58,6 +71,7 @@ export class Rules {
   readonly live = new Map<number, Lease>();
   /** Those that hold a reservation and permits: the live ones, and the revoked ones that have not ended. */
   readonly inFlight = new Set<Lease>();
+  readonly steps = new StepRules();
   highestCostLimit = 0;
   private readonly doneItems = new Set<number>();
   private readonly pendingSignals = new Set<number>();
@@ -95,6 +109,24 @@ export class Rules {
         break;
       case "costReported":
         this.charge(this.live.get(event.item), event.cost);
+        break;
+      case "handlerStepWanted":
+        this.leaseOfStep(event).reserves = 0;
+        break;
+      case "handlerStepStarted":
+        this.leaseOfStep(event).stepsReserved += event.cost;
+        this.steps.started(event);
+        if (!after.undo.ending && event.cost > 0) this.within("maxCostUnits", this.spent + this.reserved);
+        break;
+      case "handlerStepEnded":
+        this.stepEnded(event, before, timeMs);
+        this.steps.ended(event, after);
+        break;
+      case "handlerStepsDropped":
+        this.steps.dropped(event, after);
+        break;
+      case "handlerChildStarted":
+        this.start({ ids: [event.runId] });
         break;
       case "lateCost":
         this.charge(this.leases.get(event.lease), event.cost);
@@ -141,7 +173,7 @@ export class Rules {
         if (before.progress.wait && event.failure.reason === FailureReason.DEPENDENCY_FAILED)
           assert(
             event.failure.dependencyIds?.every((id) =>
-              this.others.hasEverFailed(this.others.memberOf(before, id)?.id ?? id),
+              this.others.hasEverFailed(this.others.memberOf(before, before.progress.wait, id)?.id ?? id),
             ),
             "it blames a run that never failed",
           );
@@ -160,7 +192,7 @@ export class Rules {
       assert.fail(`${limit} is ${String(this.limits[limit])}, but the run uses ${String(usage)}`);
   }
 
-  private start({ ids, joined = 0 }: EventOf<"workflowsStarted">): void {
+  private start({ ids, joined = 0 }: Pick<EventOf<"workflowsStarted">, "ids" | "joined">): void {
     const fresh = new Set(ids.filter((id) => !this.childIds.has(id) && !this.others.isStored(id)));
     assert.equal(fresh.size, ids.length - joined, "a child is started twice");
     for (const id of fresh) this.childIds.add(id);
@@ -175,6 +207,9 @@ export class Rules {
     const lease = {
       event,
       charged: 0,
+      reserves: event.stepwise ? 0 : event.cost,
+      visit: run.visit,
+      stepsReserved: 0,
       ledgers: sharedLedgers(run, taskOf(run, event.item) ?? assert.fail()),
     };
     this.inFlight.add(lease);
@@ -186,7 +221,38 @@ export class Rules {
   }
 
   private get reserved(): number {
-    return [...this.inFlight].reduce((sum, { event, charged }) => sum + Math.max(0, event.cost - charged), 0);
+    return [...this.inFlight].reduce(
+      (sum, { reserves, charged }) => sum + Math.max(0, reserves - charged),
+      this.steps.reserved,
+    );
+  }
+
+  private leaseOfStep({ item, lease }: { item: number; lease?: number }): Lease {
+    const live = this.live.get(item);
+    assert(live && live === this.leases.get(lease ?? 0), "a step goes on without a live lease");
+    return live;
+  }
+
+  private stepEnded(event: EventOf<"handlerStepEnded">, before: Run, timeMs: number): void {
+    const { item, key, outcome, charged, signal } = event;
+    if (outcome && event.lease !== undefined) this.leaseOfStep(event);
+    if (charged !== undefined) this.charge(this.live.get(item), charged);
+    if (signal) assert(this.pendingSignals.delete(signal), "a signal is taken twice");
+    const { order, untilMs = 0, sequence = 0 } = handlersOf(before).waits.get(stepId(item, key)) ?? {};
+    if (order?.kind === "sleep" || outcome?.failure?.reason === FailureReason.TIMED_OUT)
+      assert(timeMs >= untilMs, "a wait's time is up early");
+    const wait = waitAt(before, sequence);
+    if (wait && outcome?.output) this.checkMet(before, wait);
+  }
+
+  private checkMet(run: Run, wait: DependencyWait): void {
+    const completed = wait.ids.filter(
+      (id) => this.others.memberOf(run, wait, id)?.end?.status === RunStatus.COMPLETED,
+    );
+    assert(
+      completed.length >= successesNeeded(planOfWait(run, wait)?.quorum ?? ALL, wait.ids.length),
+      "a wait ends early",
+    );
   }
 
   private charge(lease: Lease | undefined, total: number): void {
@@ -241,14 +307,7 @@ export class Rules {
     this.within("maxStateBytes", Buffer.byteLength(after.state.json));
     for (const sequence of signals) assert(this.pendingSignals.delete(sequence), "a signal is taken twice");
     assert(timeMs >= (before.progress.wakeAtMs ?? 0), "a delay ends early");
-    const ids = before.progress.wait?.ids ?? [];
-    const quorum = stepOf(before).dependencies?.quorum;
-    if (quorum)
-      assert(
-        ids.filter((id) => this.others.memberOf(before, id)?.end?.status === RunStatus.COMPLETED).length >=
-          successesNeeded(quorum, ids.length),
-        "a wait ends early",
-      );
+    if (before.progress.wait) this.checkMet(before, before.progress.wait);
     if (stepOf(before).undo) this.toUndo.push(before.visit);
     this.leave();
   }

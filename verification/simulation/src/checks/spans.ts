@@ -1,10 +1,18 @@
-import assert from "node:assert/strict";
 import { FailureReason, RunStatus } from "@weir/sdk/proto";
 import type { Ledger } from "@weir/service/dist/engine/ledger/ledger.js";
 import type { Event } from "@weir/service/dist/engine/model/events.js";
 import { isNothing, ledgerName } from "@weir/service/dist/engine/model/permits.js";
 import { successesNeeded } from "@weir/service/dist/engine/model/quorum.js";
 import { isFinal, rootIdOf, type Run, stepOf } from "@weir/service/dist/engine/model/run.js";
+import assert from "node:assert/strict";
+import {
+  type DependencyWait,
+  planOfWait,
+  waitAt,
+  waitsOf,
+} from "../../../../service/dist/engine/model/progress/dependencies.js";
+import { handlersOf, stepId } from "../../../../service/dist/engine/model/progress/handlers.js";
+import { ALL } from "../../../../service/dist/engine/model/quorum.js";
 import { FIXED_CAP, GROUPS } from "../actors/workflows.js";
 import type { Account, Truth } from "./truth.js";
 
@@ -15,8 +23,23 @@ function wasUndone({ undo }: Run): boolean {
 
 const FIXED_LEDGER = ledgerName({ kind: "group", name: GROUPS.fixed, value: "" });
 
-function waitId({ id, progress: { wait } }: Run): string {
+function waitId({ id }: Run, wait: DependencyWait | undefined): string {
   return `${id}:${String(wait?.epoch)}`;
+}
+
+function waitsOnlyForRuns(run: Run): boolean {
+  const { wait, entered, work, handlers } = run.progress;
+  if (run.deadlineMs ?? entered?.timeoutAtMs) return false;
+  if (!work || !handlers) return !!wait;
+  const waits = handlers.waits.valuesArray();
+  const mayLease =
+    work.fresh < work.total && handlers.suspendedCount < (stepOf(run).task?.maxConcurrency ?? 0);
+  const isBusy = work.leases.size + work.retries.size > 0 || mayLease;
+  return (
+    !isBusy &&
+    waits.length > 0 &&
+    waits.every(({ sequence, untilMs }) => waitAt(run, sequence) && untilMs === undefined)
+  );
 }
 
 /** The rules that span runs: trees, shared limits, deadlocks, cascades and deletion. */
@@ -28,19 +51,27 @@ export class Spans {
   constructor(private readonly truth: Truth) {}
 
   check(event: Event, before: Run, after: Run): void {
-    if (event.type === "runDispatched" || event.type === "taskLeased") this.checkTrees(after);
-    if (event.type === "taskLeased") this.checkFixedLimit(after.origin.namespace);
+    const reserves = event.type === "taskLeased" || event.type === "handlerStepStarted";
+    if (event.type === "runDispatched" || reserves) this.checkTrees(after);
+    if (reserves) this.checkFixedLimit(after.origin.namespace);
+    if (event.type === "handlerStepEnded" && event.outcome?.failure?.reason === FailureReason.DEADLOCK) {
+      const epoch = handlersOf(before).waits.get(stepId(event.item, event.key))?.sequence ?? 0;
+      assert(
+        this.everStuck.has(waitId(before, waitAt(before, epoch))),
+        "the handler's wait was never a deadlock",
+      );
+    }
     const failure =
       event.type === "runFailed"
         ? event.failure
         : event.type === "compensationStarted" && event.ending.failure;
     if (before.progress.wait && failure && failure.reason === FailureReason.DEADLOCK)
-      assert(this.everStuck.has(waitId(before)), "the wait was never a deadlock");
+      assert(this.everStuck.has(waitId(before, before.progress.wait)), "the wait was never a deadlock");
   }
 
   /** A deadlock may be broken between its finding and the commit of the failure, so all are remembered. */
   noteDeadlocks(): void {
-    for (const run of this.stuck()) this.everStuck.add(waitId(run));
+    for (const run of this.stuck()) for (const wait of waitsOf(run)) this.everStuck.add(waitId(run, wait));
   }
 
   checkDeletion(run: Run): void {
@@ -112,12 +143,15 @@ export class Spans {
     } of this.lineOf(run)) {
       const tree = this.tree(id);
       let cost = 0;
-      for (const { rules } of tree)
+      for (const { rules, run: member } of tree) {
+        // A compensation's steps are not held to a budget.
+        if (!wasUndone(member)) cost += rules.steps.reserved + rules.steps.settled;
         for (const lease of rules.leases.values()) {
           // Only what exceeds a declared cost, or is reported after a lease has ended, is not reserved first.
-          if (rules.inFlight.has(lease)) cost += lease.event.cost;
-          else if (typeof lease.outcome === "object") cost += Math.min(lease.outcome.cost, lease.event.cost);
+          if (rules.inFlight.has(lease)) cost += lease.reserves;
+          else if (typeof lease.outcome === "object") cost += Math.min(lease.outcome.cost, lease.reserves);
         }
+      }
       assert(tree.length <= maxTreeRuns, `the tree of ${id} has too many runs`);
       assert(cost <= maxTreeCostUnits, `the tree of ${id} is overspent`);
     }
@@ -126,25 +160,29 @@ export class Spans {
   private checkFixedLimit(namespace: string): void {
     const leases = [...this.truth.accounts.values()]
       .filter(({ run }) => run.origin.namespace === namespace)
-      .flatMap(({ rules }) => [...rules.inFlight].filter(({ ledgers }) => ledgers.includes(FIXED_LEDGER)));
+      .flatMap(({ rules }) => [
+        ...[...rules.inFlight].filter(({ ledgers }) => ledgers.includes(FIXED_LEDGER)),
+        ...[...rules.steps.reservations.values()].filter(({ ledger }) => ledger === FIXED_LEDGER),
+      ]);
     assert(leases.length <= FIXED_CAP, "a shared limit has more leases than its cap");
   }
 
   /** The waiters that could not complete even if every other live run did. */
   private stuck(): Run[] {
-    let stuck = Array.from(this.truth.accounts.values(), ({ run }) => run).filter(
-      ({ deadlineMs, progress: { wait, entered } }) => wait && !entered?.timeoutAtMs && !deadlineMs,
-    );
-    const isHopeless = (run: Run): boolean => {
-      const [ids, quorum] = [run.progress.wait?.ids ?? [], stepOf(run).dependencies?.quorum];
-      const hopes = ids
-        .map((id) => this.truth.memberOf(run, id))
-        .filter(
-          (other) =>
-            !other || (other.end ? other.end.status === RunStatus.COMPLETED : !stuck.includes(other)),
-        );
-      return !!quorum && hopes.length < successesNeeded(quorum, ids.length);
-    };
+    let stuck = Array.from(this.truth.accounts.values(), ({ run }) => run).filter(waitsOnlyForRuns);
+    const isHopeless = (run: Run): boolean =>
+      waitsOf(run).every((wait, _index, all) => {
+        const hopes = wait.ids
+          .map((id) => this.truth.memberOf(run, wait, id))
+          .filter(
+            (other) =>
+              !other ||
+              (other.end
+                ? other.end.status === RunStatus.COMPLETED || all.length > 1
+                : !stuck.includes(other)),
+          );
+        return hopes.length < successesNeeded(planOfWait(run, wait)?.quorum ?? ALL, wait.ids.length);
+      });
     for (let size = -1; size !== stuck.length; stuck = stuck.filter(isHopeless)) size = stuck.length;
     return stuck;
   }

@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import { fromJsonString } from "@bufbuild/protobuf";
 import { RunStatus, WorkflowSchema } from "@weir/sdk/proto";
 import { compile } from "@weir/service/dist/engine/compile.js";
@@ -16,6 +15,8 @@ import { bodyOf } from "@weir/service/dist/runtime/commit/body.js";
 import { LEDGERS } from "@weir/service/dist/runtime/effects/shared-limits.js";
 import type { Entry } from "@weir/service/dist/runtime/queries/history.js";
 import type { CommitRecord, Snapshot } from "@weir/service/dist/store/store.js";
+import assert from "node:assert/strict";
+import type { DependencyWait } from "../../../../service/dist/engine/model/progress/dependencies.js";
 import { Tables, type Witness } from "../store/tables.js";
 import type { World } from "../world/world.js";
 import { checkOffer, type Others, Rules } from "./rules.js";
@@ -94,8 +95,8 @@ export class Truth implements Witness, Others {
     return versions.slice(Math.max(first, 0)).map(({ run }) => run);
   }
 
-  memberOf(waiter: Run, member: string): Run | undefined {
-    return this.byAddress.get(addressOfMember(waiter, member))?.run;
+  memberOf(waiter: Run, wait: DependencyWait | undefined, member: string): Run | undefined {
+    return wait && this.byAddress.get(addressOfMember(waiter, wait, member))?.run;
   }
 
   isStored(runId: string): boolean {
@@ -240,6 +241,7 @@ export class Truth implements Witness, Others {
       assert.fail(`${event.type} in run ${run.id}: ${(error as Error).message}`);
     }
     this.world.count(event.type);
+    if (event.type === "taskReleased" && event.suspended) this.world.count("suspensions");
     if (event.type === "runFailed" && event.failure.cycle) this.world.count("deadlocks");
     if (event.type === "claimChanged" || event.type === "taskLeased") this.idleClaims.clear();
     if (!isPublic(event)) return;
@@ -247,7 +249,7 @@ export class Truth implements Witness, Others {
     const step =
       event.type === "runDispatched"
         ? ""
-        : "stepIndex" in event
+        : "stepIndex" in event && event.stepIndex !== undefined
           ? (run.plan.steps[event.stepIndex]?.name ?? "")
           : stepOf(run).name;
     account.entries.push({ sequence: run.sequence, timeMs, step, event, durableAtMs: this.world.nowMs });

@@ -14,7 +14,12 @@ const METHODS = { ...WorkflowService.method, ...WorkerService.method, ...AdminSe
 /** The calls that the simulation makes. */
 export type Name = Exclude<
   keyof typeof METHODS,
-  "listEvents" | "exportRun" | "getDefinition" | "listLimits" | `${string}${"Token" | "Tokens" | "Retention"}`
+  | "listEvents"
+  | "exportRun"
+  | "getDefinition"
+  | "listLimits"
+  | `${string}Artifact`
+  | `${string}${"Token" | "Tokens" | "Retention"}`
 >;
 export type Request<N extends Name> = MessageShape<(typeof METHODS)[N]["input"]>;
 export type Init<N extends Name> = MessageInitShape<(typeof METHODS)[N]["input"]>;

@@ -19,6 +19,8 @@ export class World {
   readonly scheduler = new Scheduler();
   /** A calm seed has no faults at all, and is held to tighter bounds. */
   readonly calm: boolean;
+  /** Some handlers have steps and waits of their own. */
+  readonly hasAgents: boolean;
   weather = FAIR;
   /** Until when a fault may still be at work. */
   troubledUntilMs = 0;
@@ -38,6 +40,7 @@ export class World {
   ) {
     this.random = new Random(Math.imul(seed, 0x2c1b3c6d));
     this.calm = seed % 4 === 0;
+    this.hasAgents = seed % 3 !== 0;
     this.usualLatencyMs = this.random.pick([0.5, 2, 6]);
   }
 

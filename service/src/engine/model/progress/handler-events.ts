@@ -144,7 +144,7 @@ function notePoint(run: Draft, item: number): void {
   if (parts.has(prefix)) setHandlers(run, { parts: parts.without(prefix) });
 }
 
-/** From its first reservation on, a task holds only what its steps do. Otherwise a step could wait for its own task's room. */
+/** From the first step that asks for room on, a task holds only what its steps do. Otherwise a step could wait for its own task's room. */
 function turnStepwise(run: Draft, item: number): void {
   if (!recordOf(run, item).stepwise) setRecord(run, item, { stepwise: true });
   const lease = run.progress.work?.leases.get(item);
@@ -176,7 +176,7 @@ function openRunsWait(
 
 export const handlerAppliers: Appliers<HandlerEvent> = {
   handlerStepWanted(run, { item, key, lease, cost, ledger, limited }) {
-    if (cost > 0) turnStepwise(run, item);
+    turnStepwise(run, item);
     const wants = handlersOf(run).wants.with(
       stepId(item, key),
       { item, key, lease, cost, ledger, limited },
