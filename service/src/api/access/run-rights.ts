@@ -44,6 +44,9 @@ export function shownTo({ rights }: RunGrant, response: Message): Message {
   if (rights.includes(pb.RunRight.STATE)) return response;
   const shown: Partial<Pick<pb.WatchRunResponse, "run" | "events">> & Message = { ...response };
   if (shown.events) shown.events = [];
-  if (shown.run) shown.run = rights.includes(pb.RunRight.STATUS) ? standingOf(shown.run) : undefined;
+  if (shown.run)
+    shown.run = rights.includes(pb.RunRight.STATUS)
+      ? standingOf(shown.run)
+      : create(pb.RunSchema, { id: shown.run.id });
   return shown;
 }
