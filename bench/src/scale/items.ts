@@ -10,10 +10,11 @@ import { sdkClient } from "../weir/sdk.js";
 import { type Dispatch, grpcDispatch, runInOneCall } from "../weir/stubs.js";
 import * as flows from "../weir/workflows.js";
 import { randomText } from "../work.js";
+import { AGENTS } from "./agents.js";
 import { FEATURES } from "./features.js";
 import { BESIDE } from "./neighbours.js";
-import { MOST_PARKED_MIB, parked } from "./parked.js";
-import { type Scene, times } from "./scene.js";
+import { parked } from "./parked.js";
+import { MOST_PARKED_MIB, type Scene, times } from "./scene.js";
 
 const MEGABYTE = 1_000_000;
 
@@ -165,6 +166,7 @@ export const ITEMS: Item[] = [
   { name: "connect-json", unit: "runs", size: 1000, play: connectJson },
   { name: "replicas-parent", unit: "children", size: 1000, replicas: 2, play: children },
   { name: "replicas-backlog", unit: "tasks", size: 10_000, replicas: 2, play: backlog },
+  ...AGENTS,
   ...FEATURES,
   ...BESIDE,
 ];

@@ -5,7 +5,6 @@ import { median } from "../report.js";
 import { gate } from "../weir/workflows.js";
 import { type Scene, times } from "./scene.js";
 
-export const MOST_PARKED_MIB = 300;
 const MOST_SLOWDOWN = 1.25;
 const PROBES = 300;
 const PAGE_SIZE = 50;
@@ -40,7 +39,7 @@ async function probe({ weir, settings }: Scene): Promise<Latencies> {
 }
 
 export async function parked(scene: Scene, size: number): Promise<void> {
-  const { weir, stage, server, figures, settings } = scene;
+  const { weir, server, figures } = scene;
   // The first pass warms these calls up.
   await probe(scene);
   const empty = await probe(scene);
@@ -53,12 +52,7 @@ export async function parked(scene: Scene, size: number): Promise<void> {
   );
   await scene.settle();
 
-  const idleMs = settings.settleSeconds * 500;
-  const { cpuMs } = await stage.observe(`${settings.name}-idle`, () => sleep(idleMs));
-  for (const role of ["server", "database"] as const) {
-    figures.push({ name: `idle, ${role} % of a core`, value: ((cpuMs[role] ?? NaN) * 100) / idleMs });
-  }
-  figures.push({ name: "idle, server RSS MiB", value: scene.serverMib("VmRSS"), most: MOST_PARKED_MIB });
+  await scene.idle(["server", "database"]);
 
   const full = await probe(scene);
   for (const call of CALLS) {

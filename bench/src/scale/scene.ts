@@ -4,13 +4,14 @@ import type { Weir } from "@weir/sdk";
 import { node } from "../child.js";
 import { keepInFlight, timeMs } from "../load.js";
 import type { WeirServer } from "../servers/weir.js";
-import { ROLES, type Stage } from "../stage.js";
+import { type Role, ROLES, type Stage } from "../stage.js";
 import { memoryMib } from "../usage.js";
 import { steps } from "../weir/workflows.js";
 
 const IN_FLIGHT = 256;
 const WARMUP_RUNS = 2000;
-const MOST_GROWTH = 12;
+export const MOST_PARKED_MIB = 300;
+export const MOST_GROWTH = 12;
 
 export interface Figure {
   name: string;
@@ -59,8 +60,9 @@ export class Scene {
     await this.#warmingRuns();
   }
 
-  async startWorker(): Promise<void> {
-    await this.stage.start("worker", node(require.resolve("../weir/worker.js")), this.server.env);
+  async startWorker(address = this.server.env.WEIR_ADDRESS): Promise<void> {
+    const env = { ...this.server.env, WEIR_ADDRESS: address };
+    await this.stage.start("worker", node(require.resolve("../weir/worker.js")), env);
   }
 
   #warmingRuns(): Promise<void> {
@@ -98,6 +100,18 @@ export class Scene {
     for (const role of ROLES) {
       const value = cpuMs[role];
       if (value !== undefined) this.figures.push({ name: `${phase}, ${role} CPU ms`, value });
+    }
+  }
+
+  /** Records what these processes use while nothing is asked of them. */
+  async idle(roles: readonly Role[]): Promise<void> {
+    const idleMs = this.settings.settleSeconds * 500;
+    const { cpuMs } = await this.stage.observe(`${this.settings.name}-idle`, () => sleep(idleMs));
+    for (const role of roles) {
+      this.figures.push({ name: `idle, ${role} % of a core`, value: ((cpuMs[role] ?? NaN) * 100) / idleMs });
+      if (role === "database") continue;
+      const value = Math.max(...this.stage.pids(role).map((pid) => memoryMib(pid, "VmRSS")));
+      this.figures.push({ name: `idle, ${role} RSS MiB`, value, most: MOST_PARKED_MIB });
     }
   }
 

@@ -1,6 +1,7 @@
 import { strictEqual } from "node:assert";
+import { setTimeout as sleep } from "node:timers/promises";
 import { handler, type Task, type Workflow, workflow } from "@weir/sdk";
-import { doStep, type Work } from "../work.js";
+import { doStep, randomText, type Work } from "../work.js";
 
 export interface Counter {
   n: number;
@@ -83,4 +84,29 @@ export const agent = workflow<Work>("agent").step(
   }),
 );
 
-export const SERVED = [...CHAINS.values(), loop, forEach, counting];
+/** Unlike `agent`, a turn does not read the earlier ones, so only Weir's own work can grow with their number. */
+export const chat = workflow<{ steps: number; bytes: number }>("chat").step(
+  handler("chat", async ({ steps, bytes }: { steps: number; bytes: number }, task) => {
+    for (let step = 0; step < steps; step++) await task.step("turn", () => randomText(bytes));
+  }),
+);
+
+export const ticker = workflow<{ count: number; everyMs: number }>("ticker").step(
+  handler("tick", ({ count, everyMs }: { count: number; everyMs: number }, task) =>
+    task.step("model", async () => {
+      const beganMs = Date.now();
+      for (let written = 0; written < count; await sleep(everyMs))
+        for (; written < count && beganMs + written * everyMs <= Date.now(); written++)
+          task.stream.write(Date.now());
+    }),
+  ),
+);
+
+export const patient = workflow<Counter>("patient").step(
+  handler("patient", async ({ n }: Counter, task) => {
+    const first = await task.step("add", () => n + 1);
+    return { n: first + (await task.waitForSignal<Counter>("go")).n };
+  }),
+);
+
+export const SERVED = [...CHAINS.values(), loop, forEach, counting, chat, patient];
