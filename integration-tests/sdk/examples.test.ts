@@ -11,7 +11,12 @@ beforeAll(async () => {
 
 /** Also proves that the program ends by itself. */
 function node(args: string[], cwd = ROOT) {
-  return runProgram(process.execPath, args, { WEIR_ADDRESS: service.grpcAddress }, cwd);
+  return runProgram(
+    process.execPath,
+    args,
+    { WEIR_ADDRESS: service.grpcAddress, WEIR_HTTP_URL: service.httpUrl },
+    cwd,
+  );
 }
 
 test("the quick start publishes its article", async () => {
@@ -25,14 +30,18 @@ test("the README shows the quick start as it is", () => {
   expect(readme).toContain(source);
 });
 
-test("the SDK's manual compiles against the built package, and prints what it says", async () => {
-  const manual = readFileSync(join(ROOT, "docs/sdk-typescript.md"), "utf8");
-  const program = [...manual.matchAll(/^```ts\n(.*?)^```/gms)].map(([, code]) => code).join("\n");
-  const promised = [...program.matchAll(/\/\/ → (.*)/g)].map(([, line]) => line);
-  const folder = temporaryFolder();
-  symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"), "junction");
-  writeFileSync(join(folder, "manual.mts"), program);
-  const flags = ["--strict", "--skipLibCheck", "--module", "node20", "--types", "node"];
-  await node(["node_modules/typescript/bin/tsc", ...flags, "manual.mts"], folder);
-  expect((await node(["manual.mjs"], folder)).trimEnd().split("\n")).toEqual(promised);
-}, 120_000);
+test.each(["sdk-typescript.md", "agents.md"])(
+  "%s compiles against the built package, and prints what it says",
+  async (page) => {
+    const manual = readFileSync(join(ROOT, "docs", page), "utf8");
+    const program = [...manual.matchAll(/^```ts\n(.*?)^```/gms)].map(([, code]) => code).join("\n");
+    const promised = [...program.matchAll(/\/\/ → (.*)/g)].map(([, line]) => line);
+    const folder = temporaryFolder();
+    symlinkSync(join(ROOT, "node_modules"), join(folder, "node_modules"), "junction");
+    writeFileSync(join(folder, "manual.mts"), program);
+    const flags = ["--strict", "--skipLibCheck", "--module", "node20", "--types", "node"];
+    await node(["node_modules/typescript/bin/tsc", ...flags, "manual.mts"], folder);
+    expect((await node(["manual.mjs"], folder)).trimEnd().split("\n")).toEqual(promised);
+  },
+  120_000,
+);

@@ -21,6 +21,8 @@ export interface Flags {
   startedBy?: string;
   compensationFailed?: boolean;
   limit?: number;
+  file?: string;
+  contentType?: string;
   after?: number;
   data?: string;
   id?: string;

@@ -7,7 +7,7 @@ import { note, print, showProgress } from "../terminal/text.js";
 import { exitAs, type Session } from "./session.js";
 
 /** The service has answered once by now, so a silence is likelier a restart than a wrong address. */
-const RETRY_FOR_MS = 60_000;
+export const RETRY_FOR_MS = 60_000;
 const ENDED = [pb.RunStatus.COMPLETED, pb.RunStatus.FAILED, pb.RunStatus.CANCELLED];
 
 export function printEvent({ flags }: Session, event: pb.RunEvent): void {

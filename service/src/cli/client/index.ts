@@ -2,6 +2,7 @@
 export * as admin from "./admin.js";
 export { watch } from "./follow.js";
 export * as inspect from "./inspect.js";
+export * as output from "./output.js";
 export { perform } from "./session.js";
 export * as steer from "./steer.js";
 

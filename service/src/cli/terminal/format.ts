@@ -72,6 +72,7 @@ export function statusLines(run: pb.Run): string[] {
     ["Matched", names(wait?.matched)],
     ["Failed", names(wait?.failed ?? run.failure?.dependencyIds)],
     ["Unread signals", names(run.pendingSignals)],
+    ...headed("Artifacts", table(run.artifacts.map(({ name, sizeBytes }) => [name, `${sizeBytes} bytes`]))),
     ...headed("Budget", budgetLines(run.budget)),
     ["State", shorten(run.stateJson, STATE_CHARACTERS)],
   ];
@@ -92,6 +93,7 @@ function budgetLines(budget: pb.BudgetStatus | undefined): string[] {
     max_started_workflows: [usage?.startedWorkflows],
     max_tree_cost_units: [usage?.tree?.costUnits, reserved(usage?.tree?.reservedCostUnits)],
     max_tree_runs: [usage?.tree?.runs],
+    max_artifact_bytes: [usage?.artifactBytes || undefined],
   };
   const limits = budget?.limits ? fieldsOf(pb.BudgetSchema, budget.limits) : {};
   return table(
