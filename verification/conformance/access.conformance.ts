@@ -32,6 +32,21 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
     await stop();
   });
 
+  test("mints a token that has only the rights that it names, and only for its run", async () => {
+    const client = await driver.connect(address, trusted);
+    await client("register", { built: "held" });
+    const [runId, other] = [await start(client, "held"), await start(client, "held")];
+    for (const each of [runId, other]) await client("cancel", { runId: each, reason: "" });
+    const request = { runId, rights: ["stream"], lifetimeMs: 300_000 };
+    const { token, expireTimeMs } = await client("createToken", request);
+    expect(Math.round((Number(expireTimeMs) - Date.now()) / 60_000)).toBe(5);
+    const holder = await driver.connect(address, { ...trusted, token });
+    const denied = { type: "call", code: "permission_denied" };
+    expect(await holder("stream", { runId })).toEqual({ items: [] });
+    await expect(holder("stream", { runId: other })).rejects.toMatchObject(denied);
+    await expect(holder("signal", { runId, name: "go", dataJson: "{}" })).rejects.toMatchObject(denied);
+  });
+
   test("calls an IP address over TLS", async () => {
     const client = await driver.connect(service.grpcAddress, { ...trusted, retryForMs: 5000 });
     expect(await client("register", { built: "held" })).toHaveProperty("definitionHash");

@@ -8,13 +8,15 @@ import { type Command, findLanguages } from "../languages.js";
 export type Fields = Record<string, unknown>;
 
 export interface Notice {
-  notice: "event" | "started" | "aborted" | "undone" | "trouble";
+  notice: "event" | "started" | "aborted" | "undone" | "trouble" | "called" | "caught" | "item";
   runId: string;
   message?: string;
   sequence?: number;
   attempt?: number;
   taskId?: string;
   taskIds?: string[];
+  name?: string;
+  stepId?: string;
 }
 
 /** Makes one request with a client of the SDK. Rejects with an `Error` that has the protocol's fields. */

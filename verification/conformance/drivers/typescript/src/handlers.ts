@@ -15,7 +15,7 @@ export function release(runId: string): void {
   releases.emit(runId);
 }
 
-async function hold(task: Task, stoppedBy?: AbortSignal): Promise<object> {
+export async function hold(task: Task, stoppedBy?: AbortSignal): Promise<object> {
   const { runId, attempt, id: taskId, signal } = task;
   lastTasks.set(runId, task);
   send({ notice: "started", runId, attempt, taskId });

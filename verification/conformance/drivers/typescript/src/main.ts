@@ -6,12 +6,14 @@ import {
   parseJson,
   RunCancelledError,
   RunFailedError,
+  type RunRight,
   stringifyJson,
   Weir,
   WeirError,
   type Worker,
 } from "@weir/sdk";
 import { HANDLERS, lastTasks, release, send } from "./handlers.js";
+import { script } from "./script.js";
 import { BUILT } from "./workflows.js";
 
 type Texts = "client" | "address" | "workflow" | "inputJson" | "runId" | "name" | "dataJson" | "reason";
@@ -19,8 +21,10 @@ type Texts = "client" | "address" | "workflow" | "inputJson" | "runId" | "name" 
 /** The fields of every `op` together. */
 interface Request
   extends
-    Record<Texts | "worker" | "queue", string>,
+    Record<Texts | "worker" | "queue" | "text", string>,
     Partial<Record<"namespace" | "token" | "tokenFile" | "caPem" | "key" | "signalId", string>>,
+    Partial<Record<"afterPosition" | "contentType", string>>,
+    Partial<Record<"maxArtifactBytes" | "lifetimeMs", number>>,
     Partial<
       Record<"retryForMs" | "maxStateBytes" | "afterSequence" | "concurrency" | "graceMs" | "units", number>
     > {
@@ -28,6 +32,7 @@ interface Request
   op: keyof typeof OPS;
   built: keyof typeof BUILT;
   rejectMismatch?: boolean;
+  rights: RunRight[];
 }
 
 const clients = new Map<string, Weir>();
@@ -41,9 +46,9 @@ const OPS = {
   },
   register: ({ built }: Request, weir: Weir): Promise<object> => weir.register(BUILT[built]),
   async dispatch(request: Request, weir: Weir): Promise<object> {
-    const { built, workflow, inputJson, key, rejectMismatch, maxStateBytes } = request;
+    const { built, workflow, inputJson, key, rejectMismatch, maxStateBytes, maxArtifactBytes } = request;
     const target = built ? (BUILT[built] as Definition<object>) : workflow;
-    const options = { idempotencyKey: key, rejectMismatch, budget: { maxStateBytes } };
+    const options = { idempotencyKey: key, rejectMismatch, budget: { maxStateBytes, maxArtifactBytes } };
     const { id, created, mismatch } = await weir.dispatch(target, parseJson(inputJson) as object, options);
     return { runId: id, created, mismatch };
   },
@@ -62,9 +67,28 @@ const OPS = {
       for (const { sequence } of events) send({ notice: "event", runId, sequence: Number(sequence) });
     }
   },
+  async stream({ runId, afterPosition }: Request, weir: Weir): Promise<object> {
+    const items = [];
+    for await (const { position, part, retracted, chunk } of weir.run(runId).stream({ afterPosition })) {
+      items.push({ position, part, retracted, chunkJson: retracted ? "" : stringifyJson(chunk) });
+      send({ notice: "item", runId });
+    }
+    return { items };
+  },
+  async writeArtifact({ runId, name, text, contentType }: Request, weir: Weir): Promise<object> {
+    const { sizeBytes, sha256 } = await weir.run(runId).artifacts.write(name, text, { contentType });
+    return { sizeBytes, sha256 };
+  },
+  async readArtifact({ runId, name }: Request, weir: Weir): Promise<object> {
+    return { text: (await weir.run(runId).artifacts.read(name)).toString() };
+  },
+  async createToken({ runId, rights, lifetimeMs }: Request, weir: Weir): Promise<object> {
+    const { token, expireTime } = await weir.run(runId).createToken({ rights, lifetimeMs });
+    return { token, expireTimeMs: expireTime.getTime() };
+  },
   async startWorker({ worker, queue, concurrency }: Request, weir: Weir): Promise<void> {
     const onError = ({ message }: Error): void => send({ notice: "trouble", message });
-    workers.set(worker, weir.worker({ handlers: HANDLERS, queue, concurrency, onError }));
+    workers.set(worker, weir.worker({ handlers: [...HANDLERS, script], queue, concurrency, onError }));
   },
   stopWorker: ({ worker, graceMs }: Request): Promise<void> =>
     (workers.get(worker) as Worker).stop({ graceMs }),
