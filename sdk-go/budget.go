@@ -43,5 +43,10 @@ func MaxTreeCostUnits(units int64) Limit {
 // MaxTreeRuns limits the number of this run and all its descendants.
 func MaxTreeRuns(count int) Limit { return func(b *pb.Budget) { b.MaxTreeRuns = clamp(count) } }
 
+// MaxArtifactBytes limits the summed size of the run's artifacts.
+func MaxArtifactBytes(size int64) Limit {
+	return func(b *pb.Budget) { b.MaxArtifactBytes = new(size) }
+}
+
 // A conversion alone would wrap round. No run can reach the largest value, and the service refuses a negative one.
 func clamp(count int) *int32 { return new(int32(min(max(count, math.MinInt32), math.MaxInt32))) }

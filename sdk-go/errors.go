@@ -22,7 +22,7 @@ func (e *Error) Error() string { return fmt.Sprintf("weir: %s: %s", e.Code, e.Me
 // GRPCStatus makes status.Code work on the error.
 func (e *Error) GRPCStatus() *status.Status { return status.New(e.Code, e.Message) }
 
-// BudgetError is a call that was refused for a budget. It wraps an *Error.
+// BudgetError is a call or a step that was refused for a budget. It wraps an *Error.
 type BudgetError struct {
 	Budget *pb.BudgetExceeded
 	cause  *Error

@@ -48,9 +48,14 @@ func Release(after time.Duration) error { return releaseError(max(after, 0)) }
 // that calls runtime.Goexit only runs its deferred calls.
 func (h Handler) perform(ctx context.Context, task *Task, done func(*pb.TaskResult)) {
 	var result *pb.TaskResult
+	var err error
 	defer func() {
 		if cause := recover(); result == nil {
 			result = crashed(cause)
+			err, _ = cause.(error)
+		}
+		if failure := result.GetError(); failure != nil && task.attempt != nil {
+			failure.UncaughtKeys = task.attempt.UncaughtKeys(failuresBehind(task.attempt, err))
 		}
 		// With a permanent error, even a handler that was told to stop vouches that its work failed.
 		if ctx.Err() != nil && !result.GetError().GetPermanent() {
@@ -58,7 +63,8 @@ func (h Handler) perform(ctx context.Context, task *Task, done func(*pb.TaskResu
 		}
 		done(result)
 	}()
-	if output, err := h.body.run(ctx, task); err != nil {
+	output, err := h.body.run(ctx, task)
+	if err != nil {
 		result = failed(err)
 	} else {
 		result = returned(output, task)

@@ -29,7 +29,8 @@ type Run struct {
 	seen   atomic.Pointer[gateVisit]
 }
 
-type gateVisit struct{ step, id string }
+// gateVisit has a name if a handler asks.
+type gateVisit struct{ step, name, id string }
 
 // Signal is a message for a run.
 type Signal struct {
@@ -75,7 +76,7 @@ func (r *Run) Status(ctx context.Context) (*pb.Run, error) {
 // resumption may be at the next visit already, and mostly goes unread: an answer that is sent twice would pass it.
 func (r *Run) show(run *pb.Run) {
 	if run != nil {
-		r.seen.Store(&gateVisit{run.CurrentStep, run.Wait.GetVisitId()})
+		r.seen.Store(&gateVisit{run.CurrentStep, run.Wait.GetName(), run.Wait.GetVisitId()})
 	}
 }
 
@@ -117,7 +118,7 @@ func (r *Run) AnswerGate(ctx context.Context, answer Answer) (duplicate bool, er
 	}
 	request := &pb.AnswerGateRequest{Answer: answer.Answer, Step: answer.Step, AnswerId: orRandom(answer.ID), Payload: &pb.AnswerGateRequest_DataJson{DataJson: data}}
 	request.VisitId = answer.VisitID
-	if seen := r.seen.Load(); seen != nil && (answer.Step == "" || answer.Step == seen.step) {
+	if seen := r.seen.Load(); seen != nil && (answer.Step == "" || answer.Step == seen.step || answer.Step == seen.name) {
 		request.VisitId = cmp.Or(answer.VisitID, seen.id)
 	}
 	response, err := Call(ctx, r.client, r.client.workflows.AnswerGate, about(r, request))
@@ -155,6 +156,16 @@ func (r *Run) Pause(ctx context.Context) (*pb.Run, error) {
 // Resume lets a paused run go on.
 func (r *Run) Resume(ctx context.Context) (*pb.Run, error) {
 	return change(ctx, r, r.client.workflows.ResumeRun, &pb.ResumeRunRequest{})
+}
+
+// CreateToken makes a token with which a browser can do this much with this run, and nothing else.
+// A lifetime of 0 means 15 minutes, and it may be a day at most.
+func (r *Run) CreateToken(ctx context.Context, lifetime time.Duration, rights ...pb.RunRight) (*pb.CreateRunTokenResponse, error) {
+	request := about(r, &pb.CreateRunTokenRequest{Rights: rights})
+	if lifetime != 0 {
+		request.Lifetime = durationpb.New(lifetime)
+	}
+	return Call(ctx, r.client, r.client.workflows.CreateRunToken, request)
 }
 
 func change[Req proto.Message, Res interface{ GetRun() *pb.Run }](ctx context.Context, r *Run, send method[Req, Res], request Req) (*pb.Run, error) {

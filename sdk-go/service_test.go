@@ -139,3 +139,30 @@ func TestAgainstTheServiceVersionsRetriesAndWatchesWork(t *testing.T) {
 	equal(t, fmt.Sprint(sequences), fmt.Sprint([]int64{last.Sequence}))
 	equal(t, client.Shutdown(ctx), nil)
 }
+
+func TestAgainstTheServiceAHandlerRunsADefinitionAndItsGateIsAnsweredByName(t *testing.T) {
+	ctx, client := t.Context(), serviceClient(t)
+	child := NewWorkflow("child", Do("answer"))
+	must(client.StartWorker(WorkerOptions{},
+		Handle("parent", func(ctx context.Context, _ State, _ *Task) (State, error) {
+			if _, err := Ask[State](ctx, "sure", "first"); err != nil {
+				return nil, err
+			}
+			if _, err := Ask[State](ctx, "sure", "second"); err != nil {
+				return nil, err
+			}
+			return RunWorkflow[State](ctx, child, nil)
+		}),
+		Handle("answer", func(context.Context, State, *Task) (State, error) { return State{"from": "child"}, nil }),
+	))
+	run := must(client.Dispatch(ctx, NewWorkflow("parent", Do("parent")), nil, nil))
+	// A second answer to a gate of one name counts only with the visit that the handle has seen.
+	for update, err := range run.Watch(ctx, 0) {
+		if must(update, err).GetRun().GetWait().GetName() == "sure" {
+			must(run.AnswerGate(ctx, Answer{Answer: pb.GateAnswer_GATE_ANSWER_APPROVE, Step: "sure"}))
+		}
+	}
+	var state State
+	equal(t, run.Result(ctx, &state), nil)
+	equal(t, state["from"], "child")
+}

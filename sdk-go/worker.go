@@ -76,12 +76,13 @@ func (c *Client) StartWorker(options WorkerOptions, handlers ...Handler) (*Worke
 	if c.open.Err() != nil {
 		return nil, c.typed(c.open.Err())
 	}
+	logger := cmp.Or(options.Logger, slog.Default())
 	config := worker.Config{
 		ID: id, Queue: queue, Concurrency: min(cmp.Or(options.Concurrency, 256), math.MaxInt32),
 		Addresses: c.addresses, Open: c.openWork, Unary: pb.NewWorkerServiceClient(c.conn),
-		AttemptTimeout: c.options.AttemptTimeout, Logger: cmp.Or(options.Logger, slog.Default()),
-		Perform: func(ctx context.Context, leased *pb.LeasedTask, addCost func(int64), done func(*pb.TaskResult)) {
-			named[leased.Handler].perform(ctx, &Task{LeasedTask: leased, Undo: undoOf(leased.Undo), addCost: addCost}, done)
+		AttemptTimeout: c.options.AttemptTimeout, Logger: logger,
+		Perform: func(ctx context.Context, leased *pb.LeasedTask, link worker.Link) {
+			c.attempt(ctx, named[leased.Handler], leased, link, logger)
 		},
 	}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
@@ -92,8 +93,9 @@ func (c *Client) StartWorker(options WorkerOptions, handlers ...Handler) (*Worke
 	return w, nil
 }
 
-// Stop takes no more tasks, and lets running handlers finish until ctx ends. It then cancels the rest and hands
-// their tasks back, which uses up no attempt. It fails only if some results or costs could not be reported.
+// Stop takes no more tasks, and lets running handlers finish, or reach their next step, until ctx ends. It then
+// cancels the rest and hands their tasks back, which uses up no attempt.
+// It fails only if some results or costs could not be reported.
 func (w *Worker) Stop(ctx context.Context) error {
 	defer w.client.workers.Delete(w)
 	return w.inner.Stop(ctx)

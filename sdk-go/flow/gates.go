@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 
+	weir "weir/sdk-go"
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
@@ -23,10 +24,7 @@ func WaitForInput(name string, options ...GateOption) Part {
 }
 
 // Verdict is what an approval or a decision stores.
-type Verdict[Data any] struct {
-	Approved bool `json:"approved"`
-	Data     Data `json:"data"`
-}
+type Verdict[Data any] = weir.Verdict[Data]
 
 // Prompt is for whoever answers.
 func Prompt(text string) OnGates {

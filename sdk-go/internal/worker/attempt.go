@@ -53,6 +53,8 @@ type attempt struct {
 	// lateResult is that handler's own result, while the release has yet to be acknowledged.
 	lateResult *pb.TaskResult
 	cost
+	// calls are those of its handler that await a reply.
+	calls map[*stepCall]struct{}
 
 	home *outbox
 	owes news
@@ -91,7 +93,7 @@ func (w *Worker) run(a *attempt) {
 	if state != nil {
 		task.StateJson, task.StateUpdate = state.text(), nil
 	}
-	w.Perform(ctx, task, func(units int64) { w.addCost(a, units) }, func(result *pb.TaskResult) { w.finish(a, result) })
+	w.Perform(ctx, task, Link{w, a})
 }
 
 // begin returns no task if it has been released since it was launched.
@@ -117,7 +119,10 @@ func (w *Worker) finish(a *attempt, result *pb.TaskResult) {
 	defer w.mu.Unlock()
 	now := time.Now()
 	w.enter(a, ended)
-	within := min(now.Sub(a.beganAt)/100, maxResultWait)
+	for c := range a.calls {
+		w.closeCall(c, nil)
+	}
+	within := gatherFor(now.Sub(a.beganAt))
 	if w.counts[launched] > 0 {
 		within = max(within, waitForLaunched)
 	}
@@ -129,6 +134,9 @@ func (w *Worker) finish(a *attempt, result *pb.TaskResult) {
 	}
 	w.admit(now)
 }
+
+// gatherFor is how long the news of work that took this long waits for others to share its write.
+func gatherFor(took time.Duration) time.Duration { return min(took/100, maxResultWait) }
 
 // settle has a result sent within this time.
 func (w *Worker) settle(a *attempt, result *pb.TaskResult, within time.Duration) {

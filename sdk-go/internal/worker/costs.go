@@ -21,6 +21,8 @@ type cost struct {
 	nextAt time.Time
 }
 
+func (c *cost) add(units int64) { c.reported, c.total = true, min(c.total+units, MaxCostUnits) }
+
 func (c *cost) covered(by *int64) bool { return !c.reported || by != nil && *by >= c.total }
 
 func (c *cost) unacknowledged() bool { return !c.covered(c.acked) }
@@ -36,7 +38,7 @@ func (w *Worker) addCost(a *attempt, units int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := &a.cost
-	c.reported, c.total = true, min(c.total+units, MaxCostUnits)
+	c.add(units)
 	if !c.unacknowledged() || w.alive.Err() != nil {
 		return
 	}

@@ -3,6 +3,8 @@ package worker
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "weir/sdk-go/gen/weir/v1"
 )
 
@@ -31,6 +33,8 @@ type outbox struct {
 	held int
 	// due has the attempts with news, and some that have since moved to another outbox.
 	due []*attempt
+	// dueCalls has the calls to send, and some that have since moved or been answered.
+	dueCalls []*stepCall
 	// wake has the sender call next. The timer does so at wakeAt, if that is set.
 	wake   func()
 	timer  *time.Timer
@@ -71,13 +75,16 @@ func (o *outbox) take(a *attempt) {
 	a.home.detach(a)
 	o.attach(a)
 	o.owe(a, aHeartbeat|theStart|theCost|theResult, 0)
+	for c := range a.calls {
+		o.oweCall(c, 0)
+	}
 }
 
 func (o *outbox) takeAll(from *outbox) {
 	for a := range from.attempts {
 		o.take(a)
 	}
-	from.due = nil
+	from.due, from.dueCalls = nil, nil
 }
 
 // owe has news sent within this time.
@@ -86,7 +93,13 @@ func (o *outbox) owe(a *attempt, what news, within time.Duration) {
 		o.due = append(o.due, a)
 	}
 	a.owes |= what
-	if within < minWait || len(o.due) >= maxResultsPerRequest {
+	o.wakeWithin(within)
+}
+
+func (o *outbox) isDue() bool { return len(o.due)+len(o.dueCalls) > 0 }
+
+func (o *outbox) wakeWithin(within time.Duration) {
+	if within < minWait || len(o.due)+len(o.dueCalls) >= maxResultsPerRequest {
 		o.wake()
 	} else if at := time.Now().Add(within); o.wakeAt.IsZero() || at.Before(o.wakeAt) {
 		o.wakeAt = at
@@ -102,7 +115,7 @@ func (o *outbox) next(request *pb.WorkRequest) (sent []delivery) {
 		if a.home == o && a.owes != 0 {
 			size := 0
 			if a.owes&theResult != 0 {
-				size = len(a.result.GetOutputJson()) + len(a.result.GetError().GetMessage()) + len(a.result.GetError().GetStack())
+				size = proto.Size(a.result)
 			}
 			// A result that is too large to share a request goes alone.
 			if len(sent) == maxAttemptsPerRequest || len(request.Results) == maxResultsPerRequest || len(sent) > 0 && bytes+size > maxBytesPerRequest {
@@ -115,7 +128,8 @@ func (o *outbox) next(request *pb.WorkRequest) (sent []delivery) {
 		taken++
 	}
 	clear(o.due[:taken])
-	if o.due = o.due[taken:]; len(o.due) == 0 && !o.wakeAt.IsZero() {
+	o.due = o.due[taken:]
+	if o.nextCalls(request, bytes); !o.isDue() && !o.wakeAt.IsZero() {
 		o.wakeAt = time.Time{}
 		o.timer.Stop()
 	}

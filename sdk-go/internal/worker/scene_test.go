@@ -36,9 +36,9 @@ type scene struct {
 }
 
 type handler struct {
-	ctx     context.Context
-	task    *pb.LeasedTask
-	addCost func(int64)
+	ctx  context.Context
+	task *pb.LeasedTask
+	Link
 	results chan *pb.TaskResult
 }
 
@@ -85,11 +85,11 @@ func (s *scene) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (s *scene) perform(ctx context.Context, task *pb.LeasedTask, addCost func(int64), done func(*pb.TaskResult)) {
-	h := &handler{ctx, task, addCost, make(chan *pb.TaskResult)}
+func (s *scene) perform(ctx context.Context, task *pb.LeasedTask, link Link) {
+	h := &handler{ctx, task, link, make(chan *pb.TaskResult)}
 	s.guarded(func() { s.handlers[task.Token] = h })
 	if result := <-h.results; result != nil {
-		done(result)
+		link.Done(result)
 	}
 }
 
@@ -186,6 +186,9 @@ func describe(request *pb.WorkRequest) (said []string) {
 	}
 	for _, token := range request.Starting {
 		said = append(said, "start:"+token)
+	}
+	for _, call := range request.StepCalls {
+		said = append(said, "call:"+call.Key)
 	}
 	for _, each := range request.Costs {
 		said = append(said, fmt.Sprintf("cost:%s=%d", each.Token, each.CostUnits))

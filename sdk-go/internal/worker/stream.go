@@ -83,6 +83,9 @@ func (w *Worker) receive(s *stream, response *pb.WorkResponse) {
 	for _, token := range response.StaleTokens {
 		w.stale(token, now)
 	}
+	for _, reply := range response.StepReplies {
+		w.replied(reply, now)
+	}
 	if len(response.Tasks) > 0 {
 		w.widen()
 		w.rebalance()
@@ -145,11 +148,11 @@ func (w *Worker) nextRequest(s *stream) *pb.WorkRequest {
 	if s.owesLoad {
 		s.owesLoad, request.Load = false, w.currentLoad(now)
 	}
-	if len(sent) == 0 && request.Slots == nil && request.Load == nil {
+	if len(sent)+len(request.StepCalls) == 0 && request.Slots == nil && request.Load == nil {
 		w.notifyStop()
 		return nil
 	}
-	if len(s.due) > 0 {
+	if s.isDue() {
 		s.wake()
 	}
 	if len(s.unacked) == 0 {

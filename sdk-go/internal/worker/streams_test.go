@@ -20,7 +20,7 @@ func TestAFailedStreamsNewsAreSentAgainUnlessAcknowledged(t *testing.T) {
 		first.holdAcks()
 		first.lease(confirmed(task("asking")))
 		s.end("done")
-		s.handlers["running"].addCost(3)
+		s.handlers["running"].AddCost(3)
 		s.pass(waitForResult)
 		first.heard("cost:running=3 result:acked result:done start:asking")
 
@@ -173,21 +173,21 @@ func TestCostsArePacedAndOutliveTheResult(t *testing.T) {
 	play(t, 8, "a", func(s *scene) {
 		f := s.last()
 		f.lease(task("quick"), task("slow"))
-		s.handlers["quick"].addCost(0)
+		s.handlers["quick"].AddCost(0)
 		s.end("quick")
-		s.handlers["slow"].addCost(1)
+		s.handlers["slow"].AddCost(1)
 		s.pass(waitForResult)
 		f.heard("cost:slow=1 result:quick=0")
 		for range 9 {
-			s.handlers["slow"].addCost(1)
+			s.handlers["slow"].AddCost(1)
 			s.pass(10 * time.Millisecond)
 		}
 		f.heard("")
 		s.pass(10 * time.Millisecond)
 		f.heard("cost:slow=10")
 
-		s.handlers["quick"].addCost(MaxCostUnits)
-		s.handlers["quick"].addCost(1)
+		s.handlers["quick"].AddCost(MaxCostUnits)
+		s.handlers["quick"].AddCost(1)
 		s.pass(waitForResult)
 		f.heard("cost:quick=1000000000000")
 		s.locked(func() { s.is(len(s.attempts), 1) })()

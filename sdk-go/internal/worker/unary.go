@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -29,17 +30,16 @@ func (w *Worker) sendUnary() {
 		request := &pb.WorkRequest{}
 		w.mu.Lock()
 		sent := w.unary.next(request)
-		w.sendingUnary = len(sent) > 0
+		more := len(sent)+len(request.StepCalls) > 0
+		w.sendingUnary = more
 		w.mu.Unlock()
-		if len(sent) == 0 {
+		if !more {
 			return
 		}
-		err, pauses := w.callUnary(request), transport.NewPauses()
-		for began := time.Now(); err != nil && status.Code(err) != codes.InvalidArgument && time.Since(began) < giveUpAfter && w.alive.Err() == nil; {
-			_ = transport.Sleep(w.alive, pauses.NextBackOff())
-			err = w.callUnary(request)
+		for _, call := range request.StepCalls {
+			go w.callStep(call)
 		}
-		if err != nil && w.alive.Err() == nil {
+		if err := w.persist(func(ctx context.Context) error { return w.callUnary(ctx, request) }); err != nil && w.alive.Err() == nil {
 			w.Logger.Warn("weir: a worker that has stopped could not report on its last tasks", "tasks", len(sent), "error", err)
 		}
 		// What was given up is forgotten like the rest.
@@ -47,9 +47,32 @@ func (w *Worker) sendUnary() {
 	}
 }
 
-func (w *Worker) callUnary(request *pb.WorkRequest) (err error) {
-	ctx, cancel := context.WithTimeout(w.alive, w.AttemptTimeout)
-	defer cancel()
+// callStep is the goroutine of one call, which the service may hold.
+func (w *Worker) callStep(call *pb.StepCall) {
+	// The task has been handed back, so a call that is given up counts as one without a lease.
+	reply := &pb.StepReply{State: pb.StepState_STEP_STATE_STALE}
+	_ = w.persist(func(ctx context.Context) error {
+		response, err := w.Unary.CallStep(ctx, &pb.CallStepRequest{Call: call})
+		reply = cmp.Or(response.GetReply(), reply)
+		return err
+	})
+	reply.Id = call.Id
+	w.locked(func() { w.replied(reply, time.Now()) })()
+}
+
+// persist repeats a call until it has succeeded, or there is no hope that it will.
+func (w *Worker) persist(call func(context.Context) error) error {
+	for began, pauses := time.Now(), transport.NewPauses(); ; {
+		ctx, cancel := context.WithTimeout(w.alive, w.AttemptTimeout)
+		err := call(ctx)
+		if cancel(); err == nil || status.Code(err) == codes.InvalidArgument || time.Since(began) >= giveUpAfter || w.alive.Err() != nil {
+			return err
+		}
+		_ = transport.Sleep(w.alive, pauses.NextBackOff())
+	}
+}
+
+func (w *Worker) callUnary(ctx context.Context, request *pb.WorkRequest) (err error) {
 	// Every one of these handlers has been told to stop, so stale tokens are no news.
 	if len(request.Heartbeats)+len(request.Costs) > 0 {
 		_, err = w.Unary.Heartbeat(ctx, &pb.HeartbeatRequest{Tokens: request.Heartbeats, Costs: request.Costs})

@@ -32,8 +32,8 @@ type Config struct {
 	ID, Queue   string
 	Handlers    []*pb.Handler
 	Concurrency int
-	// Perform runs a task's handler, and calls `done` once. `addCost` may be called at any time, even after that.
-	Perform   func(ctx context.Context, task *pb.LeasedTask, addCost func(int64), done func(*pb.TaskResult))
+	// Perform runs a task's handler, and returns once the link's Done has been called.
+	Perform   func(ctx context.Context, task *pb.LeasedTask, link Link)
 	Addresses []string
 	// Open starts a stream that ends with the context.
 	Open           func(ctx context.Context, address string) (Stream, error)
@@ -59,6 +59,9 @@ type Worker struct {
 	// unplaced has the attempts that wait for a stream, and unary those that outlast the streams.
 	unplaced, unary *outbox
 	sendingUnary    bool
+	// stepCalls has those that await a reply, by their ids.
+	stepCalls  map[int64]*stepCall
+	lastCallID int64
 
 	admission
 	window
@@ -72,7 +75,7 @@ type Worker struct {
 
 // Start serves until Stop, or at once ends all when the context does.
 func Start(ctx context.Context, config Config) *Worker {
-	w := &Worker{Config: config, alive: ctx, attempts: map[string]*attempt{}}
+	w := &Worker{Config: config, alive: ctx, attempts: map[string]*attempt{}, stepCalls: map[int64]*stepCall{}}
 	w.Logger = config.Logger.With("worker", config.ID)
 	w.serving, w.endServing = context.WithCancel(ctx)
 	w.unplaced, w.unary = w.newOutbox(func() {}), w.newOutbox(w.startUnary)

@@ -75,11 +75,15 @@ var undo = weir.Handle("undo", func(_ context.Context, _ state, task *weir.Task)
 })
 
 var fail = weir.Handle("fail", func(_ context.Context, in state, _ *weir.Task) (fields, error) {
-	if in.Permanent {
-		return nil, weir.Permanent(errors.New(in.Message))
-	}
-	return nil, errors.New(in.Message)
+	return nil, failure(in.Message, in.Permanent)
 })
+
+func failure(message string, permanent bool) error {
+	if permanent {
+		return weir.Permanent(errors.New(message))
+	}
+	return errors.New(message)
+}
 
 // outer leaves its cause out of its message, so that only the SDK can put it there.
 type outer struct{ cause error }

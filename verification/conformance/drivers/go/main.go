@@ -31,6 +31,10 @@ type request struct {
 	CaPem, Built, Workflow, InputJSON, Key string
 	RunID, Name, DataJSON, SignalID        string
 	Reason, Worker, Queue, TokenFile       string
+	AfterPosition, Text, ContentType       string
+	Rights                                 []string
+	MaxArtifactBytes                       *int64
+	LifetimeMs                             int
 	RejectMismatch                         bool
 	MaxStateBytes                          *int32
 	AfterSequence, Units                   int64
@@ -134,9 +138,32 @@ func carryOut(ctx context.Context, r request) (fields, error) {
 			}
 		}
 		return fields{}, nil
+	case "stream":
+		items := []fields{}
+		for item, err := range run.Stream(ctx, r.AfterPosition) {
+			if err != nil {
+				return nil, err
+			}
+			items = append(items, fields{"position": item.Position, "part": item.Part, "retracted": item.Retracted, "chunkJson": item.ChunkJson})
+			write(fields{"notice": "item", "runId": r.RunID})
+		}
+		return fields{"items": items}, nil
+	case "writeArtifact":
+		artifact, err := run.Artifacts().Write(ctx, r.Name, r.ContentType, []byte(r.Text))
+		return fields{"sizeBytes": artifact.GetSizeBytes(), "sha256": artifact.GetSha256()}, err
+	case "readArtifact":
+		text, err := run.Artifacts().Read(ctx, r.Name)
+		return fields{"text": string(text)}, err
+	case "createToken":
+		var rights []pb.RunRight
+		for _, name := range r.Rights {
+			rights = append(rights, pb.RunRight(pb.RunRight_value["RUN_RIGHT_"+strings.ToUpper(name)]))
+		}
+		made, err := run.CreateToken(ctx, time.Duration(r.LifetimeMs)*time.Millisecond, rights...)
+		return fields{"token": made.GetToken(), "expireTimeMs": made.GetExpireTime().AsTime().UnixMilli()}, err
 	case "startWorker":
 		options := weir.WorkerOptions{Queue: r.Queue, Concurrency: r.Concurrency, Logger: slog.New(slog.NewTextHandler(troubles{}, nil))}
-		worker, err := client.StartWorker(options, echo, hold, fail, wrap, block, risk, spoil, persist, undo)
+		worker, err := client.StartWorker(options, echo, hold, fail, wrap, block, risk, spoil, persist, undo, script)
 		workers.Store(r.Worker, worker)
 		return fields{}, err
 	case "stopWorker":
@@ -164,6 +191,10 @@ func dispatch(ctx context.Context, client *weir.Client, r request, input weir.St
 	if r.MaxStateBytes != nil {
 		options.Budget = &pb.Budget{MaxStateBytes: r.MaxStateBytes}
 	}
+	if r.MaxArtifactBytes != nil {
+		options.Budget = weir.Budget(weir.MaxArtifactBytes(*r.MaxArtifactBytes))
+		options.Budget.MaxStateBytes = r.MaxStateBytes
+	}
 	run, err := client.Dispatch(ctx, target, input, options)
 	if err != nil {
 		return nil, err
@@ -178,14 +209,18 @@ func describe(err error) fields {
 		described["type"], budget = "budget", refused.Budget
 	} else if failed, ok := errors.AsType[*weir.RunFailedError](err); ok {
 		described["type"], budget = "run_failed", failed.Run.Failure.Budget
-		described["reason"] = strings.ToLower(strings.TrimPrefix(failed.Run.Failure.Reason.String(), "FAILURE_REASON_"))
+		described["reason"] = reasonOf(failed.Run.Failure)
 	} else if cancelled, ok := errors.AsType[*weir.RunCancelledError](err); ok {
 		described["type"], described["reason"] = "run_cancelled", cancelled.Run.CancelReason
 	} else if _, ok := errors.AsType[*weir.Error](err); ok {
 		described["type"] = "call"
 	}
 	if budget != nil {
-		described["budget"] = fields{"limitName": budget.LimitName, "limit": budget.Limit, "needed": budget.Needed}
+		described["budget"] = describeBudget(budget)
 	}
 	return described
+}
+
+func describeBudget(budget *pb.BudgetExceeded) fields {
+	return fields{"limitName": budget.LimitName, "limit": budget.Limit, "needed": budget.Needed}
 }

@@ -14,7 +14,7 @@ func main() {
   ctx := context.Background()
   client, _ := weir.NewClient(weir.Options{})
   _, err := countLimits(ctx, client)
-  if err = errors.Join(err, example(ctx, client), client.Shutdown(ctx)); err != nil { panic(err) }
+  if err = errors.Join(err, example(ctx, client), refund(ctx, client), client.Shutdown(ctx)); err != nil { panic(err) }
 }
 `;
 
