@@ -53,6 +53,9 @@ func (l *load) prepare(j job) operation {
 	if j.Kind == "work" {
 		return l.work(j)
 	}
+	if j.Kind == "handlerWork" {
+		return l.handlerWork(j.Shape)
+	}
 	if j.Kind == "used-key" && l.usedKeys == nil {
 		var group sync.WaitGroup
 		for n := range usedKeyCount {
@@ -64,7 +67,7 @@ func (l *load) prepare(j job) operation {
 		}
 		group.Wait()
 	}
-	return map[string]operation{"steps": l.steps, "stubs": l.stubs, "children": l.children, "used-key": l.usedKey, "signal": l.signal}[j.Kind]
+	return map[string]operation{"steps": l.steps, "stubs": l.stubs, "handlerSteps": l.handlerSteps, "children": l.children, "used-key": l.usedKey, "signal": l.signal}[j.Kind]
 }
 
 // The SDK gives each dispatch a random idempotency key.

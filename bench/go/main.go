@@ -27,8 +27,8 @@ type job struct {
 func main() {
 	client := must(weir.NewClient(weir.Options{}))
 	if slices.Contains(os.Args[1:], "worker") {
-		must(client.StartWorker(weir.WorkerOptions{}, add))
-		must(client.StartWorker(weir.WorkerOptions{Concurrency: 8192}, work))
+		must(client.StartWorker(weir.WorkerOptions{}, add, count))
+		must(client.StartWorker(weir.WorkerOptions{Concurrency: 8192}, work, converse))
 		fmt.Println("ready")
 		select {}
 	}
@@ -60,9 +60,9 @@ func measure(j job, operate operation) map[string]float64 {
 	elapsedMs := time.Since(start).Seconds() * 1000
 	all := slices.Concat(latenciesMs...)
 	slices.Sort(all)
-	count := float64(len(all))
-	at := func(fraction float64) float64 { return all[int(math.Ceil(fraction*count))-1] }
-	return map[string]float64{"count": count, "elapsedMs": elapsedMs, "p50Ms": at(0.5), "p99Ms": at(0.99)}
+	total := float64(len(all))
+	at := func(fraction float64) float64 { return all[int(math.Ceil(fraction*total))-1] }
+	return map[string]float64{"count": total, "elapsedMs": elapsedMs, "p50Ms": at(0.5), "p99Ms": at(0.99)}
 }
 
 func must[T any](value T, err error) T {

@@ -32,14 +32,24 @@ func numberIn(state weir.State, key string) int {
 	return int(must(state[key].(json.Number).Int64()))
 }
 
+// doStep begins its output with a sum over all that the step was given, which shows that nothing was lost on the way.
+func doStep(sum, addBytes, sleepMs int) string {
+	time.Sleep(time.Duration(float64(sleepMs) * (0.5 + mathrand.Float64()) * float64(time.Millisecond)))
+	return fmt.Sprintf("%0*d", sumDigits, sum) + randomText(addBytes-sumDigits)
+}
+
+func (s shape) checkLast(last string, size, n int) {
+	check(len(last), s.AddBytes)
+	check(last[:sumDigits], fmt.Sprintf("%0*d", sumDigits, n+s.DocumentBytes+(size-1)*s.AddBytes))
+}
+
 var work = weir.Handle("work", func(_ context.Context, state weir.State, _ *weir.Task) (weir.State, error) {
-	time.Sleep(time.Duration(float64(numberIn(state, "sleepMs")) * (0.5 + mathrand.Float64()) * float64(time.Millisecond)))
 	sum := numberIn(state, "n") + len(state["document"].(string))
 	for count := 0; ; count++ {
 		key := fmt.Sprint("output", count)
 		output, found := state[key].(string)
 		if !found {
-			return weir.State{key: fmt.Sprintf("%0*d", sumDigits, sum) + randomText(numberIn(state, "addBytes")-sumDigits)}, nil
+			return weir.State{key: doStep(sum, numberIn(state, "addBytes"), numberIn(state, "sleepMs"))}, nil
 		}
 		sum += len(output)
 	}
@@ -52,8 +62,6 @@ func (l *load) work(j job) operation {
 		input := weir.State{"n": n, "document": randomText(s.DocumentBytes), "addBytes": s.AddBytes, "sleepMs": s.SleepMs}
 		var state weir.State
 		check(l.Execute(l.ctx, chain, input, &state, nil), nil)
-		last := state[fmt.Sprint("output", size-1)].(string)
-		check(len(last), s.AddBytes)
-		check(last[:sumDigits], fmt.Sprintf("%0*d", sumDigits, n+s.DocumentBytes+(size-1)*s.AddBytes))
+		s.checkLast(state[fmt.Sprint("output", size-1)].(string), size, n)
 	}
 }
