@@ -59,6 +59,7 @@ test("the examples in the manual", async () => {
     /survey .*2 of 3 runs.*\n├─ .* probe .*\n├─ .* probe .*\n└─ .* probe /,
     /survey +waiting_for_workflows +gather .* survey:1/,
     /Cancelled at step "gather": only a trial/,
+    /^notes\.md +11 bytes\nAll green\.$/m,
     /^release +1\.10 +yes /m,
     /^queue gpu +0 +4 +0 +- +0\.5 /m,
     /kept for 30d\.\nDeleted/,

@@ -70,22 +70,26 @@ test("a short wait ends in place, and a signal that came early is taken at once"
 test("a sleep shows its end, and does not begin again when its handler is replayed", async () => {
   const { weir, flow } = agent(async (_, task) => {
     const from = await task.step("now", () => Date.now());
-    await Promise.all([task.sleep(600), task.waitForSignal("wake")]);
-    return { slept: Date.now() - from >= 590 };
+    await task.sleep(300);
+    const nap = task.waitForSignal("wake").then(() => task.step("slept", () => Date.now() - from >= 290));
+    await Promise.all([task.sleep(3_600_000), nap.then(task.stream.write)]);
   });
   const run = await weir.dispatch(flow, {});
+  await reaches(run, "waiting_for_signal");
   await suspended(run);
+  const signalledMs = Date.now();
   await run.signal("wake");
-  expect((await reaches(run, "delayed")).wait?.wakeTime).toBeInstanceOf(Date);
-  expect(await run.result()).toEqual({ slept: true });
+  expect((await run.stream().next()).value?.chunk).toBe(true);
+  const { wait } = await reaches(run, "delayed");
+  expect(Number(wait?.wakeTime) - 3_600_000).toBeLessThan(signalledMs);
   const started = (await collect(run.history())).filter(({ kind }) => kind.case === "handlerStepStarted");
-  expect(started).toHaveLength(2);
+  expect(started).toHaveLength(3);
 });
 
 test("a loop of signals takes each once and in order", async () => {
   const { weir, flow } = agent(async (_, task) => {
     const got = [];
-    for (const _turn of range(4)) got.push((await task.waitForSignal("message")).n);
+    for (let turn = 0; turn < 4; turn++) got.push((await task.waitForSignal("message")).n);
     return { got };
   });
   const run = await weir.dispatch(flow, {});

@@ -44,7 +44,7 @@ test("a later attempt gets stored results by name and count, whatever was added 
 test("a step's id is the same for every try, and differs between steps, items and visits", async () => {
   const ids: string[] = [];
   const each = handler("each", async (_: object, task) => {
-    for (const _use of range(2))
+    for (let use = 0; use < 2; use++)
       await task.step(
         "s",
         ({ id, attempt }) => (ids.push(id) && attempt === 1 ? Promise.reject(new Error("again")) : null),
@@ -135,7 +135,7 @@ test("a permanent error ends the step's tries and the task's attempts, and a ret
 
 test("attempts count from the last stored step", async () => {
   const { weir, flow } = agent(async (_, task) => {
-    for (const _turn of range(task.attempt)) await task.step("turn", () => 1);
+    for (let turn = 0; turn < task.attempt; turn++) await task.step("turn", () => 1);
     if (task.attempt < 8) throw new Error("crash");
     return { attempt: task.attempt };
   });
@@ -194,7 +194,7 @@ test("results of more than a state may hold are stored, and replayed in pages", 
   let calls = 0;
   const { weir, flow } = agent(async (_, task) => {
     let length = 0;
-    for (const _turn of range(6))
+    for (let turn = 0; turn < 6; turn++)
       length += (await task.step("page", () => `${++calls}`.repeat(900_000))).length;
     if (task.attempt === 1) throw new Error("crash");
     return { length, calls };
@@ -234,7 +234,7 @@ test.each(["maxCostUnits", "maxTreeCostUnits"])(
   async (limit) => {
     let calls = 0;
     const { weir, flow } = agent(async (_, task) => {
-      for (const _turn of range(4)) await task.step("model", () => ++calls, { costUnits: 500 });
+      for (let turn = 0; turn < 4; turn++) await task.step("model", () => ++calls, { costUnits: 500 });
       return {};
     });
     const run = await weir.dispatch(flow, {}, { budget: { [limit]: 1000 } });

@@ -50,7 +50,7 @@ const everything = base
 const controls = base
   .timeout(2000)
   .compensateOnFailure()
-  .budget({ maxTreeCostUnits: 0, maxTreeRuns: 3 })
+  .budget({ maxTreeCostUnits: 0, maxTreeRuns: 3, maxArtifactBytes: 9 })
   .step("a", { when: "true", limitGroup: "g", limitGroupKey: "id", compensation: "undo" })
   .parallel([work, { handler: "b", queue: "r" }], { compensation: { handler: "undo", costUnits: 0 } })
   .branch([{ when: "state.x", nextStep: "a" }], { defaultStep: "_end" })
@@ -72,7 +72,7 @@ test("sends conditions, timeouts, compensations, gates and the steps that steer 
     name: "w",
     timeout: "2s",
     compensate_on_failure: true,
-    budget: { max_tree_cost_units: "0", max_tree_runs: 3 },
+    budget: { max_tree_cost_units: "0", max_tree_runs: 3, max_artifact_bytes: "9" },
     steps: [
       {
         name: "a",

@@ -1,16 +1,7 @@
-import { addressOfMember, planOfWait, waitsOf } from "./model/progress/dependencies.js";
+import { addressOfMember, planOfWait, waitsOf, waitsWithoutBound } from "./model/progress/dependencies.js";
 import { ALL, successesNeeded } from "./model/quorum.js";
 import type { Run } from "./model/run.js";
 import { addressOf } from "./support/ids.js";
-
-/** Whether only its dependencies can end the run's wait. */
-export function waitsWithoutBound(run: Run): boolean {
-  return (
-    (run.progress.wait !== undefined || run.progress.handlers?.blocked === true) &&
-    run.progress.entered?.timeoutAtMs === undefined &&
-    run.deadlineMs === undefined
-  );
-}
 
 /** What the search needs of a waiting run, which is far less than the run. */
 export interface Waiter {

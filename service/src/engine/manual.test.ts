@@ -46,19 +46,28 @@ test("the table of ceilings agrees with the code", () => {
     undoBytes: "Size of what is kept to undo",
     lateUndoBytes: "The same, with late outputs",
     treeBranches: "Subtrees with limits, in a tree",
+    handlerBytes: "Steps of a run's open tasks",
+    handlerRunWaits: "Open waits for runs",
+    chunkBytes: "A chunk",
+    streamBytes: "A run's stream",
+    artifacts: "Artifacts of a run",
+    artifactBytes: "An artifact",
+    allArtifactBytes: "Size of a run's artifacts",
     conditionCost: "Cost of a condition",
     conditionBytes: "Bytes of all conditions",
   };
-  const table = page("limits.md")
-    .split("\n## ")
-    .find((section) => section.startsWith("Ceilings"))!;
-  const documented = [...table.matchAll(/^\| (.+?) +\| ([\d,]+)( MiB)? +\|/gm)].map(
-    ([, label, amount, mebibytes]) => [
+  const [tables] = page("limits.md").split("\n## Requests");
+  const units = { undefined: 1, KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
+  const documented = [...tables!.matchAll(/^\| (.+?) +\| ([\d,]+)(?: ([KMG]iB))? +\|/gm)].map(
+    ([, label, amount, unit]) => [
       label,
-      Number(amount!.replaceAll(",", "")) * (mebibytes ? 2 ** 20 : 1),
+      Number(amount!.replaceAll(",", "")) * units[unit as keyof typeof units],
     ],
   );
-  expect(documented).toEqual(
-    Object.entries(CEILINGS).map(([key, most]) => [labels[key as keyof typeof CEILINGS], most]),
-  );
+  expect(Object.fromEntries(documented)).toEqual({
+    ...Object.fromEntries(
+      Object.entries(CEILINGS).map(([key, most]) => [labels[key as keyof typeof CEILINGS], most]),
+    ),
+    "A [step's](agents.md#steps) result": CEILINGS.stateBytes,
+  });
 });

@@ -1,9 +1,13 @@
 import { TASK_OVERHEAD_BYTES, undoBytesOf } from "./commands/lease.js";
-import { waitsWithoutBound } from "./deadlock.js";
 import { revokedLeases } from "./model/attempts.js";
 import { awaitsRoom } from "./model/cost.js";
 import type { TaskPlan } from "./model/plan.js";
-import { DependencyWait, waitsOf, waitVerdict } from "./model/progress/dependencies.js";
+import {
+  type DependencyWait,
+  waitsOf,
+  waitsWithoutBound,
+  waitVerdict,
+} from "./model/progress/dependencies.js";
 import { firstWaitAt, PLACE, roomUnder } from "./model/progress/handlers.js";
 import { owesChildren } from "./model/progress/start.js";
 import { findRetry, type Retry, type Work } from "./model/progress/work.js";

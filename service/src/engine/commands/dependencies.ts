@@ -1,5 +1,4 @@
 import { FailureReason, WaitMode } from "@weir/sdk/proto";
-import { waitsWithoutBound } from "../deadlock.js";
 import { storeStep } from "../handlers/ending.js";
 import { type Member, membersOf, objectOf } from "../json/text.js";
 import type { Decision } from "../model/decision.js";
@@ -11,6 +10,7 @@ import {
   type Sighting,
   waitAt,
   waitsOf,
+  waitsWithoutBound,
   waitVerdict,
   withSightings,
 } from "../model/progress/dependencies.js";

@@ -7,7 +7,9 @@ import { Refusal, quote } from "../../engine/support/errors.js";
 import { FileStore } from "../../store/file-store.js";
 import { refOf } from "../commit/refs.js";
 import { Runs } from "../commit/runs.js";
-import { Revision, RunRef, byId, logFailure, unknownRun } from "../replica.js";
+import { byId, type RunRef, unknownRun } from "../commit/refs.js";
+import type { Revision } from "../commit/revision.js";
+import { logFailure } from "../support/context.js";
 import type { Context } from "../support/context.js";
 
 /** Whose artifacts are meant: a run's, or those of the run whose task holds this lease. */

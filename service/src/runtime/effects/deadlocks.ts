@@ -1,4 +1,5 @@
-import { deadlockOf, type Waiter, waiterOf, waitsWithoutBound } from "../../engine/deadlock.js";
+import { deadlockOf, type Waiter, waiterOf } from "../../engine/deadlock.js";
+import { waitsWithoutBound } from "../../engine/model/progress/dependencies.js";
 import type { Run } from "../../engine/model/run.js";
 import { addressOf } from "../../engine/support/ids.js";
 import { UnreadableRun } from "../commit/journal.js";

@@ -3,7 +3,8 @@ import type { Run } from "../../engine/model/run.js";
 import { CommitRecord } from "../../store/store.js";
 import { bodyOf } from "../commit/body.js";
 import { Journal } from "../commit/journal.js";
-import { Revision, UnreadableRun } from "../replica.js";
+import { UnreadableRun } from "../commit/journal.js";
+import type { Revision } from "../commit/revision.js";
 
 const PAGE_BYTES = 512 * 1024;
 const FIRST_PAGE = 8;

@@ -121,3 +121,12 @@ export const dependencyAppliers: Appliers<DependencyEvent> = {
 export function addressOfMember(run: Run, wait: DependencyWait, member: string): string {
   return planOfWait(run, wait)?.byKey ? keyAddress(run.origin.namespace, member) : addressOf(member);
 }
+
+/** Whether only its dependencies can end the run's wait. */
+export function waitsWithoutBound(run: Run): boolean {
+  return (
+    (run.progress.wait !== undefined || run.progress.handlers?.blocked === true) &&
+    run.progress.entered?.timeoutAtMs === undefined &&
+    run.deadlineMs === undefined
+  );
+}
