@@ -1,18 +1,15 @@
 import { beforeAll, describe, expect, test } from "@jest/globals";
-import type { DescService } from "@bufbuild/protobuf";
 import * as proto from "@weir/sdk/proto";
+import { METHODS, takesStream } from "../support/methods.js";
 import { attempt, bearing, type Port, type Secured, startSecured } from "./secured.js";
 
 const { Role, WorkflowService } = proto;
-const METHODS = (Object.values(proto) as Partial<DescService>[]).flatMap((exported) =>
-  exported.kind === "service" ? exported.methods! : [],
-);
 
-const FOLLOWING = "GetRun WatchRun ListEvents Batch";
+const FOLLOWING = "GetRun WatchRun ListEvents ReadStream ReadArtifact Batch";
 const ALLOWED = {
   READ: `${FOLLOWING} ListRuns ExportRun GetDefinition WatchRuns ListWorkflows ListQueues ListWorkers ListLimits GetRetention`,
-  DISPATCH: `${FOLLOWING} RegisterWorkflow Dispatch Signal AnswerGate CancelRun RetryRun PauseRun ResumeRun`,
-  WORK: "Work PollTasks ReportTasks Heartbeat",
+  DISPATCH: `${FOLLOWING} RegisterWorkflow Dispatch Signal AnswerGate CancelRun RetryRun PauseRun ResumeRun WriteArtifact CreateRunToken`,
+  WORK: "Work PollTasks ReportTasks Heartbeat CallStep ListSteps",
   ADMIN: METHODS.map(({ name }) => name).join(" "),
 };
 
@@ -20,7 +17,7 @@ let weir: Secured;
 beforeAll(async () => void (weir = await startSecured()));
 
 describe.each<Port>(["gRPC", "HTTP"])("on the %s port", (port) => {
-  const served = METHODS.filter(({ methodKind }) => port === "gRPC" || methodKind !== "bidi_streaming");
+  const served = METHODS.filter((method) => port === "gRPC" || !takesStream(method));
 
   /** The RPCs that were not refused with this code. */
   async function escaping(code: string, secret: string | undefined, namespace?: string) {
@@ -50,7 +47,7 @@ describe.each<Port>(["gRPC", "HTTP"])("on the %s port", (port) => {
       expect((await escaping("PermissionDenied", secret)).sort()).toEqual(
         ALLOWED[role]
           .split(" ")
-          .filter((name) => port === "gRPC" || name !== "Work")
+          .filter((name) => served.some((method) => method.name === name))
           .sort(),
       );
     },

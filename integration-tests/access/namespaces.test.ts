@@ -49,7 +49,7 @@ const NAMING_A_RUN = [...WorkflowService.methods, ...AdminService.methods].filte
 test.each(NAMING_A_RUN.map((method) => [method.name, method] as const))(
   "%s finds no foreign run",
   async (_, method) => {
-    const fields = { name: "go", budget: {}, answer: GateAnswer.APPROVE };
+    const fields = { name: "go", budget: {}, answer: GateAnswer.APPROVE, rights: [RunRight.STATUS] };
     const ask = (ref: object) => attempt(green, method, { ...fields, ...ref });
     expect(await expectHidden(run.id, (id) => ask(byId({ id })))).toContain("NotFound");
     expect(await expectHidden(KEY, (key) => ask(byKey(key)))).toContain("NotFound");
@@ -64,6 +64,8 @@ test("nor does a Batch", async () => {
 
 test("a foreign definition is found by neither hash nor name", async () => {
   for (const [real, method, request] of [
+    [run.id, rpc.readArtifact, (id: string) => ({ artifact: { ...byId({ id }), name: "a" } })],
+    [run.id, rpc.writeArtifact, (id: string) => ({ artifact: { ...byId({ id }), name: "a" }, last: true })],
     [hash, rpc.getDefinition, (definitionHash: string) => ({ definitionHash })],
     [hash, rpc.dispatch, (value: string) => ({ target: { case: "definitionHash", value } })],
     ["orders", rpc.dispatch, byName],
@@ -75,6 +77,13 @@ test("a foreign task cannot be leased, kept alive or reported", async () => {
   const { token } = leased;
   expect((await green.pollTasks({ ...poll, workerId: "green-worker" })).tasks).toEqual([]);
   expect((await green.heartbeat({ tokens: [token] })).staleTokens).toEqual([token]);
+  const call = {
+    token,
+    key: "a",
+    action: { case: "end", value: { outcome: { case: "outputJson", value: "1" } } },
+  } as const;
+  expect((await green.callStep({ call })).reply?.state).toBe(StepState.STALE);
+  expect((await green.listSteps({ token })).stale).toBe(true);
   const results = [{ token, outcome: { case: "outputJson" as const, value: "{}" } }];
   expect((await green.reportTasks({ results })).staleTokens).toEqual([token]);
   expect((await blue.heartbeat({ tokens: [token] })).staleTokens).toEqual([]);

@@ -7,6 +7,7 @@ import { Code, ConnectError, createClient, type Interceptor } from "@connectrpc/
 import { createConnectTransport, createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
 import { AdminService, MonitorService, type Role, WorkerService, WorkflowService } from "@weir/sdk/proto";
 import { afterFile, type Service, startService, WeirProcess } from "../support/index.js";
+import { takesStream } from "../support/methods.js";
 import type { Env } from "../support/weir-process.js";
 
 export type Port = "gRPC" | "HTTP";
@@ -71,10 +72,10 @@ export async function attempt(caller: Clients, method: DescMethod, request: obje
   const call = caller[method.localName as keyof Clients] as (...args: object[]) => unknown;
   const over = new AbortController();
   try {
-    const answer = call(method.methodKind === "bidi_streaming" ? Readable.from([request]) : request, {
+    const answer = call(takesStream(method) ? Readable.from([request]) : request, {
       signal: over.signal,
     });
-    await (method.methodKind === "unary"
+    await (answer instanceof Promise
       ? answer
       : (answer as AsyncIterable<unknown>)[Symbol.asyncIterator]().next());
     return { code: "OK", message: "" };

@@ -1,9 +1,9 @@
 import { beforeAll, describe, expect, test } from "@jest/globals";
-import type { DescMethod, DescService, JsonObject } from "@bufbuild/protobuf";
-import * as proto from "@weir/sdk/proto";
+import type { DescMethod, JsonObject } from "@bufbuild/protobuf";
 import { forEach, range, signal, task, workflow } from "../support/definitions.js";
 import { Driver } from "../support/driver.js";
 import { type Service, startService } from "../support/index.js";
+import { METHODS, takesStream } from "../support/methods.js";
 import { loggedErrors } from "./helpers.js";
 import { overConnectJson, overGrpc, type Reply } from "./raw-calls.js";
 import { Requests } from "./requests.js";
@@ -13,12 +13,8 @@ const ROUNDS = Number(process.env.WEIR_FUZZ_ROUNDS ?? 12);
 /** Nothing here overloads the service or takes its database away, so no retryable code is in order. */
 const CLEAR = ["invalid_argument", "not_found", "already_exists", "failed_precondition"];
 
-const METHODS = Object.values<unknown>(proto)
-  .filter((value): value is DescService => (value as DescService).kind === "service")
-  .flatMap(({ methods }) => methods);
-
 const mayHold = ({ name, input }: DescMethod) =>
-  /^(Watch|Batch)/.test(name) || input.fields.some((field) => field.name === "wait");
+  /^(Watch|Batch|ReadStream|CallStep)/.test(name) || input.fields.some((field) => field.name === "wait");
 
 let service: Service;
 beforeAll(async () => void (service = await startService()));
@@ -60,7 +56,7 @@ describe.each([
   ["gRPC", overGrpc, true],
   ["Connect JSON", overConnectJson, false],
 ] as const)("over %s", (protocol, transport, binary) => {
-  const served = METHODS.filter(({ methodKind }) => binary || methodKind !== "bidi_streaming");
+  const served = METHODS.filter((method) => binary || !takesStream(method));
   const requests = new Requests(`${SEED}/${protocol}`);
   const faults = new Map<string, string>();
   let weir: Driver;
@@ -70,7 +66,7 @@ describe.each([
     weir = new Driver(service);
     await weir.workflows.registerWorkflow({ definition: workflow([task("a")], { name: "registered" }) });
     const raw = transport(service, weir.namespace);
-    send = async (method, body, holds = method.name.startsWith("Watch")) => {
+    send = async (method, body, holds = /^(Watch|ReadStream)/.test(method.name)) => {
       const reply = await raw(method, body, holds ? 500 : 30_000);
       const inBatch = reply.answers.flatMap(
         (answer) => ((answer as JsonObject).answers ?? []) as JsonObject[],
@@ -106,12 +102,12 @@ describe.each([
         await stock(weir, requests, round);
         const calls = served.flatMap((method) => {
           // Definitions and results have the most to explore.
-          const oddnesses = /^(Dispatch|ReportTasks)$/.test(method.name)
+          const oddnesses = /^(Dispatch|ReportTasks|CallStep)$/.test(method.name)
             ? [0, 3, 3, 5, 5, 10, 10, 20, 30]
             : [0, 30];
           const wellFormed = oddnesses.map(async (oddness) => {
             const json = requests.wellFormed(method.input, oddness);
-            const holds = /"wait":"\d{3,}s"/.test(JSON.stringify(json)) || undefined;
+            const holds = /"wait":"\d{3,}s"|"hold":true/.test(JSON.stringify(json)) || undefined;
             const { code } = await send(method, requests.encode(method.input, json, binary), holds);
             if (code !== "invalid_argument") pastValidation.add(method);
           });

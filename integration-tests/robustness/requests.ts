@@ -60,13 +60,13 @@ const PLAUSIBLE: [RegExp, string[]][] = [
   [/^(items|state|input)_key$/, ["items", "ids"]],
   [/^(when|while|until)$/, CONDITIONS],
   [/^(next_steps?|default_step|from_step|on_timeout|on_reject)$/, ["a"]],
-  [/^(page_token|cursor|step|value|version)$/, [""]],
+  [/^(page_token|after_position|cursor|step|value|version)$/, [""]],
   [/^(handler|name|names)$/, ["a"]],
   [/^queue$/, ["default"]],
 ];
 /** Fields without which nearly every request would be refused. */
 const NEEDED =
-  /^(name|names|handler|handlers|steps|definition(_hash)?|items_key|task|tasks|duration|cases|next_step|from_step|max_iterations|kind|answer|tokens?|results|calls|limit|scope|id|roles|namespaces|signal_id)$/;
+  /^(name|names|handler|handlers|steps|definition(_hash)?|items_key|task|tasks|duration|cases|next_step|from_step|max_iterations|kind|answer|tokens?|results|calls|limit|scope|id|roles|namespaces|signal_id|call|key|artifact|last|rights)$/;
 
 /** Makes requests for any message from its descriptor. The same seed makes the same choices. */
 export class Requests {
@@ -173,6 +173,8 @@ export class Requests {
     switch (field.scalar) {
       case ScalarType.STRING:
         return this.text(field.name);
+      case ScalarType.BYTES:
+        return Buffer.from(this.text(field.name)).toString("base64");
       case ScalarType.BOOL:
         return this.below(2) === 0;
       case ScalarType.DOUBLE:
