@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import os
+import re
 import sys
 from itertools import count
 from time import perf_counter
@@ -12,11 +13,11 @@ from uuid import uuid4
 import grpc
 from google.protobuf.duration_pb2 import Duration
 
-from flows import GATE, PARENT, STEPS
-from weir import AsyncWeir, RunStatus, WorkflowRef
+from flows import COUNTING, GATE, PARENT, STEPS
+from weir import AsyncWeir, RunStatus, Workflow, WorkflowRef
 from weir.v1.workflow_service_pb2 import DispatchRequest
 from weir.v1.workflow_service_pb2_grpc import WorkflowServiceStub
-from work import SUM_DIGITS, random_text, work_chain
+from work import AGENT, SUM_DIGITS, random_text, work_chain
 
 USED_KEYS = 64
 PARKING_S = 0.05
@@ -50,11 +51,20 @@ class Load:
         run = (await self.stub.Dispatch(request)).run
         check((run.status, json.loads(run.state_json)["n"]), (RunStatus.RUN_STATUS_COMPLETED, n + size))
 
+    async def handler_steps(self, size: int, n: int) -> None:
+        state = await self.weir.execute(COUNTING, {"n": n, "size": size}, idempotency_key=str(uuid4()))
+        check(state["n"], n + size)
+
     async def work(self, size: int, n: int) -> None:
+        await self._work(work_chain(size), f"output{size - 1}", size, n)
+
+    async def handler_work(self, size: int, n: int) -> None:
+        await self._work(AGENT, "last", size, n)
+
+    async def _work(self, workflow: Workflow, last_key: str, size: int, n: int) -> None:
         document_bytes, add_bytes = self.shape["documentBytes"], self.shape["addBytes"]
-        given = {"n": n, "document": random_text(document_bytes), **self.shape}
-        state = await self.weir.execute(work_chain(size), given, idempotency_key=str(uuid4()))
-        last = state[f"output{size - 1}"]
+        given = {"n": n, "steps": size, "document": random_text(document_bytes), **self.shape}
+        last = (await self.weir.execute(workflow, given, idempotency_key=str(uuid4())))[last_key]
         check((len(last), int(last[:SUM_DIGITS])), (add_bytes, n + document_bytes + (size - 1) * add_bytes))
 
     async def children(self, size: int, n: int) -> None:
@@ -80,7 +90,7 @@ class Load:
         if kind == "used-key" and not self.used_keys:
             self.used_keys = [str(uuid4()) for _ in range(USED_KEYS)]
             await asyncio.gather(*(self.steps(size, n, key) for n, key in enumerate(self.used_keys)))
-        operate = getattr(self, kind.replace("-", "_"))
+        operate = getattr(self, re.sub("-|(?=[A-Z])", "_", kind).lower())
         latencies_ms: list[float] = []
         numbers = count()
         start_s = perf_counter()

@@ -1,10 +1,10 @@
 from functools import reduce
 
-from weir import State, Task, Workflow, handler
+from weir import AsyncTask, State, Step, Workflow, handler
 
 
 @handler
-async def add(state: State, task: Task) -> State:
+async def add(state: State, task: AsyncTask) -> State:
     return {"n": state["n"] + 1}
 
 
@@ -17,3 +17,19 @@ PARENT = (
 )
 
 GATE = Workflow("gate").wait_for_signal("go")
+
+
+@handler
+async def count(state: State, task: AsyncTask) -> State:
+    """The same work as `STEPS`, as steps inside one handler."""
+    total: int = state["n"]
+
+    def add_one(_: Step) -> int:
+        return total + 1
+
+    for _ in range(state["size"]):
+        total = await task.step("add", add_one)
+    return {"n": total}
+
+
+COUNTING = Workflow("counting").step(count)

@@ -1,14 +1,14 @@
 import asyncio
 
-from flows import add
+from flows import add, count
 from weir import AsyncWeir
-from work import work
+from work import converse, work
 
 
 async def main() -> None:
     async with AsyncWeir() as weir:
-        worker = weir.worker(add)
-        weir.worker(work, concurrency=8192)
+        worker = weir.worker(add, count)
+        weir.worker(work, converse, concurrency=8192)
         print("ready", flush=True)
         await worker.wait()
 

@@ -74,9 +74,9 @@ def test_no_error_in_a_sub_task_freezes_the_blocking_client(error: BaseException
 
     @handler
     async def act(state: State, task: Task) -> None:
-        if task.step == "awaits":
+        if task.step_name == "awaits":
             await asyncio.create_task(fail())
-        elif task.step == "forgets":
+        elif task.step_name == "forgets":
             asyncio.get_running_loop().call_soon(sys.exit)
 
     async def check(_: AsyncWeir, script: Script) -> None:
@@ -140,7 +140,7 @@ def test_a_task_group_hides_neither_a_permanent_error_nor_a_release() -> None:
 async def test_a_blocked_loop_holds_up_neither_results_nor_heartbeats(_: AsyncWeir, script: Script) -> None:
     @handler
     async def act(state: State, task: Task) -> None:
-        while task.step == "blocks" and not task.stopped.is_set():
+        while task.step_name == "blocks" and not task.stopped.is_set():
             time.sleep(0.01)  # noqa: ASYNC251
 
     weir = Weir(script.address)

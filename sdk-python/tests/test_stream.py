@@ -13,10 +13,11 @@ from google.protobuf.duration_pb2 import Duration
 from grpc import StatusCode
 from script import Script, WorkStream, leased, scripted, serving
 
-from weir import AsyncWeir, AsyncWorker, PermanentError, ReleaseTask, State, Task, handler
+from weir import AsyncTask, AsyncWeir, AsyncWorker, PermanentError, ReleaseTask, State, Task, handler
 from weir._worker import line, load
 from weir._worker.window import Window, shares
 from weir.v1 import worker_service_pb2 as work
+from weir.v1.handler_step_pb2 import STEP_STATE_DONE, StepReply
 
 
 class Scene:
@@ -34,12 +35,12 @@ class Scene:
     async def start(self, weir: AsyncWeir, script: Script, **options: Any) -> WorkStream:
         @handler
         async def act(state: State, task: Task) -> Any:
-            self.tasks[task.step], self.states[task.step] = task, state
-            self._began[task.step].set()
-            while self.cancellations[task.step] < 2:
+            self.tasks[task.step_name], self.states[task.step_name] = task, state
+            self._began[task.step_name].set()
+            while self.cancellations[task.step_name] < 2:
                 with suppress(asyncio.CancelledError):
-                    return (await self._endings[task.step].get())()
-                self.cancellations[task.step] += 1
+                    return (await self._endings[task.step_name].get())()
+                self.cancellations[task.step_name] += 1
 
         self.worker = weir.worker(act, **options)
         return await script.open_stream()
@@ -382,3 +383,23 @@ async def test_no_heartbeat_follows_a_result(weir: AsyncWeir, script: Script) ->
     stream.acks = True
     scene.end("runs")
     assert heartbeats == {"runs"}
+
+
+@scripted
+async def test_a_step_call_follows_its_task_to_another_stream(weir: AsyncWeir, script: Script) -> None:
+    @handler
+    async def act(state: State, task: AsyncTask) -> State:
+        return {"sum": await task.step("add", lambda _: 1 + 2)}
+
+    weir.worker(act)
+    first = await script.open_stream()
+    first.send(leased("a"))
+    await first.until(lambda: first.all("step_calls"))
+    first.responses.put_nowait(StatusCode.UNAVAILABLE)
+
+    second = await script.open_stream()
+    (call,) = second.all("step_calls")
+    assert [call] == first.all("step_calls")
+    assert (call.key, call.end.output_json, second.all("results")) == ("add", "3", [])
+    second.send(step_replies=[StepReply(id=call.id, state=STEP_STATE_DONE)] * 2)
+    assert (await second.result("a")).output_json == '{"sum":3}'

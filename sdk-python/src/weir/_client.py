@@ -8,14 +8,12 @@ from google.protobuf.message import Message
 
 from weir._batcher import Batcher
 from weir._dispatcher import Dispatcher, DispatchOptions
-from weir._errors import WeirError
 from weir._handler import Handler
 from weir._json import Data
 from weir._messages import seconds
 from weir._run import HOLD, AsyncDispatchedRun, AsyncRunHandle, Result, has_ended, result_of
 from weir._transport.connection import Connection
 from weir._transport.options import ClientOptions, Settings
-from weir._transport.retries import Retries
 from weir._worker.handle import AsyncWorker, Workers
 from weir._worker.options import WorkerOptions
 from weir._workflow import Target, Workflow
@@ -141,18 +139,10 @@ class AsyncWeir:
     ) -> AsyncGenerator[Any, None]:
         """The same for a method that streams. It is retried only until its first message."""
         timeout_s = None if timeout is None else seconds(timeout)
-        retries = Retries(self._connection.settings)
-        while True:
-            try:
-                async with aclosing(self._connection.stream(request, Message, timeout_s)) as messages:
-                    async for message in messages:
-                        retry = False
-                        yield message
-                return
-            except WeirError as error:
-                if not retry:
-                    raise
-                await retries.after(error)
+        messages = self._connection.stream_once_begun(request, Message, timeout_s, retry=retry)
+        async with aclosing(messages):
+            async for message in messages:
+                yield message
 
     def worker(
         self,

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 
 from grpc import StatusCode
 
-from weir.v1.run_pb2 import BudgetExceeded, Run
+from weir.v1.run_pb2 import BudgetExceeded, Failure, Run
 
 
 class WeirError(Exception):
@@ -18,11 +18,33 @@ class WeirError(Exception):
 
 
 class BudgetExceededError(WeirError):
-    """A call was refused, because it would break a limit."""
+    """A call, or a step inside a handler, was refused because it would break a limit."""
 
     def __init__(self, message: str, budget: BudgetExceeded) -> None:
         super().__init__(StatusCode.FAILED_PRECONDITION, message)
         self.budget = budget
+
+
+class StepFailedError(WeirError):
+    """A step inside a handler has failed. A replay raises the same, but without the `__cause__`."""
+
+    def __init__(
+        self,
+        message: str,
+        step: str,
+        *,
+        error_type: str = "",
+        permanent: bool = False,
+        failure: Failure | None = None,
+    ) -> None:
+        super().__init__(StatusCode.ABORTED, message)
+        self.step = step
+        """As the history shows it."""
+        self.error_type = error_type
+        """The name of the exception that the step's function raised, if it raised one."""
+        self.permanent = permanent
+        self.failure = failure
+        """Set if the service failed the step, as for a timeout."""
 
 
 class RunFailedError(WeirError):

@@ -6,9 +6,9 @@ from typing import Any, overload
 
 from weir._errors import invalid
 from weir._json import Data
-from weir._messages import duration
+from weir._messages import check_cost, duration
 from weir._signature import Types, check_signature, read_types
-from weir._task import Task, check_cost
+from weir._task import AsyncTask, Task
 
 
 class PermanentError(Exception):
@@ -27,14 +27,15 @@ class ReleaseTask(Exception):
 
 
 # The state is Any, so that a handler can declare it as a model.
-Function = Callable[[Any, Task[Any]], Data | Awaitable[Data | None] | None]
+_Output = Data | Awaitable[Data | None] | None
+Function = Callable[[Any, Task[Any]], _Output] | Callable[[Any, AsyncTask[Any]], _Output]
 
 
 class Handler:
     def __init__(self, function: Function, name: str | None = None, cost_units: int = 0) -> None:
         if not callable(function):
             raise invalid(f"a handler is made of a function, not of {function!r}: give a name as name=...")
-        self.function = function
+        self.function: Callable[[Any, Any], _Output] = function
         self.name: str = name or getattr(function, "__name__", "")
         if not self.name:
             raise invalid(f"{function!r} has no name of its own: give the handler one, as name=...")

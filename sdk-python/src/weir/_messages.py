@@ -12,6 +12,20 @@ T = TypeVar("T")
 MAX_REQUEST_BYTES = 8 * 1024 * 1024
 MAX_BATCH_BYTES = 4 * 1024 * 1024
 MAX_BATCH_SIZE = 1000
+MAX_COST_UNITS = 10**12
+MAX_NAME_BYTES = 256
+
+
+def check_cost(units: int) -> int:
+    if not isinstance(units, int) or not 0 <= units <= MAX_COST_UNITS:
+        raise invalid(f"a cost must be an integer from 0 to {MAX_COST_UNITS}, not {units!r}")
+    return units
+
+
+def check_name(what: str, name: str) -> str:
+    if not isinstance(name, str) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise invalid(f"{what} must be a string of 1 to {MAX_NAME_BYTES} bytes")
+    return name
 
 
 def seconds(value: timedelta) -> float:

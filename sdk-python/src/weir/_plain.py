@@ -6,6 +6,8 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from weir._artifacts import Artifacts, AsyncArtifacts
+from weir._callers import BLOCKING, wait_on
 from weir._client import AsyncWeir
 from weir._dispatcher import DispatchOptions
 from weir._json import Data
@@ -20,16 +22,19 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def _wait(work: Coroutine[Any, Any, T]) -> T:
+def _client_loop() -> asyncio.AbstractEventLoop:
     if HANDLER_LOOP.is_current or CLIENT_LOOP.is_current:
-        work.close()
         raise RuntimeError("Weir would block its own event loop: use AsyncWeir in an async handler")
-    future = asyncio.run_coroutine_threadsafe(work, CLIENT_LOOP.get())
+    return CLIENT_LOOP.get()
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
     try:
-        return future.result()
-    finally:
-        # After a KeyboardInterrupt, the call must not go on unseen.
-        future.cancel()
+        loop = _client_loop()
+    except RuntimeError:
+        work.close()
+        raise
+    return wait_on(loop, work)
 
 
 class _Facade(Generic[T]):
@@ -97,6 +102,12 @@ class RunHandle(_Facade[AsyncRunHandle]):
     history = _iterating(AsyncRunHandle.history)
     watch = _iterating(AsyncRunHandle.watch)
     events = _iterating(AsyncRunHandle.events)
+    stream = _iterating(AsyncRunHandle.stream)
+    create_token = _blocking(AsyncRunHandle.create_token)
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(AsyncArtifacts(self._inner._connection, self._inner._run, BLOCKING, _client_loop))
 
 
 class DispatchedRun(RunHandle):

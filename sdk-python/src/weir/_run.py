@@ -1,24 +1,27 @@
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import timedelta
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from google.protobuf.duration_pb2 import Duration
 from typing_extensions import TypeVar
 
+from weir._artifacts import AsyncArtifacts
 from weir._batcher import Batcher
-from weir._errors import RunCancelledError, RunFailedError
+from weir._errors import RunCancelledError, RunFailedError, invalid
 from weir._json import Data, State, dump_json, parse_json
-from weir._messages import given_or_random, seconds
+from weir._messages import duration, given_or_random, seconds
 from weir.v1 import workflow_service_pb2 as pb
 from weir.v1.event_pb2 import RunEvent
+from weir.v1.output_pb2 import ReadStreamRequest, ReadStreamResponse
 from weir.v1.run_pb2 import RUN_STATUS_CANCELLED, RUN_STATUS_COMPLETED, RUN_STATUS_FAILED, Run
 from weir.v1.workflow_pb2 import Budget, GateAnswer
 
 Result = TypeVar("Result", default=State)
+Right = Literal["stream", "status", "signal", "answer", "state"]
 
 # Shorter than the idle timeouts of common proxies.
 HOLD = Duration(seconds=25)
@@ -32,6 +35,19 @@ class RunUpdate:
 
     run: Run
     events: list[RunEvent]
+
+
+@dataclass(frozen=True)
+class StreamItem:
+    """A chunk of a run's stream, or the news that the chunks of a part no longer count."""
+
+    position: str
+    """Give it as `after_position` to go on from here."""
+    part: int
+    """Chunks that are retracted together share this number."""
+    retracted: bool
+    chunk: Any
+    """None in a retraction."""
 
 
 def has_ended(run: Run) -> bool:
@@ -51,7 +67,7 @@ class AsyncRunHandle:
         self._batcher = batcher
         self._connection = batcher.connection
         self._run = selector
-        self._seen_gate = ("", "")
+        self._seen_gate = (("", ""), "")
 
     async def result(
         self, timeout: timedelta | None = None, *, result_type: type[Result] | None = None
@@ -90,12 +106,12 @@ class AsyncRunHandle:
         answer_id: str | None = None,
     ) -> pb.AnswerGateResponse:
         """Answers the visit that `visit_id` names, by default the one that `status` or `watch` last gave."""
-        seen_step, seen_visit_id = self._seen_gate
+        seen_names, seen_visit_id = self._seen_gate
         request = pb.AnswerGateRequest(
             answer=GateAnswer.Value(f"GATE_ANSWER_{answer.upper()}"),
             data_json=data_json(data),
             step=step,
-            visit_id=visit_id or (seen_visit_id if step in ("", seen_step) else ""),
+            visit_id=visit_id or (seen_visit_id if step in ("", *seen_names) else ""),
             answer_id=given_or_random("answer_id", answer_id),
             **self._run,
         )
@@ -168,13 +184,39 @@ class AsyncRunHandle:
                 for event in response.events:
                     yield event
 
+    async def stream(self, *, after_position: str = "") -> AsyncGenerator[StreamItem, None]:
+        """Yields what the run's handlers write to its stream, each item once, until the run has ended."""
+        request = ReadStreamRequest(after_position=after_position, **self._run)
+        responses = self._connection.follow(request, ReadStreamResponse, lambda each: bool(each.end_status))
+        async with aclosing(responses):
+            async for response in responses:
+                for item in response.items:
+                    request.after_position = item.position
+                    chunk = None if item.retracted else parse_json(item.chunk_json)
+                    yield StreamItem(item.position, item.part, item.retracted, chunk)
+
+    @property
+    def artifacts(self) -> AsyncArtifacts:
+        return AsyncArtifacts(self._connection, self._run)
+
+    async def create_token(
+        self, rights: Iterable[Right], *, lifetime: timedelta | None = None
+    ) -> pb.CreateRunTokenResponse:
+        """Makes a short-lived token with which a browser can do this much with this run, and nothing else."""
+        request = pb.CreateRunTokenRequest(lifetime=duration(lifetime), **self._run)
+        for right in [rights] if isinstance(rights, str) else rights:
+            if right not in get_args(Right):
+                raise invalid(f"{right!r} is not a right; there are {', '.join(get_args(Right))}")
+            request.rights.append(pb.RunRight.Value(f"RUN_RIGHT_{right.upper()}"))
+        return await self._connection.call(request, pb.CreateRunTokenResponse)
+
     def _show(self, run: Run) -> Run:
         """Only for the calls that a program makes in order to look.
 
         The status in the reply to an answer, a signal or a retry may be at the next visit already, and mostly
         goes unread: an answer that is sent twice would pass it.
         """
-        self._seen_gate = (run.current_step, run.wait.visit_id)
+        self._seen_gate = ((run.current_step, run.wait.name), run.wait.visit_id)
         return run
 
     async def _follow(self, after_sequence: int) -> AsyncGenerator[pb.WatchRunResponse, None]:

@@ -1,89 +1,269 @@
+"""One attempt, as its handler sees it. `Task` blocks where `AsyncTask` is awaited."""
+
+from __future__ import annotations
+
+import asyncio
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Generic, Literal
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypedDict, Unpack, cast, overload
 
 from typing_extensions import TypeVar
 
+from weir._artifacts import Artifacts, AsyncArtifacts
+from weir._callers import AWAITING, BLOCKING, Caller, complete
 from weir._errors import invalid
-from weir.v1 import worker_service_pb2 as pb
-from weir.v1.run_pb2 import Failure
+from weir._json import Data, State
+from weir._messages import check_cost
+from weir._step import Step, Stream, TaskBudget, Verdict
+from weir._undo import undo_of
+from weir.v1.worker_service_pb2 import LeasedTask
+
+if TYPE_CHECKING:
+    from weir._durable.steps import Steps
+    from weir._steps import Mode, Retry
+    from weir._workflow import Target
 
 Item = TypeVar("Item", default=Any)
+Result = TypeVar("Result", default=State)
+T = TypeVar("T")
+Later = Coroutine[Any, Any, T]
 
-MAX_COST_UNITS = 10**12
-
-
-def check_cost(units: int) -> int:
-    if not isinstance(units, int) or not 0 <= units <= MAX_COST_UNITS:
-        raise invalid(f"a cost must be an integer from 0 to {MAX_COST_UNITS}, not {units!r}")
-    return units
+CURRENT_STEPS: ContextVar[Steps | None] = ContextVar("weir_steps", default=None)
+"""Lets an adapter find the attempt that an agent runs in."""
 
 
-@dataclass(frozen=True)
-class Undo:
-    """What a compensation undoes, and why."""
-
-    cause: Literal["cancelled", "failed"]
-    reason: str
-    """As given to `cancel`."""
-    failure: Failure | None
-    outcome_known: bool
-    """True if the work succeeded, and the task's item has its result. If not, look it up by `task_id`."""
-    task_id: str | None
-    """The `id` of the task to undo. None if there are several, or if the step has no tasks."""
-    task_ids: list[str]
-    """The `id` of every task to undo."""
-    item_indexes: list[int]
-    """The `item_index` of each, for a for-each or a parallel step."""
+class HandlerStepOptions(TypedDict, total=False):
+    cost_units: int
+    """Reserved before the function is called, and charged unless the step reports a cost."""
+    limit_group: str
+    limit_group_value: str
+    retry: Retry | None
+    """Without it, the step is tried once."""
+    result_type: Any
+    """What the result is converted to, by default the function's return annotation."""
 
 
-def _undo_of(undo: pb.Undo) -> Undo:
-    failed = undo.HasField("failure")
-    item_task_ids = [f"{undo.task_id_prefix}{index}" for index in undo.item_indexes]
-    return Undo(
-        cause="failed" if failed else "cancelled",
-        reason=undo.cancel_reason,
-        failure=undo.failure if failed else None,
-        outcome_known=undo.outcome_known,
-        task_id=undo.task_id or None,
-        task_ids=item_task_ids or ([undo.task_id] if undo.task_id else []),
-        item_indexes=list(undo.item_indexes),
-    )
+class RunsOptions(TypedDict, total=False):
+    by_key: bool
+    mode: Mode | None
+    quorum: int
+    name: str | None
+    timeout: timedelta | None
 
 
-class Task(Generic[Item]):
-    """One attempt, as its handler sees it. Annotate it as `Task[Item]` to have its item converted."""
-
+class BaseTask(Generic[Item]):
     item: Item
     """The item of a for-each, or in a compensation what the work gave to merge, if that is known."""
+    _caller: ClassVar[Caller]
 
-    def __init__(
-        self,
-        leased: pb.LeasedTask,
-        on_cost: Callable[[int], None] = lambda _: None,
-        stopped: threading.Event | None = None,
-    ) -> None:
-        self._on_cost = on_cost
-        self._adding_cost = threading.Lock()
+    def __init__(self, leased: LeasedTask, steps: Steps | None = None) -> None:
+        """A task without `steps` has no worker. It serves to test a handler that uses none."""
+        self._own_steps = steps
+        self._cost_units: int | None = None
         self.id = leased.task_id
         """The same for every attempt: pass it to other services as their idempotency key."""
         self.run_id = leased.run_id
-        self.step = leased.step
+        self.step_name = leased.step
         self.attempt = leased.attempt
         self.item_index = leased.item_index
         self.traceparent = leased.traceparent
-        self.undo = _undo_of(leased.undo) if leased.HasField("undo") else None
+        self.undo = undo_of(leased.undo) if leased.HasField("undo") else None
         """Set in a compensation."""
-        self.stopped = stopped or threading.Event()
+        self.stopped = steps.link.attempt.stopped if steps else threading.Event()
         """Set when the work is no longer wanted. An async handler is also cancelled.
 
         Raise if you stop early: to return says that the work was done.
         """
-        self.reported_cost_units: int | None = None
 
     def report_cost(self, units: int) -> None:
         """Charges the real cost at once. Calls add up, and count however the attempt ends."""
-        with self._adding_cost:
-            self.reported_cost_units = check_cost((self.reported_cost_units or 0) + check_cost(units))
-            self._on_cost(self.reported_cost_units)
+        if self._own_steps:
+            self._own_steps.link.report_cost(units)
+        else:
+            self._cost_units = (self._cost_units or 0) + check_cost(units)
+
+    @property
+    def reported_cost_units(self) -> int | None:
+        return self._own_steps.link.cost_units if self._own_steps else self._cost_units
+
+    @property
+    def stream(self) -> Stream:
+        return Stream(self._steps.link.write)
+
+    @property
+    def budget(self) -> TaskBudget:
+        return TaskBudget(self._steps.link.cost_units_left)
+
+    @property
+    def _steps(self) -> Steps:
+        if self._own_steps is None:
+            raise invalid("only a task that a worker has leased has steps, waits, a stream and artifacts")
+        return self._own_steps
+
+    def _artifacts(self) -> AsyncArtifacts:
+        link = self._steps.link
+
+        def loop() -> asyncio.AbstractEventLoop:
+            link.check_not_cut_off()
+            return link.host.inbox.loop
+
+        return AsyncArtifacts(link.host.connection, {"token": link.attempt.token}, self._caller, loop)
+
+
+class AsyncTask(BaseTask[Item]):
+    """What an async handler gets. Annotate it as `AsyncTask[Item]` to have its item converted."""
+
+    _caller = AWAITING
+
+    @overload
+    def step(
+        self, name: str, function: Callable[[Step], Awaitable[T]], **options: Unpack[HandlerStepOptions]
+    ) -> Later[T]: ...
+    @overload
+    def step(
+        self, name: str, function: Callable[[Step], T], **options: Unpack[HandlerStepOptions]
+    ) -> Later[T]: ...
+    def step(
+        self, name: str, function: Callable[[Step], object], **options: Unpack[HandlerStepOptions]
+    ) -> Later[Any]:
+        """Calls the function and stores its result. A later attempt gets that result without a call.
+
+        Raises `BudgetExceededError` if the step does not fit, and `StepFailedError` if the function raises.
+        """
+        return self._steps.step(AWAITING, name, function, **options)
+
+    def sleep(self, time: timedelta, *, name: str | None = None) -> Later[None]:
+        return self._steps.waits.sleep(AWAITING, time, name)
+
+    def wait_for_signal(
+        self, name: str, *, timeout: timedelta | None = None, result_type: type[Result] | None = None
+    ) -> Later[Result]:
+        """Gives the signal's data."""
+        return self._steps.waits.signal(AWAITING, name, timeout, result_type)
+
+    @overload
+    def ask(
+        self,
+        name: str,
+        *,
+        kind: Literal["input"],
+        prompt: str = "",
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+    ) -> Later[Result]: ...
+    @overload
+    def ask(
+        self,
+        name: str,
+        *,
+        kind: Literal["decision", "approval"] = "decision",
+        prompt: str = "",
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+    ) -> Later[Verdict[Result]]: ...
+    def ask(self, name: str, **options: Any) -> Later[Any]:
+        """Waits at a gate. An answer counts only for this very prompt."""
+        return self._steps.waits.ask(AWAITING, name, **options)
+
+    def run_workflow(
+        self,
+        workflow: Target,
+        input: Data | None = None,
+        *,
+        name: str | None = None,
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+    ) -> Later[Result]:
+        """Runs a workflow as a child, and gives its last state."""
+        return self._steps.waits.child(AWAITING, workflow, input, name, timeout, result_type)
+
+    def wait_for_workflows(
+        self,
+        run_ids: Sequence[str],
+        *,
+        result_type: type[Result] | None = None,
+        **options: Unpack[RunsOptions],
+    ) -> Later[dict[str, Result]]:
+        """Gives the last states of the runs that had completed, by their ids."""
+        return self._steps.waits.runs(AWAITING, run_ids, result_type, **options)
+
+    @property
+    def artifacts(self) -> AsyncArtifacts:
+        """The run's own, and for reading those of its ancestors too."""
+        return self._artifacts()
+
+
+class Task(BaseTask[Item]):
+    """What a plain handler gets. Its methods are those of `AsyncTask`, but they block."""
+
+    _caller = BLOCKING
+
+    def step(self, name: str, function: Callable[[Step], T], **options: Unpack[HandlerStepOptions]) -> T:
+        """Calls the function and stores its result. A later attempt gets that result without a call."""
+        return cast(T, complete(self._steps.step(BLOCKING, name, function, **options)))
+
+    def sleep(self, time: timedelta, *, name: str | None = None) -> None:
+        complete(self._steps.waits.sleep(BLOCKING, time, name))
+
+    def wait_for_signal(
+        self, name: str, *, timeout: timedelta | None = None, result_type: type[Result] | None = None
+    ) -> Result:
+        """Gives the signal's data."""
+        return cast(Result, complete(self._steps.waits.signal(BLOCKING, name, timeout, result_type)))
+
+    @overload
+    def ask(
+        self,
+        name: str,
+        *,
+        kind: Literal["input"],
+        prompt: str = "",
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+    ) -> Result: ...
+    @overload
+    def ask(
+        self,
+        name: str,
+        *,
+        kind: Literal["decision", "approval"] = "decision",
+        prompt: str = "",
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+    ) -> Verdict[Result]: ...
+    def ask(self, name: str, **options: Any) -> Any:
+        """Waits at a gate. An answer counts only for this very prompt."""
+        return complete(self._steps.waits.ask(BLOCKING, name, **options))
+
+    def run_workflow(
+        self,
+        workflow: Target,
+        input: Data | None = None,
+        *,
+        name: str | None = None,
+        timeout: timedelta | None = None,
+        result_type: type[Result] | None = None,
+    ) -> Result:
+        """Runs a workflow as a child, and gives its last state."""
+        return cast(
+            Result, complete(self._steps.waits.child(BLOCKING, workflow, input, name, timeout, result_type))
+        )
+
+    def wait_for_workflows(
+        self,
+        run_ids: Sequence[str],
+        *,
+        result_type: type[Result] | None = None,
+        **options: Unpack[RunsOptions],
+    ) -> dict[str, Result]:
+        """Gives the last states of the runs that had completed, by their ids."""
+        return cast(
+            dict[str, Result], complete(self._steps.waits.runs(BLOCKING, run_ids, result_type, **options))
+        )
+
+    @property
+    def artifacts(self) -> Artifacts:
+        """The run's own, and for reading those of its ancestors too."""
+        return Artifacts(self._artifacts())

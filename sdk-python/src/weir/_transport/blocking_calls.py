@@ -25,7 +25,7 @@ def _settle(future: asyncio.Future[Any], outcome: Callable[[], object]) -> None:
 class BlockingCall:
     def __init__(self, stub: Any, kind: str, request: Message | None, **options: object) -> None:
         self._requests: SimpleQueue[Message | None] = SimpleQueue()
-        start = stub.future if kind == "unary_unary" else stub
+        start = stub.future if kind.endswith("unary") else stub
         self._call = start(iter(self._requests.get, None) if request is None else request, **options)
 
     def __await__(self) -> Generator[Any, None, Any]:

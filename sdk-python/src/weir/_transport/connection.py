@@ -1,5 +1,5 @@
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from time import monotonic
 from typing import Any, TypeVar, cast
@@ -22,6 +22,15 @@ T = TypeVar("T")
 # How long an address that has failed a call is passed over, while others are fine.
 AVOID_S = 5
 LAST_BATCHES_S = 0.05
+
+
+async def _was_sent(writing: Awaitable[None]) -> bool:
+    """A write fails only when its call has, and it is the call's answer that says why."""
+    try:
+        await writing
+    except (asyncio.InvalidStateError, grpc.RpcError):
+        return False
+    return True
 
 
 class Connection:
@@ -81,6 +90,42 @@ class Connection:
                 yield message
         except TimeoutError:
             raise WeirError(StatusCode.UNAVAILABLE, f"{channel.address}: silent for {silence_s} s") from None
+        finally:
+            call.cancel()
+
+    async def stream_once_begun(
+        self, request: Message, answer: type[T], timeout_s: float | None = None, *, retry: bool = True
+    ) -> AsyncGenerator[T, None]:
+        """A stream that is retried until its first message."""
+        retries = Retries(self.settings)
+        while True:
+            try:
+                async with aclosing(self.stream(request, answer, timeout_s)) as messages:
+                    async for message in messages:
+                        retry = False
+                        yield message
+                return
+            except WeirError as error:
+                if not retry:
+                    raise
+                await retries.after(error)
+
+    async def upload(self, first: Message, rest: AsyncIterator[Message], answer: type[T]) -> T:
+        """One attempt, sent as fast as the service takes it. Whatever `rest` raises resets the call."""
+        channel = self._next_channel()
+        call = channel.start(method_for(type(first), "stream_unary"), None, self.settings.headers(), None)
+
+        async def send() -> Any:
+            if await _was_sent(call.write(first)):
+                async for request in rest:
+                    if not await _was_sent(call.write(request)):
+                        break
+                else:
+                    await _was_sent(call.done_writing())
+            return await call
+
+        try:
+            return cast(T, await self.outcome(channel, send()))
         finally:
             call.cancel()
 
@@ -160,9 +205,12 @@ class Connection:
             raise invalid(
                 f"the request takes {size} bytes, and the service reads {MAX_REQUEST_BYTES} at most"
             )
+        channel = self._next_channel()
+        headers = self.settings.headers() if headers is None else headers
+        return channel, channel.start(method, request, headers, timeout_s)
+
+    def _next_channel(self) -> Channel:
         now_s = monotonic()
         usable = [each for each in self.channels if each.avoid_until_s <= now_s] or self.channels
         self._turn += 1
-        channel = usable[self._turn % len(usable)]
-        headers = self.settings.headers() if headers is None else headers
-        return channel, channel.start(method, request, headers, timeout_s)
+        return usable[self._turn % len(usable)]

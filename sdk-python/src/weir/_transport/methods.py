@@ -41,6 +41,7 @@ def method_for(request: type[Message], kind: str) -> Method:
     if method is None:
         raise invalid(f"a call takes a request message of weir.v1, not a {request.__name__}")
     if method.kind != kind:
-        way = {"unary_unary": "call()", "unary_stream": "stream()"}.get(method.kind, "a worker")
+        ways = {"unary_unary": "call()", "unary_stream": "stream()", "stream_unary": "artifacts.write()"}
+        way = ways.get(method.kind, "a worker")
         raise invalid(f"{method.name} is made with {way}")
     return method

@@ -2,9 +2,11 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from weir._handler import Handler
+from weir.v1.handler_step_pb2 import StepCall
 from weir.v1.worker_service_pb2 import LeasedTask, TaskResult
 
 if TYPE_CHECKING:
@@ -31,8 +33,11 @@ class Attempt:
         self.is_confirming = False
         self.stopped = threading.Event()
         self.stopped_s: float | None = None
+        self.on_stop: Callable[[], None] | None = None
         self.timeout: asyncio.TimerHandle | None = None
 
+        # Those of its handler's steps that have no reply yet, by id.
+        self.calls: dict[int, StepCall] = {}
         # Those yet to be acknowledged. An abandoned attempt has two: its release, and then its handler's.
         self.results: list[TaskResult] = []
         self.has_ended = False

@@ -6,6 +6,7 @@ from itertools import islice
 
 from weir._messages import MAX_BATCH_BYTES, MAX_BATCH_SIZE
 from weir._worker.attempt import Attempt
+from weir.v1.handler_step_pb2 import StepCall
 from weir.v1.worker_service_pb2 import TaskResult, WorkRequest
 
 # Several smaller requests keep the worker, the replica and MongoDB busy at the same time.
@@ -36,6 +37,7 @@ class Carrier:
         self._heartbeats: dict[Attempt, None] = {}
         self._costs: dict[Attempt, None] = {}
         self._starting: dict[Attempt, None] = {}
+        self._calls: dict[int, StepCall] = {}
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -52,6 +54,8 @@ class Carrier:
         for queue in (self._results, self._heartbeats, self._costs, self._starting):
             if queue:
                 queue.pop(attempt, None)
+        for call_id in attempt.calls:
+            self.forget_call(call_id)
 
     def adopt(self, attempt: Attempt) -> None:
         """Takes an attempt over, and sends again whatever the service has not acknowledged of it."""
@@ -65,13 +69,25 @@ class Carrier:
             self.send_starting(attempt)
         if attempt.cost_units > attempt.acked_cost_units:
             self.send_cost(attempt)
+        for call in attempt.calls.values():
+            self.send_call(call)
 
     def send_result(self, attempt: Attempt, within_s: float = 0) -> None:
         self.held.discard(attempt)
         self._starting.pop(attempt, None)
         self._heartbeats.pop(attempt, None)
         self._results[attempt] = None
-        if within_s < MIN_DELAY_S or len(self._results) >= MAX_RESULTS:
+        self._send_within(within_s)
+
+    def send_call(self, call: StepCall, within_s: float = 0) -> None:
+        self._calls[call.id] = call
+        self._send_within(within_s)
+
+    def forget_call(self, call_id: int) -> None:
+        self._calls.pop(call_id, None)
+
+    def _send_within(self, within_s: float) -> None:
+        if within_s < MIN_DELAY_S or len(self._results) + len(self._calls) >= MAX_RESULTS:
             self._due.set()
         elif self._timer is None or self._loop.time() + within_s < self._timer.when():
             self._cancel_timer()
@@ -115,7 +131,13 @@ class Carrier:
             del self._results[attempt]
             parcel.results.append((attempt, result))
             request.results.append(result)
-        if not (self._results or self._heartbeats or self._costs or self._starting):
+        for call in list(islice(self._calls.values(), MAX_RESULTS)):
+            call_size = call.ByteSize()
+            if size and size + call_size > MAX_BATCH_BYTES:
+                break
+            size += call_size
+            request.step_calls.append(self._calls.pop(call.id))
+        if not (self._results or self._calls or self._heartbeats or self._costs or self._starting):
             self._due.clear()
         return parcel
 

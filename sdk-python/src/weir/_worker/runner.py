@@ -9,28 +9,29 @@ from functools import partial
 from time import monotonic
 from typing import Any, Protocol, cast
 
-from weir._task import Task
+from weir._callers import AWAITING, BLOCKING, complete
+from weir._durable.link import Link
+from weir._durable.steps import Steps
+from weir._task import CURRENT_STEPS, AsyncTask, Task
 from weir._threads import CLIENT_LOOP, HANDLER_LOOP, THREADS
 from weir._worker.attempt import Attempt
-from weir._worker.inbox import Inbox
+from weir._worker.ledger import Host
 from weir._worker.outcome import call_handler, raised, returned
 from weir.v1.worker_service_pb2 import TaskResult
 
 
-class Listener(Protocol):
+class Listener(Host, Protocol):
     """Its methods are called on the worker's loop."""
 
     def began(self, attempt: Attempt) -> None: ...
-    def ended(self, attempt: Attempt, result: TaskResult | None) -> None: ...
-    def cost_reported(self, attempt: Attempt, total_units: int) -> None: ...
     def loop_ended(self) -> None: ...
 
 
 class Runner:
     """Make it on the loop of the client. Any thread may then call its methods."""
 
-    def __init__(self, inbox: Inbox, listener: Listener) -> None:
-        self._inbox = inbox
+    def __init__(self, listener: Listener) -> None:
+        self._inbox = listener.inbox
         self._listener = listener
         # Each attempt runs in a copy of this, so that none sees what another has set.
         self._context = copy_context()
@@ -79,57 +80,51 @@ class Runner:
         except RuntimeError:
             self._inbox.post(self._listener.loop_ended)
 
-    def _begin(self, attempt: Attempt) -> bool:
+    def _begin(self, attempt: Attempt) -> Steps | None:
         if not attempt.claim.acquire(blocking=False):
-            return False
+            return None
         attempt.began_s = monotonic()
         self._inbox.post(self._listener.began, attempt)
-        return True
-
-    def _call(self, attempt: Attempt) -> object:
-        def on_cost(total_units: int) -> None:
-            self._inbox.post(self._listener.cost_reported, attempt, total_units)
-
-        # The attempt does not refer back to the task: a cycle would keep its state until a collection.
-        return call_handler(attempt, Task(attempt.leased, on_cost, attempt.stopped))
-
-    def _end(self, attempt: Attempt, result: TaskResult | None) -> None:
-        self._inbox.post(self._listener.ended, attempt, result)
+        return Steps(Link(attempt, self._listener))
 
     def _run_plain(self, attempt: Attempt) -> None:
-        if not self._begin(attempt):
+        if not (steps := self._begin(attempt)):
             return
         try:
-            output = self._call(attempt)
+            if attempt.leased.has_stored_steps:
+                complete(steps.load(BLOCKING))
+            output = _call(steps)
         except BaseException as error:
-            self._end(attempt, raised(attempt, error))
+            _fail(steps, error)
             return
         # An async function behind an ordinary decorator returns its coroutine here.
         if inspect.isawaitable(output):
-            self._on_loop(self._take_over, attempt, output, copy_context())
+            self._on_loop(self._take_over, steps, output, copy_context())
         else:
-            self._end(attempt, returned(attempt, output))
+            _end(steps, returned(attempt, output))
 
     def _start_async(self, attempts: list[Attempt]) -> None:
         loop = asyncio.get_running_loop()
         for attempt in attempts:
             # The loop holds a task until its first turn, and `_awaited` from then on.
-            loop.create_task(self._run_async(attempt, None), context=self._context.copy())  # noqa: RUF006
+            loop.create_task(self._begin_async(attempt), context=self._context.copy())  # noqa: RUF006
 
-    def _take_over(self, attempt: Attempt, output: Awaitable[object], context: Context) -> None:
+    def _take_over(self, steps: Steps, output: Awaitable[object], context: Context) -> None:
         def check(task: asyncio.Task[None]) -> None:
             # A task that is cancelled before its first turn runs none of its code.
             if task.cancelled():
-                self._end(attempt, raised(attempt, asyncio.CancelledError()))
+                _fail(steps, asyncio.CancelledError())
 
         loop = asyncio.get_running_loop()
-        loop.create_task(self._run_async(attempt, output), context=context).add_done_callback(check)
+        loop.create_task(self._run_async(steps, output), context=context).add_done_callback(check)
 
-    async def _run_async(self, attempt: Attempt, output: Awaitable[object] | None) -> None:
-        if output is None and not self._begin(attempt):
-            return
+    async def _begin_async(self, attempt: Attempt) -> None:
+        if steps := self._begin(attempt):
+            await self._run_async(steps, _load_and_call(steps))
+
+    async def _run_async(self, steps: Steps, output: Awaitable[object]) -> None:
+        attempt = steps.link.attempt
         try:
-            output = cast(Awaitable[object], self._call(attempt)) if output is None else output
             self._awaited[attempt] = cast(asyncio.Task[Any], asyncio.current_task()), output
             if attempt.stopped.is_set():
                 _close(output)
@@ -142,12 +137,14 @@ class Runner:
             # A loop that ends cancels all its tasks, and any of them may be the reason. They count as lost
             # with the process, so that the service tells the culprit from its neighbours.
             is_lost = self._sentinel and self._sentinel.cancelling() and not attempt.stopped.is_set()
-            is_lost = is_lost and isinstance(error, asyncio.CancelledError)
-            self._end(attempt, None if is_lost else raised(attempt, error))
+            if is_lost and isinstance(error, asyncio.CancelledError):
+                _end(steps, None)
+            else:
+                _fail(steps, error)
             if isinstance(error, KeyboardInterrupt | GeneratorExit) and self._sentinel:
                 raise
         else:
-            self._end(attempt, returned(attempt, value))
+            _end(steps, returned(attempt, value))
         finally:
             self._awaited.pop(attempt, None)
             self._end_if_idle()
@@ -171,6 +168,32 @@ class Runner:
                 if attempt.is_abandoned:
                     _close(output)
                     task.cancel()
+
+
+def _call(steps: Steps) -> object:
+    attempt = steps.link.attempt
+    CURRENT_STEPS.set(steps)
+    # The attempt does not refer back to the task: a cycle would keep its state until a collection.
+    return call_handler(
+        attempt, (AsyncTask if attempt.handler.types().awaits else Task)(attempt.leased, steps)
+    )
+
+
+async def _load_and_call(steps: Steps) -> object:
+    if steps.link.attempt.leased.has_stored_steps:
+        await steps.load(AWAITING)
+    return await cast(Awaitable[object], _call(steps))
+
+
+def _fail(steps: Steps, error: BaseException) -> None:
+    """How a suspended handler unwinds is of no interest, and costly to describe."""
+    link = steps.link
+    _end(steps, None if link.is_cut_off else raised(link.attempt, error, steps.failures.uncaught_keys(error)))
+
+
+def _end(steps: Steps, result: TaskResult | None) -> None:
+    steps.link.finish(result)
+    steps.failures.clear()
 
 
 def _close(output: Awaitable[object]) -> None:

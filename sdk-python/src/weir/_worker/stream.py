@@ -14,6 +14,7 @@ from weir._transport.connection import Connection
 from weir._transport.methods import method_for
 from weir._worker.carrier import Carrier, Parcel
 from weir._worker.states import States
+from weir.v1.handler_step_pb2 import StepReply
 from weir.v1.worker_service_pb2 import LeasedTask, WorkerLoad, WorkRequest, WorkResponse
 
 WORK = method_for(WorkRequest, "stream_stream")
@@ -28,6 +29,7 @@ class Listener(Protocol):
     def leased(self, carrier: Carrier, task: LeasedTask, state_json: str) -> None: ...
     def stale(self, tokens: Iterable[str]) -> None: ...
     def acknowledged(self, parcel: Parcel) -> None: ...
+    def replied(self, reply: StepReply) -> None: ...
     def settle(self) -> None:
         """Follows each batch of the others, and any change in the streams that are open."""
 
@@ -159,6 +161,8 @@ class Stream(Carrier):
         for request_id in response.acked_ids:
             if parcel := self._unacked.pop(request_id, None):
                 self._listener.acknowledged(parcel)
+        for reply in response.step_replies:
+            self._listener.replied(reply)
         self._states.forget(response.forget_run_ids)
         if response.closing or self._closing_s is not None:
             self.close()

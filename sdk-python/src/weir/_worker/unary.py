@@ -10,6 +10,7 @@ from weir._worker.carrier import Carrier, Parcel
 from weir._worker.stream import Listener
 from weir._worker.trouble import Outage
 from weir.v1 import worker_service_pb2 as pb
+from weir.v1.handler_step_pb2 import STEP_STATE_STALE, StepCall, StepReply
 
 
 class UnaryCalls(Carrier):
@@ -32,6 +33,21 @@ class UnaryCalls(Carrier):
     def remove(self, attempt: Attempt) -> None:
         super().remove(attempt)
         self._due.set()
+
+    def send_call(self, call: StepCall, within_s: float = 0) -> None:
+        # Each goes by itself, as the service may hold it for long.
+        self._connection.spawn(self._call(pb.CallStepRequest(call=call)))
+
+    async def _call(self, request: pb.CallStepRequest) -> None:
+        try:
+            reply = (await self._connection.call(request, pb.CallStepResponse)).reply
+        except Exception as error:
+            if not self._connection.closed:
+                self._outage.failed(error)
+            # The task has been handed back, so its handler should stop and not wait for ever.
+            reply = StepReply(state=STEP_STATE_STALE)
+        reply.id = request.call.id
+        self._listener.replied(reply)
 
     async def _send_all(self) -> None:
         failures = 0

@@ -6,21 +6,23 @@ from concurrent.futures import Future
 from contextlib import suppress
 from time import monotonic
 
+from weir._inbox import Inbox
 from weir._transport.connection import Connection
 from weir._worker.attempt import Attempt
 from weir._worker.carrier import Carrier, Parcel
 from weir._worker.costs import plan_cost
 from weir._worker.heartbeats import Heartbeats
-from weir._worker.inbox import Inbox
 from weir._worker.line import Line
 from weir._worker.load import Load
 from weir._worker.options import WorkerOptions
 from weir._worker.outcome import released
 from weir._worker.runner import Runner
+from weir._worker.step_calls import StepCalls
 from weir._worker.streams import Streams
 from weir._worker.trouble import log
 from weir._worker.unary import UnaryCalls
 from weir._worker.window import LATE_S, Window
+from weir.v1.handler_step_pb2 import StepCall, StepReply
 from weir.v1.worker_service_pb2 import LeasedTask, TaskResult
 
 TICK_S = 0.1
@@ -33,17 +35,21 @@ ABANDONED_S = 1
 LAST_REPORTS_S = 4
 
 
+def _delay_s(took_s: float) -> float:
+    return min(took_s * RESULT_DELAY_PART, MAX_RESULT_DELAY_S)
+
+
 class Worker:
-    """Only `inbox`, `runner` and `stopped` are for other threads."""
+    """Only `inbox`, `runner`, `stopped` and `is_draining` are for other threads."""
 
     def __init__(
         self, loop: asyncio.AbstractEventLoop, connection: Connection, options: WorkerOptions
     ) -> None:
         self._loop = loop
-        self._connection = connection
+        self.connection = connection
         self._options = options
         self.inbox = Inbox(loop, self.settle)
-        self.runner = Runner(self.inbox, self)
+        self.runner = Runner(self)
         self.stopped: Future[None] = Future()
         # A future that is running cannot be cancelled by those who wait for it.
         self.stopped.set_running_or_notify_cancel()
@@ -55,11 +61,20 @@ class Worker:
         self._heartbeats = Heartbeats(loop)
         self._streams = Streams(loop, connection, options, self)
         self._unary = UnaryCalls(loop, connection, options.id, self)
+        self._calls = StepCalls()
         self._to_start: list[Attempt] = []
         self._just_begun = 0
         self._should_rebalance = False
         self._draining: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
+
+    @property
+    def is_draining(self) -> bool:
+        return self._draining is not None
+
+    @property
+    def is_crowded(self) -> bool:
+        return self.is_draining or 2 * len(self._line.running) > self._options.concurrency
 
     def start(self) -> None:
         self._streams.start(lambda: self._load.latest)
@@ -131,17 +146,28 @@ class Worker:
         now_s = self._load.last_change_s = monotonic()
         self._end(attempt)
         if result:
-            self._report(
-                attempt, result, min((now_s - attempt.began_s) * RESULT_DELAY_PART, MAX_RESULT_DELAY_S)
-            )
+            self._report(attempt, result, _delay_s(now_s - attempt.began_s))
         else:
             self._forget_if_done(attempt)
 
     def cost_reported(self, attempt: Attempt, total_units: int) -> None:
-        attempt.cost_units = total_units
+        attempt.cost_units = max(attempt.cost_units, total_units)
         if attempt.carrier is None and not attempt.is_done:
             self._streams.any_carrier.add(attempt)
         plan_cost(attempt, self._loop)
+
+    def call(
+        self, attempt: Attempt, call: StepCall, took_s: float, then: Callable[[StepReply], None]
+    ) -> None:
+        """`took_s` is how long the work took that the call tells of."""
+        self._calls.send(attempt, call, _delay_s(took_s), then)
+
+    def replied(self, reply: StepReply) -> None:
+        self._calls.answer(reply)
+
+    def cut_off(self, attempt: Attempt) -> None:
+        """Unwinds a handler that is suspended or handed over."""
+        self._tell_to_stop(attempt)
 
     def settle(self) -> None:
         """Acts on all that has changed: begins the tasks that may begin, and asks for as many as can."""
@@ -166,7 +192,7 @@ class Worker:
 
     def _tick(self, due_s: float) -> None:
         now_s = monotonic()
-        if self.stopped.done() and (self._connection.closed or not self._attempts):
+        if self.stopped.done() and (self.connection.closed or not self._attempts):
             return self._heartbeats.clear()
         self._loop.call_at(now_s + TICK_S, self._tick, now_s + TICK_S)
         # Time in which the worker itself was held up says nothing about the service.
@@ -194,10 +220,14 @@ class Worker:
         if not attempt.has_ended and attempt.stopped_s is None:
             attempt.stopped_s = monotonic()
             self.runner.tell_to_stop(attempt)
+            if attempt.on_stop:
+                attempt.on_stop()
 
     def _end(self, attempt: Attempt) -> None:
         attempt.has_ended = True
         attempt.is_confirming = False
+        attempt.on_stop = None
+        self._calls.drop(attempt)
         self._attempts.pop(attempt.token, None)
         self._line.remove(attempt)
         self._heartbeats.remove(attempt)

@@ -14,12 +14,12 @@ from typing import Any
 
 import weir
 from built import BUILT
-from weir.v1.run_pb2 import BudgetExceeded
+from weir.v1.run_pb2 import BudgetExceeded, Failure
 
 Fields = dict[str, Any]
 
 _writing = threading.Lock()
-last_tasks: dict[str, weir.Task] = {}
+last_tasks: dict[str, weir.Task | weir.AsyncTask] = {}
 
 
 def send(**message: object) -> None:
@@ -52,17 +52,20 @@ def answering(request: Fields) -> Iterator[Fields]:
 def _details(error: Exception) -> Fields:
     match error:
         case weir.BudgetExceededError(budget=budget):
-            return {"type": "budget", "budget": _breach(budget)}
+            return {"type": "budget", "budget": breach_of(budget)}
         case weir.RunFailedError(failure=failure):
-            reason = weir.FailureReason.Name(failure.reason).removeprefix("FAILURE_REASON_").lower()
-            budgets = {"budget": _breach(failure.budget)} if failure.HasField("budget") else {}
-            return {"type": "run_failed", "reason": reason, **budgets}
+            budgets = {"budget": breach_of(failure.budget)} if failure.HasField("budget") else {}
+            return {"type": "run_failed", "reason": reason_of(failure), **budgets}
         case weir.RunCancelledError(run=run):
             return {"type": "run_cancelled", "reason": run.cancel_reason}
     return {"type": "call" if isinstance(error, weir.WeirError) else "driver"}
 
 
-def _breach(budget: BudgetExceeded) -> Fields:
+def reason_of(failure: Failure) -> str:
+    return weir.FailureReason.Name(failure.reason).removeprefix("FAILURE_REASON_").lower()
+
+
+def breach_of(budget: BudgetExceeded) -> Fields:
     return {"limitName": budget.limit_name, "limit": budget.limit, "needed": budget.needed}
 
 
@@ -84,7 +87,9 @@ def dispatch_options(request: Fields) -> weir.DispatchOptions:
     return {
         "idempotency_key": request.get("key"),
         "reject_mismatch": request.get("rejectMismatch", False),
-        "budget": weir.Budget(max_state_bytes=request.get("maxStateBytes")),
+        "budget": weir.Budget(
+            max_state_bytes=request.get("maxStateBytes"), max_artifact_bytes=request.get("maxArtifactBytes")
+        ),
     }
 
 
@@ -93,7 +98,13 @@ def send_events(update: weir.RunUpdate) -> None:
         send(notice="event", runId=update.run.id, sequence=event.sequence)
 
 
-def send_started(task: weir.Task) -> None:
+def note_item(run_id: str, item: weir.StreamItem) -> Fields:
+    send(notice="item", runId=run_id)
+    text = "" if item.retracted else weir.dump_json(item.chunk)
+    return {"position": item.position, "part": item.part, "retracted": item.retracted, "chunkJson": text}
+
+
+def send_started(task: weir.Task | weir.AsyncTask) -> None:
     last_tasks[task.run_id] = task
     send(notice="started", runId=task.run_id, attempt=task.attempt, taskId=task.id)
 
@@ -116,7 +127,7 @@ def undo(state: weir.State, task: weir.Task) -> None:
 
 @weir.handler
 def echo(state: weir.State, task: weir.Task) -> weir.State:
-    return {"n": state["n"] + 1, task.step: state["value"]}
+    return {"n": state["n"] + 1, task.step_name: state["value"]}
 
 
 @weir.handler

@@ -6,6 +6,7 @@ from collections import defaultdict
 from contextlib import suppress
 from datetime import timedelta
 
+from actions import caught, do_at_once, options, send_called
 from built import BUILT
 from protocol import (
     SHARED_HANDLERS,
@@ -16,19 +17,20 @@ from protocol import (
     dispatch_options,
     keep_busy,
     last_tasks,
+    note_item,
     send,
     send_events,
     send_started,
     target_and_input,
 )
-from weir import AsyncWeir, AsyncWorker, State, Task, dump_json, handler, parse_json
+from weir import AsyncTask, AsyncWeir, AsyncWorker, State, Step, dump_json, handler, parse_json
 
 clients: dict[str, AsyncWeir] = {}
 workers: dict[str, AsyncWorker] = {}
 releases: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
 
-async def until_released(state: State, task: Task) -> State:
+async def until_released(state: State, task: AsyncTask) -> State:
     send_started(task)
     try:
         await releases[task.run_id].wait()
@@ -42,7 +44,7 @@ hold = handler(name="hold")(until_released)
 
 
 @handler
-async def persist(state: State, task: Task) -> State:
+async def persist(state: State, task: AsyncTask) -> State:
     with suppress(asyncio.CancelledError):
         await until_released(state, task)
     await releases[task.run_id].wait()
@@ -50,15 +52,61 @@ async def persist(state: State, task: Task) -> State:
 
 
 @handler
-async def block(state: State, task: Task) -> None:
+async def block(state: State, task: AsyncTask) -> None:
     keep_busy(state)
 
 
 @handler
-async def risk(state: State, task: Task) -> None:
+async def risk(state: State, task: AsyncTask) -> None:
     send_started(task)
     await asyncio.sleep(state["ms"] / 1000)
     crash_if_asked(state)
+
+
+async def follow(actions: list[Fields], task: AsyncTask) -> list[object]:
+    return [await perform(action, task) for action in actions]
+
+
+async def perform(action: Fields, task: AsyncTask) -> object:
+    body, name = action.get("body", []), action.get("name", "")
+
+    async def run_body(step: Step) -> list[object]:
+        send_called(action, task, step)
+        return await follow(body, task)
+
+    match action["do"]:
+        case "hold":
+            return await until_released({}, task)
+        case "parallel":
+            return await asyncio.gather(*(perform(each, task) for each in body))
+        case "try":
+            try:
+                return await follow(body, task)
+            except Exception as error:
+                return caught(error, task)
+        case "step":
+            return await task.step(name, run_body, **options(action))
+        case "sleep":
+            await task.sleep(timedelta(milliseconds=action["ms"]), **options(action))
+            return None
+        case "signal":
+            return await task.wait_for_signal(name, **options(action))
+        case "ask":
+            return await task.ask(name, **options(action))
+        case "run":
+            return await task.run_workflow(action["workflow"], action["value"], **options(action))
+        case "runs":
+            return await task.wait_for_workflows(action["ids"], **options(action))
+        case "save":
+            return (await task.artifacts.write(name, action["text"])).size_bytes
+        case "load":
+            return (await task.artifacts.read(name)).decode()
+    return do_at_once(action, task)
+
+
+@handler
+async def script(state: State, task: AsyncTask) -> State:
+    return {"results": await follow(state["script"], task)}
 
 
 async def serve(request: Fields) -> None:
@@ -84,6 +132,21 @@ async def serve(request: Fields) -> None:
             case "watch":
                 async for update in run.watch(after_sequence=request["afterSequence"]):
                     send_events(update)
+            case "stream":
+                items = run.stream(after_position=request.get("afterPosition", ""))
+                result["items"] = [note_item(request["runId"], item) async for item in items]
+            case "writeArtifact":
+                content_type = request.get("contentType", "")
+                stored = await run.artifacts.write(
+                    request["name"], request["text"], content_type=content_type
+                )
+                result.update(sizeBytes=stored.size_bytes, sha256=stored.sha256)
+            case "readArtifact":
+                result["text"] = (await run.artifacts.read(request["name"])).decode()
+            case "createToken":
+                lifetime = timedelta(milliseconds=request["lifetimeMs"])
+                made = await run.create_token(request["rights"], lifetime=lifetime)
+                result.update(token=made.token, expireTimeMs=made.expire_time.ToMilliseconds())
             case "startWorker":
                 workers[request["worker"]] = client.worker(
                     *SHARED_HANDLERS,
@@ -91,6 +154,7 @@ async def serve(request: Fields) -> None:
                     hold,
                     persist,
                     risk,
+                    script,
                     queue=request["queue"],
                     concurrency=request["concurrency"],
                 )

@@ -2,10 +2,13 @@ import json
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import timedelta
 from threading import Thread
 
+from actions import caught, do_at_once, options, send_called
 from built import BUILT
 from protocol import (
     SHARED_HANDLERS,
@@ -16,12 +19,13 @@ from protocol import (
     dispatch_options,
     keep_busy,
     last_tasks,
+    note_item,
     send,
     send_events,
     send_started,
     target_and_input,
 )
-from weir import State, Task, Weir, Worker, dump_json, handler, parse_json
+from weir import State, Step, Task, Weir, Worker, dump_json, handler, parse_json
 
 clients: dict[str, Weir] = {}
 workers: dict[str, Worker] = {}
@@ -61,6 +65,54 @@ def risk(state: State, task: Task) -> None:
     crash_if_asked(state)
 
 
+def follow(actions: list[Fields], task: Task) -> list[object]:
+    return [perform(action, task) for action in actions]
+
+
+def perform(action: Fields, task: Task) -> object:
+    body, name = action.get("body", []), action.get("name", "")
+
+    def run_body(step: Step) -> list[object]:
+        send_called(action, task, step)
+        return follow(body, task)
+
+    match action["do"]:
+        case "hold":
+            return until_released({}, task)
+        case "parallel":
+            with ThreadPoolExecutor(len(body)) as pool:
+                branches = [pool.submit(copy_context().run, perform, each, task) for each in body]
+                return [branch.result() for branch in branches]
+        case "try":
+            try:
+                return follow(body, task)
+            except Exception as error:
+                return caught(error, task)
+        case "step":
+            return task.step(name, run_body, **options(action))
+        case "sleep":
+            task.sleep(timedelta(milliseconds=action["ms"]), **options(action))
+            return None
+        case "signal":
+            return task.wait_for_signal(name, **options(action))
+        case "ask":
+            return task.ask(name, **options(action))
+        case "run":
+            return task.run_workflow(action["workflow"], action["value"], **options(action))
+        case "runs":
+            return task.wait_for_workflows(action["ids"], **options(action))
+        case "save":
+            return (task.artifacts.write(name, action["text"])).size_bytes
+        case "load":
+            return (task.artifacts.read(name)).decode()
+    return do_at_once(action, task)
+
+
+@handler
+def script(state: State, task: Task) -> State:
+    return {"results": follow(state["script"], task)}
+
+
 def serve(request: Fields) -> None:
     with answering(request) as result:
         if request["op"] == "connect":
@@ -84,6 +136,19 @@ def serve(request: Fields) -> None:
             case "watch":
                 for update in run.watch(after_sequence=request["afterSequence"]):
                     send_events(update)
+            case "stream":
+                items = run.stream(after_position=request.get("afterPosition", ""))
+                result["items"] = [note_item(request["runId"], item) for item in items]
+            case "writeArtifact":
+                content_type = request.get("contentType", "")
+                stored = run.artifacts.write(request["name"], request["text"], content_type=content_type)
+                result.update(sizeBytes=stored.size_bytes, sha256=stored.sha256)
+            case "readArtifact":
+                result["text"] = (run.artifacts.read(request["name"])).decode()
+            case "createToken":
+                lifetime = timedelta(milliseconds=request["lifetimeMs"])
+                made = run.create_token(request["rights"], lifetime=lifetime)
+                result.update(token=made.token, expireTimeMs=made.expire_time.ToMilliseconds())
             case "startWorker":
                 workers[request["worker"]] = client.worker(
                     *SHARED_HANDLERS,
@@ -91,6 +156,7 @@ def serve(request: Fields) -> None:
                     hold,
                     persist,
                     risk,
+                    script,
                     queue=request["queue"],
                     concurrency=request["concurrency"],
                 )

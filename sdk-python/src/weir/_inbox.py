@@ -8,10 +8,12 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Inbox:
-    """Takes calls from any thread to the worker's loop, in order. Close ones share a wake-up."""
+    """Takes calls from any thread to one event loop, in order. Close ones share a wake-up."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, after_each_batch: Callable[[], None]) -> None:
-        self._loop = loop
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, after_each_batch: Callable[[], None] = lambda: None
+    ) -> None:
+        self.loop = loop
         self._after_each_batch = after_each_batch
         self._calls: deque[tuple[Callable[..., None], tuple[object, ...]]] = deque()
         self._is_awake = False
@@ -22,7 +24,7 @@ class Inbox:
         self._calls.append((call, arguments))
         if not self._is_awake:
             self._is_awake = True
-            self._loop.call_soon_threadsafe(self._read, context=self._context)
+            self.loop.call_soon_threadsafe(self._read, context=self._context)
 
     def _read(self) -> None:
         # Cleared before the calls are counted, so that any which is not among them wakes the loop again.

@@ -1,0 +1,50 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from weir._durable.keys import Keys
+from weir._worker.open_steps import OpenStep
+
+
+class Scope:
+    """A step whose function is running."""
+
+    def __init__(self, owner: object, step: OpenStep, own_key: str, reserved: int, holds: bool) -> None:
+        self.owner = owner
+        self.step = step
+        # Every try has the same, so a later one finds the inner steps that an earlier one has stored.
+        self.keys = Keys(own_key)
+        self.reserved = reserved
+        self.holds = holds
+        """It or a step around it holds a reservation or a place in a group."""
+        self.reported: int | None = None
+        self.has_ended = False
+
+    @property
+    def cost_units(self) -> int:
+        return self.reserved if self.reported is None else self.reported
+
+    def report(self, units: int) -> int:
+        """Returns how much of it is news: a reservation is charged in any case if the attempt is lost."""
+        before = max(self.reported or 0, self.reserved)
+        self.reported = (self.reported or 0) + units
+        return max(self.reported, self.reserved) - before
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        outer = _current.get()
+        _current.set(self)
+        try:
+            yield
+        finally:
+            # `reset` would raise in a coroutine that is closed from another context.
+            if _current.get() is self:
+                _current.set(outer)
+
+
+_current: ContextVar[Scope | None] = ContextVar("weir_step", default=None)
+
+
+def current_scope(owner: object) -> Scope | None:
+    scope = _current.get()
+    return scope if scope and scope.owner is owner else None
