@@ -40,3 +40,9 @@ def keys_of(run: RunHandle) -> list[str]:
 
 def chunks_of(run: RunHandle) -> list[Any]:
     return [item.chunk for item in run.stream()]
+
+
+def until_asked(run: RunHandle) -> str:
+    """Returns the gate's prompt."""
+    eventually(lambda: run.status().wait.visit_id)
+    return run.status().wait.prompt

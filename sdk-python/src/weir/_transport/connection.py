@@ -16,21 +16,13 @@ from weir._transport.channel import Channel
 from weir._transport.methods import method_for
 from weir._transport.options import Headers, Settings
 from weir._transport.retries import Retries
+from weir._transport.upload import upload
 
 T = TypeVar("T")
 
 # How long an address that has failed a call is passed over, while others are fine.
 AVOID_S = 5
 LAST_BATCHES_S = 0.05
-
-
-async def _was_sent(writing: Awaitable[None]) -> bool:
-    """A write fails only when its call has, and it is the call's answer that says why."""
-    try:
-        await writing
-    except (asyncio.InvalidStateError, grpc.RpcError):
-        return False
-    return True
 
 
 class Connection:
@@ -114,18 +106,8 @@ class Connection:
         """One attempt, sent as fast as the service takes it. Whatever `rest` raises resets the call."""
         channel = self._next_channel()
         call = channel.start(method_for(type(first), "stream_unary"), None, self.settings.headers(), None)
-
-        async def send() -> Any:
-            if await _was_sent(call.write(first)):
-                async for request in rest:
-                    if not await _was_sent(call.write(request)):
-                        break
-                else:
-                    await _was_sent(call.done_writing())
-            return await call
-
         try:
-            return cast(T, await self.outcome(channel, send()))
+            return cast(T, await self.outcome(channel, upload(call, first, rest)))
         finally:
             call.cancel()
 
