@@ -12,6 +12,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from functools import wraps
 from typing import Any
+from uuid import uuid4
 
 import pytest
 from live import PATIENCE, chunks_of, eventually, keys_of, kinds_of, start, until_suspended
@@ -27,6 +28,7 @@ from weir import (
     Verdict,
     Weir,
     WeirError,
+    Workflow,
     handler,
 )
 
@@ -188,6 +190,30 @@ def test_a_cancelled_step_is_charged_and_frees_its_reservation(weir: Weir) -> No
     assert (run.status().budget.usage.cost_units, keys_of(run)[-1]) == (13, "next")
 
 
+def test_a_step_that_outlives_its_worker_is_charged_and_its_handler_ends(weir: Weir) -> None:
+    began, may_end, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def linger(step: Step) -> None:
+        began.set()
+        may_end.wait()
+        step.report_cost(7)
+
+    @handler
+    def act(state: State, task: Task) -> None:
+        try:
+            task.step("linger", linger, cost_units=2)
+        finally:
+            ended.set()
+
+    flow = Workflow("outlived", queue=str(uuid4())).step(act)
+    worker, run = weir.worker(flow), weir.dispatch(flow)
+    assert began.wait(PATIENCE.total_seconds())
+    worker.stop(timedelta())
+    may_end.set()
+    assert ended.wait(PATIENCE.total_seconds())
+    eventually(lambda: run.status().budget.usage.cost_units == 7)
+
+
 def test_a_step_in_an_except_block_fails_on_its_own_account(weir: Weir) -> None:
     calls: list[str] = []
 
@@ -245,6 +271,7 @@ def test_artifacts_come_from_files_and_iterators_and_whole_or_not_at_all(weir: W
         (lambda task: task.step("a", print, cost_units=-1), "a cost must be"),
         (lambda task: task.step("a", print, limit_group_value="b"), "needs a limit_group"),
         (lambda task: task.step("a", "b"), "needs a function"),
+        (lambda task: task.step("a", lambda _: asyncio.sleep(0)), "needs an async handler"),
         (lambda task: task.sleep(3), "timedelta"),
         (lambda task: task.sleep(timedelta(seconds=-1)), "negative"),
         (lambda task: task.ask("a", kind="quiz"), "a gate's kind"),

@@ -1,5 +1,6 @@
 """Turns what a step's function returns or raises into what is stored, and a stored result back."""
 
+import inspect
 from typing import Any
 
 from weir._errors import WeirError, invalid
@@ -15,6 +16,9 @@ MAX_TYPE_LENGTH = 256
 def returned(result: object, as_type: Any) -> StepEnd:
     """One that cannot be stored fails for good, since another try would be paid for and end alike."""
     try:
+        if inspect.iscoroutine(result):
+            result.close()
+            raise invalid("function is async, so it needs an async handler that takes an AsyncTask")
         text = "" if result is None and as_type is None else dump_json(result, "result", as_type)
         if 4 * len(text) > MAX_RESULT_BYTES and len(text.encode()) > MAX_RESULT_BYTES:
             advice = "write it to an artifact and return the name"

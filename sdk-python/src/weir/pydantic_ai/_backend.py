@@ -68,7 +68,9 @@ class _Bound:
                 name = f"check of {params.name} {params.ctx.tool_call_id}"
             case _:
                 name = durable.JournalOperationNamer(self.options.name).operation_name(kind)
-        return await self._step(name, lambda _: self.operation.handler(params), config or HandlerStepOptions())
+        return await self._step(
+            name, lambda _: self.operation.handler(params), config or HandlerStepOptions()
+        )
 
     async def _call_model(self, name: str, model_name: str, params: Any, writes_whole: bool) -> Any:
         options = self.options
