@@ -214,6 +214,29 @@ def test_a_step_that_outlives_its_worker_is_charged_and_its_handler_ends(weir: W
     eventually(lambda: run.status().budget.usage.cost_units == 7)
 
 
+def test_a_step_that_outlives_its_handler_is_cancelled_with_its_run(weir: Weir) -> None:
+    ended, cancelled = threading.Event(), threading.Event()
+
+    async def hang(_: Step) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    @handler
+    async def act(state: State, task: AsyncTask) -> None:
+        try:
+            await asyncio.gather(task.step("hang", hang), task.step("fail", lambda _: 1 / 0))
+        finally:
+            ended.set()
+
+    run = start(weir, act)
+    assert ended.wait(PATIENCE.total_seconds())
+    assert not cancelled.wait(0.2)
+    run.cancel()
+    assert cancelled.wait(PATIENCE.total_seconds())
+
+
 def test_a_step_in_an_except_block_fails_on_its_own_account(weir: Weir) -> None:
     calls: list[str] = []
 

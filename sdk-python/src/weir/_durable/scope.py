@@ -1,6 +1,8 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any, cast
 
 from weir._durable.keys import Keys
 from weir._worker.open_steps import OpenStep
@@ -29,6 +31,21 @@ class Scope:
         before = max(self.reported or 0, self.reserved)
         self.reported = (self.reported or 0) + units
         return max(self.reported, self.reserved) - before
+
+    async def cancellable(self, work: Awaitable[object]) -> object:
+        """Awaits the step's function so that the worker can cancel it."""
+        task = cast(asyncio.Task[Any], asyncio.current_task())
+
+        def cancel() -> None:
+            # The loop may have closed, or the task gone on to other work, by the time that this arrives.
+            with suppress(RuntimeError):
+                task.get_loop().call_soon_threadsafe(lambda: self.has_ended or task.cancel())
+
+        self.step.cancel = cancel
+        try:
+            return await work
+        finally:
+            self.step.cancel = None
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -171,7 +171,7 @@ class Steps:
             with scope.entered():
                 result = work()
                 if caller is AWAITING and inspect.isawaitable(result):
-                    result = await result
+                    result = await scope.cancellable(result)
         except Exception as error:
             if self._breaks_off(error):
                 await self.link.end(caller, scope, StepEnd(), began_s)

@@ -70,7 +70,7 @@ class Ledger:
         self._asking: dict[OpenStep, Wake[Answer]] = {}
         self._has_waited = False
         self._idle_timer: asyncio.TimerHandle | None = None
-        attempt.on_stop = self._turn_all_away
+        attempt.on_stop = self._stop
 
     @property
     def lets_any_begin(self) -> bool:
@@ -196,6 +196,12 @@ class Ledger:
     def _answer(self, step: OpenStep, answer: Answer) -> None:
         if wake := self._asking.pop(step, None):
             wake(answer)
+
+    def _stop(self) -> None:
+        self._turn_all_away()
+        # Steps can outlive their handler, as when `gather` raises. Its cancellation no longer reaches them.
+        if self._has_handler_ended:
+            self._open.cancel_outermost()
 
     def _turn_away(self, step: OpenStep) -> None:
         self._answer(step, CancelledError("the handler is suspended, or its task is no longer wanted"))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 
 @dataclass(slots=True, eq=False)
 class OpenStep:
-    """The handler makes it, and only the worker's loop changes it."""
+    """The handler makes it and sets `cancel`. Only the worker's loop changes the rest."""
 
     key: str
     outer: OpenStep | None
@@ -18,6 +19,8 @@ class OpenStep:
     """How many steps inside it are open. While any is, those say whether the handler is busy."""
     is_left: bool = False
     """The handler has its outcome, or was cancelled and no longer wants it."""
+    cancel: Callable[[], None] | None = None
+    """Set while an async function runs for it."""
 
 
 class OpenSteps:
@@ -33,6 +36,12 @@ class OpenSteps:
         del self._all[step]
         if step.outer:
             step.outer.inner -= 1
+
+    def cancel_outermost(self) -> None:
+        """Those inside them are cancelled in turn."""
+        for step in self._all:
+            if step.outer not in self._all and (cancel := step.cancel):
+                cancel()
 
     @property
     def is_quiet(self) -> bool:
