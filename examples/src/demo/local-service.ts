@@ -9,7 +9,8 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const WEIR = join(__dirname, "../../../service/dist/cli/main.js");
-const NO_MONGOD = "If it found no MongoDB, name a replica set: npm run demo -- --mongodb-uri URI";
+const SCRIPT = process.env.npm_lifecycle_event === "support" ? "support" : "demo";
+const NO_MONGOD = `If it found no MongoDB, name a replica set: npm run ${SCRIPT} -- --mongodb-uri URI`;
 
 interface Addresses {
   address: string;
@@ -35,7 +36,7 @@ async function dropDatabase(uri: string, name: string): Promise<void> {
 }
 
 /** Runs `weir dev` on free ports, with a MongoDB in a temporary folder, or else a temporary database at this URI. */
-export function startLocalService(mongodbUri: string | undefined): LocalService {
+export function startLocalService(mongodbUri: string | undefined, settings: Record<string, string> = {}): LocalService {
   const database = `weir_demo_${randomUUID().slice(0, 8)}`;
   const dataDir = mkdtempSync(join(tmpdir(), "weir-demo-"));
   // The user's own settings could point the demo at a real database.
@@ -48,6 +49,7 @@ export function startLocalService(mongodbUri: string | undefined): LocalService 
       WEIR_MONGODB_DATABASE: database,
       WEIR_GRPC_PORT: "0",
       WEIR_HTTP_PORT: "0",
+      ...settings,
     },
     // Its stderr shows the progress of fetching mongod, and why it could not start.
     stdio: ["ignore", "pipe", "inherit"],

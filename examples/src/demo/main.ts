@@ -1,25 +1,14 @@
 import { once } from "node:events";
-import { constants } from "node:os";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { Weir } from "@weir/sdk";
 import { startLocalService } from "./local-service.js";
 import { play } from "./scenes.js";
-import { count, printable, say } from "./terminal.js";
+import { count, interruption, printable, say } from "./terminal.js";
 import { findTextFiles } from "./text-files.js";
 
 const USAGE = "usage: npm run demo [-- [--mongodb-uri URI] [FOLDER]]";
 const MAX_SKIPPED_SHOWN = 10;
-
-/** Resolves with the exit code once the user, or a closed pipe, has ended the demo. */
-function interruption(): Promise<number> {
-  return new Promise((done) => {
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
-      process.on(signal, () => done(128 + constants.signals[signal]));
-    }
-    process.stdout.on("error", () => done(1));
-  });
-}
 
 async function main(): Promise<number> {
   const options = { help: { type: "boolean", short: "h" }, "mongodb-uri": { type: "string" } } as const;

@@ -1,3 +1,5 @@
+import { constants } from "node:os";
+
 /** Prints a line. File names and contents must not be able to move the cursor or fake a line. */
 export function say(line = ""): void {
   console.log(printable(line));
@@ -9,4 +11,14 @@ export function printable(text: string): string {
 
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+/** Resolves with the exit code once the user, or a closed pipe, has ended the program. */
+export function interruption(): Promise<number> {
+  return new Promise((done) => {
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+      process.on(signal, () => done(128 + constants.signals[signal]));
+    }
+    process.stdout.on("error", () => done(1));
+  });
 }
