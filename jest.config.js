@@ -1,10 +1,15 @@
 /** @type {import("jest").Config} */
 const typescript = {
-  transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2022" } }] },
+  transform: { "\\.ts$|/node_modules/.*\\.js$": ["@swc/jest", { jsc: { target: "es2022" } }] },
+  // The AI SDK comes only as ES modules, which jest cannot require.
+  transformIgnorePatterns: ["/node_modules/(?!(.*/)?(ai|@ai-sdk|@workflow|eventsource-parser)/)"],
   moduleNameMapper: {
     "^@weir/sdk$": "<rootDir>/sdk-ts/src/index.ts",
+    "^@weir/sdk/ai$": "<rootDir>/sdk-ts/src/ai/index.ts",
     "^@weir/sdk/explain$": "<rootDir>/sdk-ts/src/explain.ts",
     "^@weir/sdk/proto$": "<rootDir>/sdk-ts/src/proto.ts",
+    // The AI SDK imports one of zod's files by the name of its ES module.
+    "^(zod/.*)\\.js$": "$1.cjs",
     "^(\\.{1,2}/.*)\\.js$": "$1",
   },
   testMatch: ["**/*.test.ts"],

@@ -10,4 +10,5 @@ tar -c --exclude='*.map' --exclude='*.d.ts' --exclude='.tsbuildinfo' \
   package.json package-lock.json ./*/package.json sdk-ts/dist service/dist docker/example-worker.js |
   tar -x -C "$app"
 cd "$app"
-npm ci --omit=dev --workspace=service --workspace=sdk-ts --ignore-scripts --prefer-offline --no-audit --no-fund
+# Without --omit=optional, npm would install the SDK's optional peer, the AI SDK.
+npm ci --omit=dev --omit=optional --workspace=service --workspace=sdk-ts --ignore-scripts --prefer-offline --no-audit --no-fund

@@ -1,0 +1,3 @@
+export { durable } from "./durable.js";
+export type { DurableOptions } from "./options.js";
+export { stepOf } from "./tools.js";
