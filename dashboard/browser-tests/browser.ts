@@ -17,19 +17,24 @@ afterEach(async () => {
   expect(problems.splice(0)).toEqual([]);
 });
 
-/**
- * Opens a page of the driver's namespace. The test fails if the page throws, breaks its
- * Content-Security-Policy or asks another origin for anything.
- */
-export async function open(weir: Driver, path: string, options: BrowserContextOptions = {}) {
-  const { httpUrl } = weir.ports;
+/** The test fails if the page throws, breaks its Content-Security-Policy or asks for anything outside these origins. */
+export async function visit(url: string, origins: string[], options: BrowserContextOptions = {}) {
   const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...options });
   page.setDefaultTimeout(20_000);
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("console", (line) => /Content.Security.Policy/i.test(line.text()) && problems.push(line.text()));
-  page.on("request", (request) => request.url().startsWith(`${httpUrl}/`) || problems.push(request.url()));
-  await page.goto(`${httpUrl}/#/${weir.namespace}/${path}`);
+  page.on(
+    "request",
+    (request) => origins.includes(new URL(request.url()).origin) || problems.push(request.url()),
+  );
+  await page.goto(url);
   return page;
+}
+
+/** Opens a page of the dashboard, in the driver's namespace. */
+export function open(weir: Driver, path: string, options: BrowserContextOptions = {}) {
+  const { httpUrl } = weir.ports;
+  return visit(`${httpUrl}/#/${weir.namespace}/${path}`, [httpUrl], options);
 }
 
 export const panel = (page: Page, name: string) => page.getByRole("region", { name, exact: true });

@@ -36,7 +36,10 @@ async function dropDatabase(uri: string, name: string): Promise<void> {
 }
 
 /** Runs `weir dev` on free ports, with a MongoDB in a temporary folder, or else a temporary database at this URI. */
-export function startLocalService(mongodbUri: string | undefined, settings: Record<string, string> = {}): LocalService {
+export function startLocalService(
+  mongodbUri: string | undefined,
+  settings: Record<string, string> = {},
+): LocalService {
   const database = `weir_demo_${randomUUID().slice(0, 8)}`;
   const dataDir = mkdtempSync(join(tmpdir(), "weir-demo-"));
   // The user's own settings could point the demo at a real database.

@@ -27,7 +27,8 @@ async function startRun(weir: Weir, question: unknown): Promise<{ runId: string;
 export function serveBackend({ server, origin }: Listening, weir: Weir, weirOrigin: string): void {
   serve(server, async (request, response) => {
     // Weir allows the page under this name only.
-    if (`http://${request.headers.host}` !== origin) return void response.writeHead(307, { location: origin }).end();
+    if (`http://${request.headers.host}` !== origin)
+      return void response.writeHead(307, { location: origin }).end();
     if (request.method === "POST" && request.url === "/questions") {
       const { question } = await readJson(request);
       return sendJson(response, { weirOrigin, ...(await startRun(weir, question)) });

@@ -26,11 +26,19 @@ export async function listen(port = 0): Promise<Listening> {
   return { server, origin: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
 }
 
-export function serve(server: Server, answer: (request: IncomingMessage, response: ServerResponse) => Promise<void>): void {
+export function serve(
+  server: Server,
+  answer: (request: IncomingMessage, response: ServerResponse) => Promise<void>,
+): void {
   server.on("request", (request, response) => {
     answer(request, response).catch((error: Error) => {
       if (response.headersSent) response.destroy();
-      else sendJson(response, { error: { message: error.message } }, error instanceof HttpError ? error.status : 500);
+      else
+        sendJson(
+          response,
+          { error: { message: error.message } },
+          error instanceof HttpError ? error.status : 500,
+        );
     });
   });
 }
@@ -41,7 +49,8 @@ export function sendJson(response: ServerResponse, body: object, status = 200): 
 
 export async function readJson(request: IncomingMessage): Promise<Record<string, unknown>> {
   // A page of another site cannot send this type without asking first, and nobody here says yes.
-  if (!request.headers["content-type"]?.startsWith("application/json")) throw new HttpError(415, "send application/json");
+  if (!request.headers["content-type"]?.startsWith("application/json"))
+    throw new HttpError(415, "send application/json");
   const pieces: Buffer[] = [];
   let bytes = 0;
   for await (const piece of request as AsyncIterable<Buffer>) {

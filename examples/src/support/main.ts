@@ -32,7 +32,11 @@ async function providerSettings(): Promise<Settings> {
 }
 
 /** Starts the agent again whenever it is killed, as a supervisor would. */
-async function keepAgentRunning(settings: Settings, signal: AbortSignal, onReady: () => void): Promise<never> {
+async function keepAgentRunning(
+  settings: Settings,
+  signal: AbortSignal,
+  onReady: () => void,
+): Promise<never> {
   for (;;) {
     const agent = spawn(process.execPath, [join(__dirname, "agent.js")], {
       env: { ...process.env, ...settings },
@@ -63,8 +67,10 @@ async function main(): Promise<number> {
     const settings = { WEIR_ADDRESS: address, ...provider };
     let isAnnounced = false;
     const announce = (): void => {
-      if (!isAnnounced) say(`Dashboard: ${dashboardUrl}\nPage: ${site.origin}/`);
+      if (isAnnounced) return;
       isAnnounced = true;
+      say(`Dashboard: ${dashboardUrl}`);
+      say(`Page: ${site.origin}/`);
     };
     if (!values["no-agent"]) return keepAgentRunning(settings, stopping.signal, announce);
     const assignments = Object.entries(settings).map(([name, value]) => `${name}=${value}`);

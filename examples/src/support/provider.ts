@@ -61,10 +61,22 @@ class Completion {
   end(inputTokens: number): void {
     const { heading, outputTokens, toolCalls } = this;
     const reason = toolCalls.length > 0 ? "tool_calls" : "stop";
-    const usage = { prompt_tokens: inputTokens, completion_tokens: outputTokens, total_tokens: inputTokens + outputTokens };
+    const usage = {
+      prompt_tokens: inputTokens,
+      completion_tokens: outputTokens,
+      total_tokens: inputTokens + outputTokens,
+    };
     if (!this.streams) {
-      const message = { role: "assistant", content: this.text, tool_calls: toolCalls.length > 0 ? toolCalls : undefined };
-      return sendJson(this.response, { ...heading, choices: [{ index: 0, message, finish_reason: reason }], usage });
+      const message = {
+        role: "assistant",
+        content: this.text,
+        tool_calls: toolCalls.length > 0 ? toolCalls : undefined,
+      };
+      return sendJson(this.response, {
+        ...heading,
+        choices: [{ index: 0, message, finish_reason: reason }],
+        usage,
+      });
     }
     this.sendDelta({}, reason);
     this.send({ ...heading, choices: [], usage });

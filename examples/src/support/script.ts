@@ -12,7 +12,10 @@ function replyTo(messages: Message[]): [text: string, call?: Piece] {
   const [order, refund] = messages.filter(({ role }) => role === "tool").map(textOf);
   const id = /\b[A-Z]?-?\d{3,}\b/.exec(question)?.[0] ?? USUAL_ORDER;
   if (order === undefined)
-    return [`Thank you for writing. Let me look up order ${id}.\n`, { tool: "look_up_order", input: { order_id: id } }];
+    return [
+      `Thank you for writing. Let me look up order ${id}.\n`,
+      { tool: "look_up_order", input: { order_id: id } },
+    ];
   if (/no order|not found|unknown/i.test(order)) return [`I am sorry, but I cannot find order ${id}.`];
   if (!/refund|money back/i.test(question))
     return [`I have found order ${id}. If anything is wrong with it, you can ask me for a refund.`];
