@@ -89,6 +89,7 @@ function answers({ id, wait, currentStep: step }: pb.Run): Action[] {
     visitId,
     form: (
       <>
+        {wait.name && <b className="mono">{wait.name}</b>}
         <p>{wait.prompt || `The run is waiting at "${step}".`}</p>
         {DATA}
       </>

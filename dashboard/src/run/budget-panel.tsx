@@ -7,6 +7,8 @@ import { limitsOf, type LimitUse } from "./limits.js";
 function gaugeOf({ key, label, limit, used, reserved, needed }: LimitUse): ReactNode {
   // Without a limit of its own, the tree's cost leaves the descendants out.
   if (limit === undefined && (used === undefined || key === "maxTreeCostUnits")) return null;
+  // Most runs have no artifacts.
+  if (limit === undefined && key === "maxArtifactBytes" && !used) return null;
   return (
     <div key={key}>
       {used === undefined ? (

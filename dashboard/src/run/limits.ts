@@ -20,6 +20,7 @@ const LIMITS: Record<LimitKey, [label: string, usage: Usage]> = {
   maxTransitions: ["Transitions", (usage) => [usage.transitions]],
   maxStartedWorkflows: ["Runs started", (usage) => [usage.startedWorkflows]],
   maxStateBytes: ["State bytes", (usage) => [usage.stateBytes]],
+  maxArtifactBytes: ["Artifact bytes", (usage) => [usage.artifactBytes]],
   maxForEachItems: ["For-each items", () => []],
   maxTreeCostUnits: ["Tree cost", ({ tree }) => [tree?.costUnits, tree?.reservedCostUnits]],
   maxTreeRuns: ["Tree runs", ({ tree }) => [tree?.runs]],

@@ -5,6 +5,7 @@ import { count, digits, span, words } from "../format.js";
 import { JsonMember } from "../ui/json-view.js";
 import { Fold, LongText, Some } from "../ui/lazy.js";
 import { Time } from "../ui/parts.js";
+import type { HandlerStep } from "./handler-steps.js";
 import { type Attempt, type Change, isLate, type Outcome, type Period, type Visit } from "./visits.js";
 
 interface Scale {
@@ -19,6 +20,7 @@ const LOOKS: Record<Outcome, [tone: string, mark: string]> = {
   "timed out": ["waiting", "!"],
   skipped: ["idle", "»"],
   released: ["idle", "↩"],
+  suspended: ["waiting", "‖"],
   stopped: ["idle", "–"],
 };
 
@@ -26,10 +28,12 @@ export function Timeline({ visits, scale }: { visits: Visit[]; scale: Scale }): 
   return (
     <div className="timeline">
       {visits.map((visit) => {
-        const { sequence, title, attempts, changes, notes } = visit;
+        const { sequence, title, attempts, handlerSteps, changes, notes } = visit;
         const lateResults = notes.filter(isLate).length;
         const failures = attempts.filter(({ outcome }) => outcome === "failed").length;
+        const cost = handlerSteps.reduce((sum, { costUnits = 0n }) => sum + costUnits, 0n);
         const remark = [
+          ...(handlerSteps.length > 0 ? [`${count(handlerSteps.length, "step")}, cost ${digits(cost)}`] : []),
           ...(failures > 0 ? [count(failures, "failed attempt")] : []),
           ...(lateResults > 0 ? [count(lateResults, "late result")] : []),
           ...named(
@@ -96,13 +100,20 @@ function Line(props: {
 }
 
 function VisitDetails({ visit, scale }: { visit: Visit; scale: Scale }): ReactNode {
-  const { attempts, notes, changes } = visit;
-  const many = attempts.some(({ itemIndex }) => itemIndex > 0);
+  const { attempts, handlerSteps, notes, changes } = visit;
+  const many = [...attempts, ...handlerSteps].some(({ itemIndex }) => itemIndex > 0);
   return (
     <>
       <Some of={attempts} atOnce={20}>
         {(attempt, at) => <AttemptLine key={at} {...{ attempt, many, scale }} />}
       </Some>
+      {handlerSteps.length > 0 && (
+        <div className="handler-steps" role="group" aria-label="Steps inside the handler">
+          <Some of={handlerSteps}>
+            {(step, at) => <HandlerStepLine key={at} {...{ step, many, scale }} />}
+          </Some>
+        </div>
+      )}
       <Some of={notes} atOnce={20}>
         {(event) => (
           <p key={event.sequence} className="note">
@@ -152,6 +163,40 @@ function AttemptLine({ attempt, many, scale }: { attempt: Attempt; many: boolean
   );
 }
 
+function HandlerStepLine({
+  step,
+  many,
+  scale,
+}: {
+  step: HandlerStep;
+  many: boolean;
+  scale: Scale;
+}): ReactNode {
+  const { itemIndex, name, outcome, costUnits, reservedCostUnits, prompt, error, outputJson } = step;
+  const remark = [
+    costUnits
+      ? `cost ${digits(costUnits)}`
+      : outcome === "open" && reservedCostUnits && `reserved ${digits(reservedCostUnits)}`,
+    outcome === "stopped" && "did not finish",
+    prompt,
+  ]
+    .filter(Boolean)
+    .join(", ");
+  const line = (
+    <Line period={step} title={many ? `item ${itemIndex}, ${name}` : name} {...{ remark, scale }} />
+  );
+  return (
+    <>
+      {outputJson ? <Fold summary={line}>{() => <JsonMember name="result" json={outputJson} />}</Fold> : line}
+      {error !== undefined && (
+        <pre className="error">
+          <LongText text={error} />
+        </pre>
+      )}
+    </>
+  );
+}
+
 /** An event's cost is its attempt's total, and includes what earlier events have shown. */
 function aboutAttempt(
   step: string,
@@ -181,6 +226,8 @@ function describe({ kind, step }: RunEvent): string {
       return `${name} to ${kind.value.budget ? toJsonString(BudgetSchema, kind.value.budget, { useProtoFieldName: true }) : ""}`;
     case "workflowsStarted":
       return `started ${count(kind.value.count, "run")}`;
+    case "artifactWritten":
+      return `${name}: ${kind.value.artifact?.name ?? ""}, ${digits(kind.value.artifact?.sizeBytes ?? 0)} bytes`;
     case "signalReceived":
       return `${name}: ${kind.value.name} ${kind.value.dataJson}`;
     case "gateAnswered":

@@ -1,9 +1,11 @@
 import type { RunEvent, Step } from "@weir/sdk/proto";
 import { msOf } from "../format.js";
 import { membersOf } from "../json-text.js";
+import { beginHandlerStep, endHandlerStep, type HandlerStep } from "./handler-steps.js";
 import { nameOf } from "./step-facts.js";
 
-export type Outcome = "open" | "succeeded" | "failed" | "skipped" | "timed out" | "released" | "stopped";
+export type Outcome =
+  "open" | "succeeded" | "failed" | "skipped" | "timed out" | "released" | "suspended" | "stopped";
 
 export interface Period {
   startMs: number;
@@ -35,8 +37,10 @@ export interface Visit extends Period {
   sequence: bigint;
   title: string;
   attempts: Attempt[];
+  /** The steps inside its handlers. A wait outlasts the attempt that began it. */
+  handlerSteps: HandlerStep[];
   changes: Change[];
-  /** The events that are neither an attempt nor the visit's start or end. */
+  /** The events that are neither an attempt, a step inside a handler, nor the visit's start or end. */
   notes: RunEvent[];
 }
 
@@ -69,7 +73,16 @@ export function visitsOf(events: readonly RunEvent[], steps: readonly Step[]): V
         isAside(event) ? (events.find((other) => !isAside(other)) ?? event) : event,
         steps,
       );
-      visit = { sequence, title, startMs: nowMs, outcome: "open", attempts: [], changes: [], notes: [] };
+      visit = {
+        sequence,
+        title,
+        startMs: nowMs,
+        outcome: "open",
+        attempts: [],
+        handlerSteps: [],
+        changes: [],
+        notes: [],
+      };
       visits.push(visit);
     }
     if (isAside(event)) {
@@ -120,7 +133,13 @@ export function visitsOf(events: readonly RunEvent[], steps: readonly Step[]): V
         });
         break;
       case "taskReleased":
-        endAttempt(visit, kind.value, nowMs, { outcome: "released" });
+        endAttempt(visit, kind.value, nowMs, { outcome: kind.value.suspended ? "suspended" : "released" });
+        break;
+      case "handlerStepStarted":
+        beginHandlerStep(visit.handlerSteps, kind.value, nowMs);
+        break;
+      case "handlerStepEnded":
+        endHandlerStep(visit.handlerSteps, kind.value, nowMs);
         break;
       case "runFailed":
       case "runCancelled":
@@ -164,8 +183,8 @@ function titleOf({ kind, step }: RunEvent, steps: readonly Step[]): string {
 
 function close(visit: Visit, outcome: Outcome, endMs: number): void {
   Object.assign(visit, { outcome, endMs });
-  for (const attempt of visit.attempts) {
-    if (attempt.outcome === "open") Object.assign(attempt, { outcome: "stopped", endMs });
+  for (const part of [...visit.attempts, ...visit.handlerSteps]) {
+    if (part.outcome === "open") Object.assign(part, { outcome: "stopped", endMs });
   }
 }
 
