@@ -1,12 +1,18 @@
 import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "@jest/globals";
+import { startProvider } from "../../examples/src/support/provider.js";
+import { supportScript } from "../../examples/src/support/script.js";
 import { runProgram } from "../examples/run-program.js";
-import { ROOT, type Service, startService, temporaryFolder } from "../support/index.js";
+import { afterFile, ROOT, type Service, startService, temporaryFolder } from "../support/index.js";
 
 let service: Service;
+let model: Record<string, string>;
 beforeAll(async () => {
   service = await startService();
+  const { baseUrl, close } = await startProvider(supportScript);
+  afterFile(close);
+  model = { OPENAI_BASE_URL: baseUrl, OPENAI_API_KEY: "none", OPENAI_MODEL: "scripted" };
 });
 
 /** Also proves that the program ends by itself. */
@@ -14,7 +20,7 @@ function node(args: string[], cwd = ROOT) {
   return runProgram(
     process.execPath,
     args,
-    { WEIR_ADDRESS: service.grpcAddress, WEIR_HTTP_URL: service.httpUrl },
+    { WEIR_ADDRESS: service.grpcAddress, WEIR_HTTP_URL: service.httpUrl, ...model },
     cwd,
   );
 }
@@ -30,7 +36,7 @@ test("the README shows the quick start as it is", () => {
   expect(readme).toContain(source);
 });
 
-test.each(["sdk-typescript.md", "agents.md"])(
+test.each(["sdk-typescript.md", "agents.md", "adapters.md"])(
   "%s compiles against the built package, and prints what it says",
   async (page) => {
     const manual = readFileSync(join(ROOT, "docs", page), "utf8");
