@@ -29,7 +29,7 @@ export function endHandlerStep(steps: HandlerStep[], ended: HandlerStepEnded, en
   );
   if (open) Object.assign(open, end);
   // It reserved nothing and so has no start, or that is on an earlier page.
-  else steps.push({ itemIndex, key, name: nameOf(key), startMs: endMs, ...end });
+  else steps.push({ itemIndex, key, name: nameOf(key), startMs: endMs, lacksStart: true, ...end });
 }
 
 function resultOf({ outcome }: HandlerStepEnded): Pick<HandlerStep, "outcome" | "error" | "outputJson"> {

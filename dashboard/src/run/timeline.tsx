@@ -20,7 +20,7 @@ const LOOKS: Record<Outcome, [tone: string, mark: string]> = {
   "timed out": ["waiting", "!"],
   skipped: ["idle", "»"],
   released: ["idle", "↩"],
-  suspended: ["waiting", "‖"],
+  suspended: ["idle", "‖"],
   stopped: ["idle", "–"],
 };
 
@@ -94,7 +94,9 @@ function Line(props: {
         {bar(period, -1, parts.length > 0 || period.outcome === "open")}
         {parts.map((part, at) => bar(part, at))}
       </span>
-      <span className="amount muted">{span((period.endMs ?? scale.endMs) - period.startMs)}</span>
+      <span className="amount muted">
+        {!period.lacksStart && span((period.endMs ?? scale.endMs) - period.startMs)}
+      </span>
     </span>
   );
 }
@@ -146,9 +148,13 @@ function VisitDetails({ visit, scale }: { visit: Visit; scale: Scale }): ReactNo
 }
 
 function AttemptLine({ attempt, many, scale }: { attempt: Attempt; many: boolean; scale: Scale }): ReactNode {
-  const { itemIndex, number = "", workerId, costUnits, error, stack } = attempt;
+  const { itemIndex, number = "", workerId, outcome, costUnits, error, stack } = attempt;
   const title = `${many ? `item ${itemIndex}, ` : ""}attempt ${number}`;
-  const remark = [workerId && `on ${workerId}`, costUnits && `cost ${digits(costUnits)}`]
+  const remark = [
+    workerId && `on ${workerId}`,
+    costUnits && `cost ${digits(costUnits)}`,
+    outcome === "suspended" && "suspended to wait",
+  ]
     .filter(Boolean)
     .join(", ");
   return (

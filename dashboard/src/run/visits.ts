@@ -11,6 +11,8 @@ export interface Period {
   startMs: number;
   /** Unset while it is open. */
   endMs?: number;
+  /** Only its end is known, so it has no length to show. */
+  lacksStart?: boolean;
   outcome: Outcome;
 }
 
