@@ -283,6 +283,16 @@ describe("the result of streamText", () => {
   });
 });
 
+test("a provider that stays down fails the run, once the framework's retries and the task's attempts are spent", async () => {
+  const { model, billed } = await provide(() => {
+    throw new HttpError(503, "not today");
+  });
+  const run = await start((task) => WAYS.streamText(task, { model, maxRetries: 1 }));
+  await expect(run.result()).rejects.toThrow("not today");
+  // A later attempt replays the first try's failure, and makes only the last one again.
+  expect(billed.calls).toBe(4);
+});
+
 test("what is stored grows with the turns, and not with their square", async () => {
   const bytesOf = async (turns: number) => {
     const { model } = await provide((messages) => [

@@ -27,7 +27,7 @@ const LOOP = { stopWhen: isStepCount(200) };
 const prompt = "Go";
 
 /** Each way of running an agent, giving its last text. */
-export const WAYS = {
+export const WAYS: Record<"generateText" | "streamText" | "agent.generate" | "agent.stream", Way> = {
   generateText: async (task, settings, options) =>
     (await durable(task, generateText, options)({ ...LOOP, ...settings, prompt })).text,
   streamText: (task, settings, options) =>
@@ -36,7 +36,7 @@ export const WAYS = {
     (await durable(task, new ToolLoopAgent({ ...LOOP, ...settings }), options).generate({ prompt })).text,
   "agent.stream": async (task, settings, options) =>
     (await durable(task, new ToolLoopAgent({ ...LOOP, ...settings }), options).stream({ prompt })).text,
-} satisfies Record<string, Way>;
+};
 
 export const modelAt = (baseURL: string, id = "test") =>
   createOpenAICompatible({ name: "test", baseURL, includeUsage: true, supportsStructuredOutputs: true })(id);

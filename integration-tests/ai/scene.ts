@@ -27,7 +27,7 @@ export const calling =
   (messages) =>
     turnOf(messages) === 1
       ? calls
-      : [messages.flatMap(({ role, content }) => (role === "tool" ? content : [])).join("|")];
+      : [messages.flatMap(({ role, content }) => (role === "tool" ? String(content) : [])).join("|")];
 
 export const textOfTurns = (turns: number) =>
   Array.from({ length: turns }, (_, at) => `turn ${at + 1}.`).join("");
