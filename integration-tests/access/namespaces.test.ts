@@ -2,6 +2,8 @@ import { beforeAll, expect, test } from "@jest/globals";
 import {
   AdminService,
   GateAnswer,
+  RunRight,
+  StepState,
   type LeasedTask,
   Role,
   type Run,
@@ -62,7 +64,7 @@ test("nor does a Batch", async () => {
   expect(await expectHidden(run.id, ask)).toContain("no run in this namespace");
 });
 
-test("a foreign definition is found by neither hash nor name", async () => {
+test("a foreign artifact is not found, nor a definition by its hash or name", async () => {
   for (const [real, method, request] of [
     [run.id, rpc.readArtifact, (id: string) => ({ artifact: { ...byId({ id }), name: "a" } })],
     [run.id, rpc.writeArtifact, (id: string) => ({ artifact: { ...byId({ id }), name: "a" }, last: true })],
