@@ -56,6 +56,20 @@ test("a handler without steps has all its chunks retracted when it runs again", 
   expect(told(await collect(run.stream()))).toEqual([2]);
 });
 
+test("a step that is broken off is retracted, though its handler goes on and never runs it again", async () => {
+  const { weir, flow } = agent(async (_, task) => {
+    const draft = () => {
+      task.stream.write("half a");
+      return task.step("inner", () => Promise.reject(new Error("no")));
+    };
+    await task.step("draft", draft).catch(() => task.stream.write("fallback"));
+    return {};
+  });
+  const run = await weir.dispatch(flow, {});
+  await run.result();
+  expect(told(await collect(run.stream()))).toEqual(["fallback"]);
+});
+
 test("what a handler wrote before a wait stays in its place when the handler is replayed", async () => {
   const { weir, flow } = agent(async (_, task) => {
     for (const turn of range(3)) {

@@ -1,4 +1,4 @@
-import { checkRoom, stopAtCeiling, storeStep } from "../handlers/ending.js";
+import { retract, checkRoom, stopAtCeiling, storeStep } from "../handlers/ending.js";
 import { LeaseRef, loadOf } from "../model/attempts.js";
 import { aboveCeiling } from "../model/budget.js";
 import { Decision } from "../model/decision.js";
@@ -68,6 +68,7 @@ function end(decision: Decision, command: CallStep, lease: Lease | undefined, ac
     storeStep(decision, command, outcome, { lease: sequence, cost, charged });
     return;
   }
+  if (lease) retract(decision, [stepId(item, key)]);
   if (run.attempts.reservations.has(stepId(sequence, key))) endUnstored(decision, command, key, cost);
   if (attemptCost > 0) reportCost(decision, { kind: "reportCost", item, sequence, costUnits: attemptCost });
 }
