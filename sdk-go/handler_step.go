@@ -3,11 +3,13 @@ package weir
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 	"unicode/utf8"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "weir/sdk-go/gen/weir/v1"
@@ -154,8 +156,15 @@ func setOutcome(end *pb.StepEnd, result any, err error) {
 		err = marked.error
 	}
 	end.Outcome = &pb.StepEnd_Error{Error: &pb.StepError{
-		Type: firstRunes(fmt.Sprintf("%T", err), 256), Message: firstRunes(sendable(withCauses(err)), 2000), Permanent: found.permanent,
+		Type: firstRunes(fmt.Sprintf("%T", err), 256), Message: firstRunes(sendable(withCauses(err)), 2000), Permanent: found.permanent || refused(err),
 	}}
+}
+
+// refused tells of a wrong use of the SDK, or a refusal for the budget. Another try would end the same way.
+func refused(err error) bool {
+	var budget *BudgetError
+	var call *Error
+	return errors.As(err, &budget) || errors.As(err, &call) && call.Code == codes.InvalidArgument
 }
 
 // firstRunes cuts a text as the service would, so that the first attempt sees what a replay will.

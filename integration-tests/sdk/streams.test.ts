@@ -82,6 +82,24 @@ test("what a handler wrote before a wait stays in its place when the handler is 
   expect(told(await collect(run.stream()))).toEqual(["waiting 0", "waiting 1", "waiting 2"]);
 });
 
+test.each([
+  ["adds", ["one", "two"], ["new", "one", "two"], ["one", "two", "new", "two", "three"]],
+  ["removes", ["old", "one", "two"], ["one", "two"], ["old", "one", "two", "two", "three"]],
+])(
+  "a deploy that %s a write outside the steps neither doubles nor swallows another",
+  async (_, before, after, whole) => {
+    const { weir, flow } = agent(async (_, task) => {
+      for (const text of task.attempt === 1 ? before : after) task.stream.write(text);
+      await task.step("point", () => task.attempt);
+      if (task.attempt === 1) throw new Error("crash");
+      for (const text of ["two", "three"]) task.stream.write(text);
+      return {};
+    });
+    const run = await weir.dispatch(flow, {});
+    expect(told(await collect(run.stream()))).toEqual(whole);
+  },
+);
+
 test("parallel steps are retracted apart, and a callback can write for its step", async () => {
   const { weir, flow } = agent(async (_, task) => {
     const callbacks: (() => void)[] = [];
@@ -116,6 +134,10 @@ test.each([
 ])("a chunk that is %s fails its task, and is not lost in silence", async (_, chunk, message) => {
   const { weir, flow } = agent((_state, task) => (task.stream.write(chunk), {}));
   await expect(weir.execute(flow, {})).rejects.toThrow(message);
+});
+
+test("a token in a URL that is no run token is refused, even without authentication", async () => {
+  expect((await fetch(`${service.httpUrl}/v1/runs/${"0".repeat(40)}/stream?token=bad`)).status).toBe(401);
 });
 
 test("Server-Sent Events carry chunks as text, resume from Last-Event-ID, and end for good", async () => {

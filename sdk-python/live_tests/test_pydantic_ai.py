@@ -4,7 +4,7 @@ import asyncio
 import re
 import subprocess
 import sys
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -14,7 +14,7 @@ from provider import PROMPT_TOKENS, Call, Message, Provider, Refusal, Script, to
 from pydantic_ai import Agent, AgentStreamEvent, ApprovalRequired, ModelRetry, RunContext
 from pydantic_ai.exceptions import ModelHTTPError
 
-from weir import AsyncTask, Budget, BudgetExceededError, Handler, RunFailedError, State, Weir, handler
+from weir import AsyncTask, Budget, BudgetExceededError, Handler, RunFailedError, State, Task, Weir, handler
 from weir.pydantic_ai import WeirDurability, current_step
 
 Provide = Callable[[Script], Provider]
@@ -117,6 +117,37 @@ def test_a_model_error_that_was_caught_is_the_frameworks_own_on_replay_too(
 
     start(weir, act, slots=1).result(PATIENCE)
     assert (seen, len(provider.requests)) == ([("ModelAuthenticationError", 401)] * 2, 1)
+
+
+def test_a_reply_that_is_cut_off_is_asked_for_again(weir: Weir, provide: Provide) -> None:
+    def falter(messages: list[Message]) -> Iterator[str]:
+        yield "Half"
+        if len(provider.requests) == 1:
+            raise ConnectionError
+        yield " and half."
+
+    provider = provide(falter)
+    run = start(weir, answering(agent_with()))
+    assert (run.result(PATIENCE)["answer"], "".join(chunks_of(run))) == ("Half and half.",) * 2
+
+
+def test_a_reply_that_passes_the_budget_is_paid_for_once(weir: Weir, provide: Provide) -> None:
+    provider = provide(lambda _: ["Done."])
+    run = start(weir, answering(agent_with()), budget=Budget(max_cost_units=5))
+    with pytest.raises(RunFailedError) as failed:
+        run.result(PATIENCE)
+    run.set_budget(Budget(max_cost_units=failed.value.failure.budget.needed))
+    run.retry()
+    assert (run.result(PATIENCE)["answer"], len(provider.requests)) == ("Done.", 1)
+
+
+def test_an_async_handler_that_declares_a_blocking_task_is_told_so(weir: Weir) -> None:
+    @handler
+    async def act(state: State, task: Task) -> None:
+        task.step("pay", lambda _: None)
+
+    with pytest.raises(RunFailedError, match="annotate the task as AsyncTask"):
+        start(weir, act).result(PATIENCE)
 
 
 def test_the_provider_never_bills_past_the_budget(weir: Weir, provide: Provide) -> None:

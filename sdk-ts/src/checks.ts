@@ -15,7 +15,8 @@ const TEXT_OPTIONS = new Set([
 
 /** Types do not catch every misspelt option, and a misspelt limit must not mean "no limit". */
 export function checkKeys<T extends object>(what: string, options: T, known: readonly (keyof T)[]): void {
-  if (typeof options !== "object" || options === null) throw invalid(`${what} must be an object`);
+  if (typeof options !== "object" || options === null)
+    throw invalid(`${what} takes an object of options, with any of ${known.join(", ")}`);
   for (const key of Object.keys(options)) {
     if (!known.includes(key as keyof T)) {
       throw invalid(`${what} has no option "${key}"; it takes ${known.join(", ")}`);
@@ -47,8 +48,10 @@ export function checkText<Text extends string | undefined>(what: string, text: T
   return text;
 }
 
+export const MAX_COST_UNITS = 1e12;
+
 export function checkCost(what: string, costUnits: number): bigint {
-  return BigInt(checkInteger(what, costUnits, 0, 1e12));
+  return BigInt(checkInteger(what, costUnits, 0, MAX_COST_UNITS));
 }
 
 /** Names a place within a value, such as `input["lines"][0]`. */

@@ -162,6 +162,33 @@ describe.each(EACH_DRIVER)("%s", (_name, driver) => {
     expect((await agent.status())?.budget?.usage).toMatchObject({ costUnits: 750n, reservedCostUnits: 0n });
   });
 
+  test("a step whose cost fails the run is stored first, and so paid for once", async () => {
+    const body = [write("a"), write("b"), { do: "cost", units: 100 }];
+    const agent = await begin([step("model", body, { costUnits: 40 })], { budget: { maxCostUnits: 50 } });
+    await eventually(async () => expect((await agent.status())?.failure?.budget?.needed).toBe(100n));
+    await stubs(service).workflows.setBudget({ run: agent.run, budget: { maxCostUnits: 100n } });
+    await stubs(service).workflows.retryRun({ run: agent.run });
+    await agent.results();
+    expect([agent.calls(), (await agent.status())?.budget?.usage?.costUnits]).toEqual([["model"], 100n]);
+  });
+
+  test("a cost beyond the reservation is heard of while its step runs, and the breach counts both", async () => {
+    const model = step("model", [{ do: "cost", units: 99 }, HOLD], { costUnits: 5 });
+    const agent = await begin([model], { budget: { maxCostUnits: 12 } });
+    await eventually(async () => expect((await agent.status())?.failure?.budget?.needed).toBe(99n));
+  });
+
+  test.each([
+    ["a wrong use of the SDK", { do: "sleep", ms: 1 }],
+    ["an artifact that does not fit", { do: "save", name: "a", text: "too long" }],
+  ])("%s inside a step is not paid for again", async (_, action) => {
+    const agent = await begin([step("model", [action], { costUnits: 5 })], {
+      budget: { maxArtifactBytes: 1 },
+    });
+    await expect(agent.results()).rejects.toThrow();
+    expect(agent.calls()).toEqual(["model"]);
+  });
+
   test("a refusal that is not caught fails the run, and a larger budget goes on from that step", async () => {
     const script = ["a", "b", "c"].map((name) => step(name, [], { costUnits: 500 }));
     const agent = await begin(script, { budget: { maxCostUnits: 1000 } });

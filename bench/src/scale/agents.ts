@@ -31,18 +31,20 @@ async function streams(scene: Scene, size: number): Promise<void> {
   const count = (STREAM_SECONDS * 1000) / CHUNK_EVERY_MS / scene.settings.shrink;
   const delaysMs: number[] = [];
   await scene.startWorker(writing);
-  await Promise.all(
-    Array.from({ length: size }, async (_, n) => {
-      await sleep((2000 * n) / size);
-      const { id } = await writer.dispatch(flows.ticker, { count, everyMs: CHUNK_EVERY_MS });
-      let seen = 0;
-      for await (const { chunk } of reader.run(id).stream<number>()) {
-        ok(chunk !== undefined);
-        // The first quarter warms all the processes up.
-        if (++seen > count / 4) delaysMs.push(Date.now() - chunk);
-      }
-      strictEqual(seen, count);
-    }),
+  await scene.stage.observe(scene.settings.name, () =>
+    Promise.all(
+      Array.from({ length: size }, async (_, n) => {
+        await sleep((2000 * n) / size);
+        const { id } = await writer.dispatch(flows.ticker, { count, everyMs: CHUNK_EVERY_MS });
+        let seen = 0;
+        for await (const { chunk } of reader.run(id).stream<number>()) {
+          ok(chunk !== undefined);
+          // The first quarter warms all the processes up.
+          if (++seen > count / 4) delaysMs.push(Date.now() - chunk);
+        }
+        strictEqual(seen, count);
+      }),
+    ),
   );
   await Promise.all([writer.close(), reader.close()]);
   delaysMs.sort((a, b) => a - b);

@@ -36,7 +36,7 @@ func misuse(format string, args ...any) error { return Misuse(fmt.Sprintf(format
 // Host is what an attempt needs of its worker. worker.Link describes all but the last two.
 type Host interface {
 	Call(ctx context.Context, call *pb.StepCall, took time.Duration) *pb.StepReply
-	EndStep(key string, end *pb.StepEnd, fromReservation *int64, took time.Duration) *pb.StepReply
+	EndStep(key string, end *pb.StepEnd, unsent *int64, took time.Duration) *pb.StepReply
 	AddCost(units int64)
 	Done(*pb.TaskResult)
 	Stale()

@@ -142,17 +142,17 @@ func (s *Scope) perform(ctx context.Context, work func(context.Context, *pb.Step
 		a.mu.Lock()
 		s.ended, end.CostUnits = true, s.cost()
 		tooLate := a.phase == ended
+		var unsent *int64
+		if !tooLate && s.reserved+s.withheld > 0 {
+			unsent, s.withheld = new(min(end.CostUnits, s.reserved)+s.withheld), 0
+		}
 		a.mu.Unlock()
 		if tooLate {
 			err = errNotAdmitted
 			return
 		}
-		var fromReservation *int64
-		if s.reserved > 0 {
-			fromReservation = new(min(end.CostUnits, s.reserved))
-		}
 		a.chunks.flush()
-		reply := a.host.EndStep(key, end, fromReservation, time.Since(began))
+		reply := a.host.EndStep(key, end, unsent, time.Since(began))
 		if unstored := a.heard(a.ctx, key, reply); err == nil {
 			stored, err = storedAs(key, end, reply), unstored
 		}

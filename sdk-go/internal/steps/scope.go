@@ -1,6 +1,12 @@
 package steps
 
-import "context"
+import (
+	"context"
+	"time"
+)
+
+// A cost waits this long for its step's end. Sent ahead, it could fail the run before the result that it paid for is stored.
+const withholdCostFor = 100 * time.Millisecond
 
 // Scope is a handler, or one try of a step's function. A context carries it.
 type Scope struct {
@@ -17,6 +23,8 @@ type Scope struct {
 	// The attempt's mutex guards these.
 	names    map[string]uses
 	reported *int64
+	// withheld is what it has reported beyond its reservation, and the worker has not been told of.
+	withheld int64
 	ended    bool
 }
 
@@ -58,7 +66,19 @@ func (s *Scope) ReportCost(units int64) {
 		s.reported = new(int64)
 	}
 	if *s.reported += units; *s.reported > before {
-		a.addCost(*s.reported - before)
+		if s.withheld == 0 {
+			time.AfterFunc(withholdCostFor, s.sendWithheld)
+		}
+		s.withheld += *s.reported - before
+	}
+}
+
+func (s *Scope) sendWithheld() {
+	s.attempt.mu.Lock()
+	defer s.attempt.mu.Unlock()
+	if s.withheld > 0 {
+		s.attempt.addCost(s.withheld)
+		s.withheld = 0
 	}
 }
 

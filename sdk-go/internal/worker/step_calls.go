@@ -27,13 +27,13 @@ func (l Link) Call(ctx context.Context, message *pb.StepCall, took time.Duration
 	return l.call(ctx, message, took, func() {})
 }
 
-// EndStep is Call for a step's end, which carries the attempt's cost. `fromReservation` is added to that, if it is
+// EndStep is Call for a step's end, which carries the attempt's cost. `unsent` is added to that, if it is
 // not nil. Sent by itself, it would be charged beside the reservation if the attempt were lost before the end.
-func (l Link) EndStep(key string, end *pb.StepEnd, fromReservation *int64, took time.Duration) *pb.StepReply {
+func (l Link) EndStep(key string, end *pb.StepEnd, unsent *int64, took time.Duration) *pb.StepReply {
 	return l.call(context.Background(), &pb.StepCall{Key: key, Action: &pb.StepCall_End{End: end}}, took, func() {
 		c := &l.a.cost
-		if fromReservation != nil {
-			c.add(*fromReservation)
+		if unsent != nil {
+			c.add(*unsent)
 		}
 		if end.AttemptCostUnits = c.total; c.reported {
 			c.sent = new(c.total)

@@ -31,7 +31,7 @@ class Types:
     item: Any
     output: Any
     awaits: bool
-    """The task goes to async code, whatever decorators stand in between, and so is an `AsyncTask`."""
+    """The task goes to async code, whatever decorators stand in between, and is not declared a `Task`."""
 
 
 def check_signature(function: Callable[..., object], name: str) -> None:
@@ -57,6 +57,7 @@ def read_types(function: Callable[..., object], name: str) -> Types:
     if at == 0 and len(parameters) > 1:
         raise invalid(f"handler {name!r} must take (state, task), in that order")
     state, task = [*(resolve(each.annotation) for each in parameters[max(at - 1, 0) : at + 1]), Any, Any][:2]
+    declared = (task, get_origin(task))
     item = get_args(task)[0] if get_origin(task) in _TASKS else Any
     output = _awaited(resolve(signature.return_annotation))
     if state in (str, int, float, bool, list) or get_origin(state) is list:
@@ -66,7 +67,7 @@ def read_types(function: Callable[..., object], name: str) -> Types:
             state=None if state in _TASKS or is_plain_json(state) else _checked(state),
             item=None if item is Any else _checked(item),
             output=None if is_plain_json(output) else _checked(output),
-            awaits=AsyncTask in (task, get_origin(task)) or _is_async(function),
+            awaits=AsyncTask in declared or (Task not in declared and _is_async(function)),
         )
     except PydanticUserError as error:
         raise _unfillable(f"handler {name!r}", error) from None

@@ -202,16 +202,18 @@ class Task(BaseTask[Item]):
 
     def step(self, name: str, function: Callable[[Step], T], **options: Unpack[HandlerStepOptions]) -> T:
         """Calls the function and stores its result. A later attempt gets that result without a call."""
-        return cast(T, complete(self._steps.step(BLOCKING, name, function, **options)))
+        return cast(T, complete(self._blocking_steps().step(BLOCKING, name, function, **options)))
 
     def sleep(self, time: timedelta, *, name: str | None = None) -> None:
-        complete(self._steps.waits.sleep(BLOCKING, time, name))
+        complete(self._blocking_steps().waits.sleep(BLOCKING, time, name))
 
     def wait_for_signal(
         self, name: str, *, timeout: timedelta | None = None, result_type: type[Result] | None = None
     ) -> Result:
         """Gives the signal's data."""
-        return cast(Result, complete(self._steps.waits.signal(BLOCKING, name, timeout, result_type)))
+        return cast(
+            Result, complete(self._blocking_steps().waits.signal(BLOCKING, name, timeout, result_type))
+        )
 
     @overload
     def ask(
@@ -235,7 +237,7 @@ class Task(BaseTask[Item]):
     ) -> Verdict[Result]: ...
     def ask(self, name: str, **options: Any) -> Any:
         """Waits at a gate. An answer counts only for this very prompt."""
-        return complete(self._steps.waits.ask(BLOCKING, name, **options))
+        return complete(self._blocking_steps().waits.ask(BLOCKING, name, **options))
 
     def run_workflow(
         self,
@@ -248,7 +250,10 @@ class Task(BaseTask[Item]):
     ) -> Result:
         """Runs a workflow as a child, and gives its last state."""
         return cast(
-            Result, complete(self._steps.waits.child(BLOCKING, workflow, input, name, timeout, result_type))
+            Result,
+            complete(
+                self._blocking_steps().waits.child(BLOCKING, workflow, input, name, timeout, result_type)
+            ),
         )
 
     def wait_for_workflows(
@@ -260,10 +265,17 @@ class Task(BaseTask[Item]):
     ) -> dict[str, Result]:
         """Gives the last states of the runs that had completed, by their ids."""
         return cast(
-            dict[str, Result], complete(self._steps.waits.runs(BLOCKING, run_ids, result_type, **options))
+            dict[str, Result],
+            complete(self._blocking_steps().waits.runs(BLOCKING, run_ids, result_type, **options)),
         )
 
     @property
     def artifacts(self) -> Artifacts:
         """The run's own, and for reading those of its ancestors too."""
+        self._blocking_steps()
         return Artifacts(self._artifacts())
+
+    def _blocking_steps(self) -> Steps:
+        if self._steps.link.attempt.handler.is_async:
+            raise invalid("this call would block the event loop: annotate the task as AsyncTask and await it")
+        return self._steps

@@ -33,8 +33,13 @@ async function resultOf(returned: unknown): Promise<unknown> {
 }
 
 /** The model hears of a tool's ordinary error, and may work round it. A budget, a lost lease and the like are not its to judge. */
-function isForTheModel(error: unknown): boolean {
-  return error instanceof StepFailedError && !error.failure && !error.permanent;
+function isForTheModel(error: unknown): error is StepFailedError {
+  // A value that the SDK refuses may well be one that the model chose.
+  return (
+    error instanceof StepFailedError &&
+    !error.failure &&
+    (!error.permanent || error.errorType === "WeirError")
+  );
 }
 
 function asStep(task: Task, guard: Guard, name: string, execute: Execute): Execute {
@@ -46,7 +51,9 @@ function asStep(task: Task, guard: Guard, name: string, execute: Execute): Execu
         return resultOf(execute(input, options));
       });
     } catch (error) {
-      if (!isForTheModel(error)) guard.fail(error);
+      if (isForTheModel(error))
+        throw Object.assign(new Error(error.message, { cause: error }), { name: error.errorType || "Error" });
+      guard.fail(error);
       throw error;
     }
   };

@@ -1,5 +1,5 @@
 import { durationMs } from "@bufbuild/protobuf/wkt";
-import { checkCost } from "../checks.js";
+import { MAX_COST_UNITS, checkCost } from "../checks.js";
 import { WeirError } from "../errors.js";
 import type * as pb from "../proto.js";
 import type { Outcome } from "./outcome.js";
@@ -68,6 +68,11 @@ export class Attempt {
     this.abortedAtMs = performance.now();
     this.abortController.abort(reason);
     this.steps?.aborted(reason);
+  }
+
+  /** For a step's cost, where nobody could be told that the sum is too large. */
+  addSpent(costUnits: number): void {
+    this.addCost(Math.min(costUnits, MAX_COST_UNITS - Number(this.costUnits ?? 0n)));
   }
 
   addCost(costUnits: number): void {

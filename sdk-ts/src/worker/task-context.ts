@@ -71,9 +71,8 @@ export class TaskContext implements Task {
     return (costUnits) => {
       const attempt = this.#attempt;
       checkCost("a reported cost", costUnits);
-      const uncovered = attempt.steps ? attempt.steps.uncovered(costUnits) : costUnits;
-      if (uncovered === undefined) return;
-      attempt.addCost(uncovered);
+      if (attempt.steps?.takeCost(costUnits)) return;
+      attempt.addCost(costUnits);
       this.#host.cost(attempt);
     };
   }
@@ -173,6 +172,7 @@ export class TaskContext implements Task {
     run: (step: StepContext) => unknown,
     options: HandlerStepOptions,
   ): Promise<unknown> {
+    if (typeof run !== "function") throw invalid("a step takes a name, a function and then its options");
     checkKeys("a step", options, ["costUnits", "limitGroup", "limitGroupValue", "retry"]);
     const { costUnits = 0, limitGroup = "", limitGroupValue = "", retry } = options;
     checkCost("a step's costUnits", costUnits);
@@ -181,7 +181,6 @@ export class TaskContext implements Task {
       limitGroup: checkText("limitGroup", limitGroup),
       limitGroupValue: checkText("limitGroupValue", limitGroupValue),
     };
-    if (typeof run !== "function") throw invalid(`the step "${name}" needs a function`);
     if (limitGroupValue && !limitGroup) throw invalid("limitGroupValue needs a limitGroup");
     const maxAttempts = retry ? (encodeRetry(retry).maxAttempts ?? 3) : 1;
     const steps = this.#steps;

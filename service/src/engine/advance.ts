@@ -2,6 +2,7 @@ import { FailureReason } from "@weir/sdk/proto";
 import { noteIfBlocked, serveHandlers } from "./handlers/serve.js";
 import { undoableInFlight } from "./model/attempts.js";
 import { aboveCeiling } from "./model/budget.js";
+import { costIfOverspent } from "./model/cost.js";
 import type { Decision } from "./model/decision.js";
 import { type Ending, stepOf } from "./model/run.js";
 import { undoableFromMs } from "./model/undo.js";
@@ -84,7 +85,7 @@ function overBudget(decision: Decision): boolean {
     return decision.fail({ reason: FailureReason.TIMED_OUT, message });
   }
   return (
-    decision.breaks("maxCostUnits", run.usage.costUnits) ||
+    decision.breaks("maxCostUnits", costIfOverspent(run)) ||
     decision.breaks("maxTreeCostUnits", run.usage.costUnits) ||
     decision.breaks("maxTreeRuns", 1 + run.usage.startedRuns) ||
     decision.breaks("maxTransitions", run.usage.transitions) ||

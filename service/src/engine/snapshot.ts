@@ -3,7 +3,7 @@ import { State } from "./json/state.js";
 import { isTree, treeOf } from "./support/tree.js";
 
 /** Raise it with every change to the shape of `Run`. A run's snapshot of another version is passed over. */
-const VERSION = 5;
+const VERSION = 6;
 
 // Users' text is only ever a string in here, never a key, so it cannot be taken for one of these tags.
 interface Tagged {

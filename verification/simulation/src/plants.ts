@@ -114,7 +114,7 @@ export const PLANTS: Record<string, Plant> = {
   },
   "steps-not-replayed": { file: "engine/commands/lease.js", find: /hasStoredSteps: /, put: "$& false && " },
   "chunks-not-retracted": { file: "engine/commands/lease.js", find: /parts\.size > 0/, put: "false" },
-  "replays-write-again": { file: "engine/commands/call-step.js", find: /keptChunks - outerChunks/, put: "0" },
+  "replays-write-again": { file: "engine/commands/call-step.js", find: /outer\.awaited/, put: '""' },
   "suspended-past-the-wait": { file: "engine/commands/report.js", find: /keys\.every\(/, put: "true || $&" },
   "snapshot-loses-cost": {
     file: "engine/snapshot.js",

@@ -22,6 +22,9 @@ from weir.v1.worker_service_pb2 import TaskResult
 MAX_CHUNK_BYTES = 256 * 1024
 # As much as a whole stream may take.
 MAX_UNSENT_BYTES = 64 * 1024 * 1024
+# A cost waits this long for its step's end.
+# Sent ahead, it could fail the run before the result that it paid for is stored.
+WITHHOLD_COST_S = 0.1
 
 
 class Link:
@@ -94,7 +97,8 @@ class Link:
             scope.has_ended = True
             end.cost_units = scope.cost_units
             if scope.reserved or scope.reported is not None:
-                self._add_cost(min(scope.cost_units, scope.reserved))
+                self._add_cost(min(scope.cost_units, scope.reserved) + scope.withheld)
+            scope.withheld = 0
             self.post(self.ledger.end, scope.step, end, self.cost_units, monotonic() - began_s, wake)
 
     def report_cost(self, units: int, scope: Scope | None = None) -> None:
@@ -103,9 +107,21 @@ class Link:
             return
         scope = scope or self.scope
         with self._lock:
-            if scope and not scope.has_ended and not (units := scope.report(units)):
-                return
-            self.post(self.host.cost_reported, self.attempt, self._add_cost(units))
+            if scope is None or scope.has_ended:
+                self._send_cost(units)
+            elif news := scope.report(units):
+                if not scope.withheld:
+                    self.post(self.host.inbox.loop.call_later, WITHHOLD_COST_S, self._send_withheld, scope)
+                scope.withheld += news
+
+    def _send_withheld(self, scope: Scope) -> None:
+        with self._lock:
+            if scope.withheld:
+                self._send_cost(scope.withheld)
+            scope.withheld = 0
+
+    def _send_cost(self, units: int) -> None:
+        self.post(self.host.cost_reported, self.attempt, self._add_cost(units))
 
     def write(self, chunk: object, scope: Scope | None = None) -> None:
         if self.is_cut_off:

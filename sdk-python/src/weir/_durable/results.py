@@ -3,7 +3,9 @@
 import inspect
 from typing import Any
 
-from weir._errors import WeirError, invalid
+from grpc import StatusCode
+
+from weir._errors import BudgetExceededError, WeirError, invalid
 from weir._handler import PermanentError
 from weir._json import dump_json, parse_json
 from weir._worker.outcome import MAX_MESSAGE_LENGTH, is_permanent, message_of, sendable
@@ -30,7 +32,13 @@ def returned(result: object, as_type: Any) -> StepEnd:
 
 def raised(error: BaseException) -> StepEnd:
     name, message = type(error).__name__[:MAX_TYPE_LENGTH], message_of(error)[:MAX_MESSAGE_LENGTH]
-    return StepEnd(error=StepError(type=name, message=sendable(message), permanent=is_permanent(error)))
+    return StepEnd(error=StepError(type=name, message=sendable(message), permanent=_is_hopeless(error)))
+
+
+def _is_hopeless(error: BaseException) -> bool:
+    """Another try after a wrong use of the SDK, or a refusal for the budget, would end the same way."""
+    is_misuse = isinstance(error, WeirError) and error.code is StatusCode.INVALID_ARGUMENT
+    return is_misuse or isinstance(error, BudgetExceededError) or is_permanent(error)
 
 
 def parsed(output_json: str, as_type: Any) -> Any:

@@ -20,6 +20,8 @@ class Scope:
         self.holds = holds
         """It or a step around it holds a reservation or a place in a group."""
         self.reported: int | None = None
+        self.withheld = 0
+        """What it has reported beyond its reservation, and the worker has not been told of."""
         self.has_ended = False
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 
 from pydantic_ai import ModelResponse, TextPart
 from pydantic_ai import durable_exec as durable
-from pydantic_ai.exceptions import UserError
+from pydantic_ai.exceptions import ModelAPIError, UserError
 
 from weir._callers import AWAITING
 from weir._durable.keys import digest_of
@@ -82,6 +82,9 @@ class _Bound:
                 if is_refusal(error):
                     step.report_cost(0)
                 raise
+            # The framework takes a stream that has merely stopped for a whole reply.
+            if response.finish_reason is None and not response.usage.total_tokens and response.provider_name:
+                raise ModelAPIError(model_name, "the reply broke off before its end")
             # Without usage the call was not free: its cost is unknown, and the reservation stands.
             if response.usage.total_tokens:
                 step.report_cost(ceil(options.cost_of(response)))

@@ -1,7 +1,8 @@
+import { checkCost } from "../../checks.js";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { isError, messageOf } from "../../describe-error.js";
-import { invalid, PermanentError, WeirError } from "../../errors.js";
+import { BudgetExceededError, invalid, PermanentError, WeirError } from "../../errors.js";
 import type { HandlerStepOptions } from "../../handler-steps.js";
 import { ReleaseTask } from "../../handler.js";
 import { stringifyJson } from "../../json.js";
@@ -20,6 +21,8 @@ import { type OpenStep, OpenSteps } from "./open-steps.js";
 const MAX_RESULT_BYTES = 3 * 1024 * 1024;
 /** A write waits for those of other attempts as the end of a step that took this long would. */
 const CHUNK_GATHER_MS = 500;
+/** A cost waits this long for its step's end. Sent ahead, it could fail the run before the result that it paid for is stored. */
+const WITHHOLD_COST_MS = 100;
 
 /** What the steps of an attempt need of their worker. */
 export interface StepsHost {
@@ -54,6 +57,8 @@ interface Scope {
   readonly holds: boolean;
   readonly reserved: number;
   reported: number | undefined;
+  /** What it has reported beyond its reservation, and the attempt has not been told of. */
+  withheld: number;
   ended: boolean;
 }
 
@@ -129,6 +134,7 @@ export class Steps {
           holds: holds || !!outer?.holds,
           reserved,
           reported: undefined,
+          withheld: 0,
           ended: false,
         },
         work,
@@ -162,13 +168,23 @@ export class Steps {
     this.chunks.write(this.scope?.step.key ?? "", chunk);
   }
 
-  /** How much of a reported cost is news, if any is: a reservation is charged in any case if the attempt is lost. */
-  uncovered(costUnits: number): number | undefined {
+  /** False outside any step. Only what passes a reservation is news, as that is charged in any case if the attempt is lost. */
+  takeCost(costUnits: number): boolean {
     const { scope } = this;
-    if (!scope) return costUnits;
+    if (!scope) return false;
     const before = Math.max(scope.reported ?? 0, scope.reserved);
-    scope.reported = (scope.reported ?? 0) + costUnits;
-    return Math.max(scope.reported, scope.reserved) - before || undefined;
+    scope.reported = Number(checkCost("the sum of the reported costs", (scope.reported ?? 0) + costUnits));
+    if (scope.reported <= before) return true;
+    if (scope.withheld === 0) setTimeout(() => this.sendWithheld(scope), WITHHOLD_COST_MS).unref();
+    scope.withheld += scope.reported - before;
+    return true;
+  }
+
+  private sendWithheld(scope: Scope): void {
+    if (scope.withheld === 0) return;
+    this.attempt.addSpent(scope.withheld);
+    scope.withheld = 0;
+    this.host.cost(this.attempt);
   }
 
   /** Reports the attempt's outcome, once the steps that are running and the chunks are stored. Only the first call counts. */
@@ -281,8 +297,10 @@ export class Steps {
     scope.ended = true;
     if (this.phase === "ended") return never();
     const cost = scope.reported ?? scope.reserved;
-    if (scope.reserved > 0) attempt.addCost(Math.min(cost, scope.reserved));
+    const unsent = Math.min(cost, scope.reserved) + scope.withheld;
+    scope.withheld = 0;
     await this.chunks?.flush();
+    if (unsent > 0 || scope.reserved > 0) attempt.addSpent(unsent);
     const value = { outcome, costUnits: BigInt(cost), attemptCostUnits: attempt.costUnits };
     const bytes = 3 * (outcome.case === "outputJson" ? outcome.value.length : MAX_MESSAGE_LENGTH);
     const reply = await this.call(
@@ -296,6 +314,12 @@ export class Steps {
   }
 }
 
+/** Another try after a wrong use of the SDK, or a refusal for the budget, would be paid for and end the same way. */
+function isHopeless(error: unknown): boolean {
+  const isMisuse = error instanceof WeirError && error.code === "invalid_argument";
+  return isMisuse || error instanceof BudgetExceededError || error instanceof PermanentError;
+}
+
 function errorOf(error: unknown): pb.StepEnd["outcome"] {
   const type = isError(error)
     ? String(error.name === "Error" ? error.constructor.name : error.name).slice(0, 256)
@@ -303,7 +327,7 @@ function errorOf(error: unknown): pb.StepEnd["outcome"] {
   const message = messageOf(error).slice(0, MAX_MESSAGE_LENGTH);
   return {
     case: "error",
-    value: { $typeName: "weir.v1.StepError", type, message, permanent: error instanceof PermanentError },
+    value: { $typeName: "weir.v1.StepError", type, message, permanent: isHopeless(error) },
   };
 }
 

@@ -8,8 +8,19 @@ const ALLOWED_HEADERS = [...cors.allowedHeaders, "Authorization", "Last-Event-ID
 
 /** An EventSource cannot send headers. No other kind of token is taken from a URL, which logs and histories keep. */
 export function authorizationOf({ headers, url = "" }: IncomingMessage): string | undefined {
-  const token = new URLSearchParams(url.split("?")[1]).get("token") ?? undefined;
+  const token = tokenIn(url);
   return headers.authorization ?? (isRunToken(token) ? `Bearer ${token}` : undefined);
+}
+
+function tokenIn(url: string): string | undefined {
+  return new URLSearchParams(url.split("?")[1]).get("token") ?? undefined;
+}
+
+/** Where authentication is off, a broken token would otherwise pass unnoticed. */
+export function checkUrlToken({ url = "" }: IncomingMessage): void {
+  const token = tokenIn(url);
+  if (token !== undefined && !isRunToken(token))
+    throw unauthenticated("a URL takes only a token that CreateRunToken has made");
 }
 
 /**

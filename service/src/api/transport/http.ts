@@ -60,7 +60,9 @@ export async function listenHttp(
     const path = request.url?.split("?", 1)[0] ?? "";
     const handler = handlers.get(path);
     if (foreign) {
-      const message = `this port listens on loopback, and refuses a request with a foreign ${foreign} header`;
+      const hint =
+        foreign === "Origin" ? "; a page needs a run token, and its origin in WEIR_ALLOWED_ORIGINS" : "";
+      const message = `this port listens on loopback, and refuses a request with a foreign ${foreign} header${hint}`;
       reply(response, 403, { code: "permission_denied", message });
     } else if (
       isPage &&

@@ -5,7 +5,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { Cancellation } from "../../runtime/replica.js";
 import { Route } from "../route.js";
 import { NAMESPACE_HEADER } from "../validate.js";
-import { authorizationOf } from "./cross-origin.js";
+import { authorizationOf, checkUrlToken } from "./cross-origin.js";
 import { cutOffWhenDropped, dropWhenStalled } from "./drop-when-stalled.js";
 import { refuse, reply } from "./http-reply.js";
 import { PortCall } from "./port-call.js";
@@ -79,6 +79,7 @@ export class PlainHttp {
   async serve(path: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const call = new PlainCall(request, response);
     try {
+      checkUrlToken(request);
       const [, runId = "", name] = PATH.exec(path) ?? [];
       const run = { case: "runId", value: runId } as const;
       const artifact =

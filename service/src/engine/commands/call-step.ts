@@ -4,6 +4,7 @@ import { aboveCeiling } from "../model/budget.js";
 import { Decision } from "../model/decision.js";
 import type { ChunkGroup } from "../model/output.js";
 import { StepOutcome, WaitOrder, handlersOf, recordOf, stepId } from "../model/progress/handlers.js";
+import { RepeatFinder } from "../model/progress/outer-chunks.js";
 import { Lease, liveLease } from "../model/progress/work.js";
 import type { Run } from "../model/run.js";
 import { unfit } from "../steps/wait-for-runs.js";
@@ -99,8 +100,8 @@ function wait(decision: Decision, command: CallStep, { order, afterMs }: ActionO
 function write(decision: Decision, { item }: CallStep, { offset, groups: given }: ActionOf<"write">): void {
   const { run } = decision;
   const { parts: open, stored } = handlersOf(run);
-  const { keptChunks, chunks: before } = recordOf(run, item);
-  let { outerChunks } = recordOf(run, item);
+  const { outer, chunks: before } = recordOf(run, item);
+  const finder = new RepeatFinder(outer.awaited);
   if (offset > before)
     throw invalid("write.offset", `is beyond the ${String(before)} chunks that the attempt has written`);
   const opened = new Map<string, number>();
@@ -108,9 +109,8 @@ function write(decision: Decision, { item }: CallStep, { offset, groups: given }
   let [chunks, bytes] = [offset, 0];
   for (const { key, chunks: all } of given) {
     const unseen = all.slice(Math.max(0, before - chunks));
-    const fresh = key ? unseen : unseen.slice(Math.max(0, keptChunks - outerChunks));
+    const fresh = key ? unseen : unseen.filter((chunk) => finder.isNew(chunk));
     chunks += all.length;
-    if (!key) outerChunks += unseen.length;
     // What follows a step's end could never be retracted with it.
     if (fresh.length === 0 || stored.has(stepId(item, key))) continue;
     const part = open.get(stepId(item, key)) ?? opened.get(key) ?? run.output.parts + opened.size + 1;
@@ -126,7 +126,8 @@ function write(decision: Decision, { item }: CallStep, { offset, groups: given }
     )
   )
     return;
-  decision.emit({ type: "chunksWritten", note: true, item, groups, bytes, chunks, outerChunks });
+  const repeated = finder.repeated || undefined;
+  decision.emit({ type: "chunksWritten", note: true, item, groups, bytes, chunks, repeated });
 }
 
 export function callStep(decision: Decision, command: CallStep): void {

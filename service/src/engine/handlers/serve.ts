@@ -101,7 +101,8 @@ function endDueWaits(decision: Decision): void {
     // A wait that is already decided is left to finish.
     if (runs && waitVerdict(decision.run, runs) === "met") return;
     decision.emitAll(cancelling(decision.run, [stepId(wait.item, wait.key)]));
-    const failure = { reason: FailureReason.TIMED_OUT, message: `the wait ${quote(wait.key)} timed out` };
+    const name = "name" in wait.order ? wait.order.name : wait.key;
+    const failure = { reason: FailureReason.TIMED_OUT, message: `the wait for ${quote(name)} timed out` };
     storeStep(decision, wait, wait.order.kind === "sleep" ? { output: "" } : { failure });
   }
 }

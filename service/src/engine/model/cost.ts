@@ -116,3 +116,11 @@ export function awaitsRoom(run: Run, plan: TaskPlan | undefined): boolean {
   if (!plan || run.attempts.loads.length === 0) return false;
   return obstacleTo(run, priceOf(plan, run.progress.work?.declared.get(plan.handler) ?? 0)) === "room";
 }
+
+/** A step inside a handler reports only what passes its reservation. So a run that is over its limit needs those too. */
+export function costIfOverspent({ budget, usage, attempts }: Run): number {
+  let cost = usage.costUnits;
+  if (cost > (budget.maxCostUnits ?? Infinity))
+    for (const step of attempts.reservations.values()) cost += step.cost;
+  return cost;
+}

@@ -3,7 +3,8 @@
 
 import { Tree, treeOf } from "../support/tree.js";
 import { Appliers } from "./applier.js";
-import { handlersOf, setHandlers, setRecord, stepId } from "./progress/handlers.js";
+import { recordOf, handlersOf, setHandlers, setRecord, stepId } from "./progress/handlers.js";
+import { afterWrite } from "./progress/outer-chunks.js";
 import type { Run } from "./run.js";
 
 export interface Artifact {
@@ -42,24 +43,26 @@ export interface ChunkGroup {
 }
 
 export type OutputEvent =
-  /** The counts are those of the task's record from now on. */
   | {
       type: "chunksWritten";
       note: true;
       item: number;
       groups: readonly ChunkGroup[];
       bytes: number;
+      /** How many the attempt has now written. */
       chunks: number;
-      outerChunks: number;
+      /** Marks what it wrote only because it is a replay, and what `groups` therefore lacks. */
+      repeated?: string | undefined;
     }
   | { type: "chunksRetracted"; note: true; ids: readonly string[]; parts: readonly number[] }
   | { type: "artifactWritten"; artifact: Artifact };
 
 export const outputAppliers: Appliers<OutputEvent> = {
-  chunksWritten(run, { item, groups, bytes, chunks, outerChunks }) {
+  chunksWritten(run, { item, groups, bytes, chunks, repeated = "" }) {
     const { streamBytes, streamEvents } = run.output;
     let { parts } = run.output;
-    setRecord(run, item, { chunks, outerChunks });
+    const added = groups.flatMap((group) => (group.key ? [] : group.chunks));
+    setRecord(run, item, { chunks, outer: afterWrite(recordOf(run, item).outer, added, repeated) });
     for (const { key, part } of groups) {
       if (part <= parts) continue;
       parts = part;

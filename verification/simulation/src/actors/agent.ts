@@ -96,7 +96,7 @@ export class Agent {
 
   private write(key: string, text: string): Promise<unknown> {
     const { taskId, token } = this.deed.task;
-    const chunksJson = [JSON.stringify({ taskId, key, token, text })];
+    const chunksJson = [JSON.stringify({ taskId, key, token: key && token, text })];
     const value = { offset: BigInt(this.chunks++), groups: [{ key, chunksJson }] };
     return (this.writing = this.writing.then(() => this.call("", { case: "write", value })));
   }

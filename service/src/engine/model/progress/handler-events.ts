@@ -22,6 +22,7 @@ import {
   setRecord,
   stepId,
 } from "./handlers.js";
+import { afterPoint, atReplay } from "./outer-chunks.js";
 import { addRetry, chargeLease, editWork, forgiveAttempts, noteDoubt, replaceLease } from "./leases.js";
 import { Attempt } from "./work.js";
 
@@ -114,7 +115,7 @@ export function suspend(run: Draft, attempt: Attempt): void {
 
 export function beginAttempt(run: Draft, item: number): void {
   if (!run.progress.handlers?.tasks.has(item)) return;
-  setRecord(run, item, { chunks: 0, outerChunks: 0 });
+  setRecord(run, item, { chunks: 0, outer: atReplay(recordOf(run, item).outer) });
   setWaiting(run, item, false);
 }
 
@@ -135,12 +136,11 @@ export function forgetTask(run: Draft, item: number): void {
  */
 function notePoint(run: Draft, item: number): void {
   const { parts, stored, waits } = handlersOf(run);
-  const { keptChunks, outerChunks } = recordOf(run, item);
+  const { outer } = recordOf(run, item);
   const prefix = stepId(item, "");
   if (stepOf(run).undo && [stored, waits].every((tree) => entriesUnder<unknown>(tree, prefix).next().done))
     noteDoubt(run, item);
-  if (!handlersOf(run).tasks.has(item) || outerChunks > keptChunks)
-    setRecord(run, item, { keptChunks: Math.max(keptChunks, outerChunks) });
+  if (!handlersOf(run).tasks.has(item) || outer.pending) setRecord(run, item, { outer: afterPoint(outer) });
   if (parts.has(prefix)) setHandlers(run, { parts: parts.without(prefix) });
 }
 

@@ -1,3 +1,4 @@
+import { NO_OUTER_CHUNKS, type OuterChunks } from "./outer-chunks.js";
 // A handler may store steps as it goes, so that a later attempt need not repeat them, and may wait. This is what the
 // handlers of one visit have stored and are waiting for.
 
@@ -77,11 +78,9 @@ export interface HandlerWait extends StepRef {
 export interface TaskRecord {
   /** Its steps have cost something, and are charged in place of its declared cost. */
   readonly stepwise?: true | undefined;
-  /** How many of the chunks that it wrote outside any step will stay. A replay writes those again, to no effect. */
-  readonly keptChunks: number;
-  /** The chunks of its current attempt: all of them, and those outside any step. */
+  /** How many chunks its current attempt has written. */
   readonly chunks: number;
-  readonly outerChunks: number;
+  readonly outer: OuterChunks;
   /** Set while its handler is suspended: the attempt that it goes on with. */
   readonly suspended?: Attempt | undefined;
 }
@@ -107,7 +106,7 @@ export interface Handlers {
   readonly blocked: boolean;
 }
 
-export const NO_RECORD: TaskRecord = { keptChunks: 0, chunks: 0, outerChunks: 0 };
+export const NO_RECORD: TaskRecord = { chunks: 0, outer: NO_OUTER_CHUNKS };
 
 export const NO_HANDLERS: Handlers = {
   stored: treeOf(),
