@@ -71,6 +71,7 @@
           <includes>
             <include>weir/v1/worker_service.proto</include>
             <include>weir/v1/run.proto</include>
+            <include>weir/v1/handler_step.proto</include>
             <include>weir/v1/workflow.proto</include>
           </includes>
           <attachProtoSources>false</attachProtoSources>

@@ -86,6 +86,21 @@ test("a sleep shows its end, and does not begin again when its handler is replay
   expect(started).toHaveLength(3);
 });
 
+test("an item that waits shows its wait, though another is in line for its place", async () => {
+  const weir = connect(service.grpcAddress);
+  const item = handler("item", async (_: object, task: Task<number>) => {
+    if (task.item === 0 && task.attempt === 1) throw new Error("crash");
+    if (task.item === 1) await task.waitForSignal("go");
+  });
+  const options = { maxConcurrency: 1, retry: { initialBackoffMs: 2000 } };
+  const flow = workflow<{ items: number[] }>("items").forEach("items", item, options);
+  weir.worker({ workflows: [flow], concurrency: 1 });
+  const run = await weir.dispatch(flow, { items: [0, 1] });
+  await reaches(run, "waiting_for_signal");
+  await run.signal("go");
+  expect((await run.result()).item_results.succeeded).toBe(2);
+});
+
 test("a loop of signals takes each once and in order", async () => {
   const { weir, flow } = agent(async (_, task) => {
     const got = [];

@@ -11,12 +11,12 @@ import {
   firstWaitAt,
   handlersOf,
   PLACE,
-  roomUnder,
+  isFull,
   signalPlace,
   stepId,
   Want,
 } from "../model/progress/handlers.js";
-import { type Failure, type Run, stepOf } from "../model/run.js";
+import { type Failure, type Run } from "../model/run.js";
 import { dropHandlerRefusals, Need, refusalOfNeed, takePermits } from "../permits/memberships.js";
 import { needsToStart, obstacleToStart } from "../steps/children.js";
 import { quote } from "../support/errors.js";
@@ -125,12 +125,11 @@ export function noteIfBlocked(decision: Decision): void {
   const { run } = decision;
   const { work, handlers } = run.progress;
   if (!work || !handlers || (handlers.runWaits.size === 0 && !handlers.blocked)) return;
-  const { task } = stepOf(run);
-  const mayLease = work.fresh < work.total && !!task && roomUnder(run, task) > 0;
+  const mayLease = (work.fresh < work.total || work.retries.size > 0) && !isFull(run);
   const onlyRuns =
     handlers.runWaits.size > 0 &&
     handlers.places.size === handlers.runWaits.size &&
     handlers.waits.size === handlers.runWaits.size;
-  const blocked = onlyRuns && work.leases.size + work.retries.size === 0 && !mayLease;
+  const blocked = onlyRuns && work.leases.size === 0 && !mayLease;
   if (blocked !== handlers.blocked) decision.emit({ type: "handlersBlocked", note: true, blocked });
 }

@@ -95,8 +95,8 @@ export class Agent {
   }
 
   private write(key: string, text: string): Promise<unknown> {
-    const { taskId, token } = this.deed.task;
-    const chunksJson = [JSON.stringify({ taskId, key, token: key && token, text })];
+    const { taskId, token, undo } = this.deed.task;
+    const chunksJson = [JSON.stringify({ taskId, undoes: !!undo, key, token: key && token, text })];
     const value = { offset: BigInt(this.chunks++), groups: [{ key, chunksJson }] };
     return (this.writing = this.writing.then(() => this.call("", { case: "write", value })));
   }

@@ -4,6 +4,8 @@ import type { Account } from "./truth.js";
 
 interface Chunk {
   readonly taskId: string;
+  /** A compensation that runs again after it has ended begins afresh, and so writes again. */
+  readonly undoes: boolean;
   readonly key: string;
   readonly token: string;
   readonly text: string;
@@ -24,7 +26,9 @@ export class Reader {
       this.position = position;
       if (retracted) this.shown = this.shown.filter((chunk) => chunk.part !== part);
       else this.shown.push({ ...(JSON.parse(chunkJson) as Chunk), part });
-      const texts = this.shown.map(({ taskId, key, text }) => `${taskId} ${key} ${text}`);
+      const texts = this.shown
+        .filter(({ undoes }) => !undoes)
+        .map(({ taskId, key, text }) => `${taskId} ${key} ${text}`);
       assert.equal(new Set(texts).size, texts.length, `a reader of run ${this.runId} shows a text twice`);
     }
   }

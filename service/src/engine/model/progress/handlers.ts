@@ -189,10 +189,12 @@ export function firstWaitAt({ places, waits }: Handlers, prefix: string): Handle
 }
 
 /** The wait that the run's status shows: a gate, or any other once no task has anything else to do. */
-export function shownWaitOf({ progress: { work, handlers } }: Run): HandlerWait | undefined {
+export function shownWaitOf(run: Run): HandlerWait | undefined {
+  const { work, handlers } = run.progress;
   if (!work || !handlers?.waits.size) return undefined;
   const isIdle =
-    work.retries.size === 0 && handlers.waiting.size >= work.leases.size + handlers.suspendedCount;
+    (work.retries.size === 0 || isFull(run)) &&
+    handlers.waiting.size >= work.leases.size + handlers.suspendedCount;
   return firstWaitAt(handlers, isIdle ? "" : PLACE.gate);
 }
 
@@ -213,4 +215,10 @@ export function suspendedItems({ tasks, suspendedCount }: Handlers): number[] {
 /** How many more of the step's tasks may be in flight. One whose handler is suspended still is. */
 export function roomUnder({ progress: { work, handlers } }: Run, { maxConcurrency }: TaskPlan): number {
   return maxConcurrency - (work?.leases.size ?? 0) - (handlers?.suspendedCount ?? 0);
+}
+
+/** No further task of the step can be leased, not even one that is to be tried again. */
+export function isFull(run: Run): boolean {
+  const task = run.plan.steps[run.stepIndex]?.task;
+  return task !== undefined && roomUnder(run, task) <= 0;
 }
