@@ -111,8 +111,11 @@ class Link:
                 self._send_cost(units)
             elif news := scope.report(units):
                 if not scope.withheld:
-                    self.post(self.host.inbox.loop.call_later, WITHHOLD_COST_S, self._send_withheld, scope)
+                    self.post(self._withhold, scope)
                 scope.withheld += news
+
+    def _withhold(self, scope: Scope) -> None:
+        self.host.inbox.loop.call_later(WITHHOLD_COST_S, self._send_withheld, scope)
 
     def _send_withheld(self, scope: Scope) -> None:
         with self._lock:
