@@ -16,7 +16,7 @@ from weir._messages import MAX_NAME_BYTES
 from weir._step import Step
 from weir._task import HandlerStepOptions
 from weir.pydantic_ai._context import CURRENT_STEP, RUN_SUFFIX, current_steps, setting
-from weir.pydantic_ai._model_errors import is_refusal, model_error_of
+from weir.pydantic_ai._model_errors import broke_off, is_refusal, model_error_of
 from weir.pydantic_ai._options import Options
 
 Operation = durable.DurableOperation[Any, Any, Any]
@@ -82,8 +82,7 @@ class _Bound:
                 if is_refusal(error):
                     step.report_cost(0)
                 raise
-            # The framework takes a stream that has merely stopped for a whole reply.
-            if response.finish_reason is None and not response.usage.total_tokens and response.provider_name:
+            if broke_off(response):
                 raise ModelAPIError(model_name, "the reply broke off before its end")
             # Without usage the call was not free: its cost is unknown, and the reservation stands.
             if response.usage.total_tokens:

@@ -4,7 +4,7 @@ import inspect
 import re
 from typing import Any
 
-from pydantic_ai import exceptions
+from pydantic_ai import ModelResponse, exceptions
 from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError
 
 from weir._errors import StepFailedError
@@ -15,6 +15,12 @@ _HTTP_MESSAGE = re.compile(r"status_code: (\d+), model_name: .*?, body: (.*)", r
 def is_refusal(error: Exception) -> bool:
     """The provider would not take the call, so it has cost nothing."""
     return isinstance(error, ModelHTTPError) and not error.in_stream
+
+
+def broke_off(response: ModelResponse) -> bool:
+    """The framework takes a stream that has merely stopped for a whole reply, and makes up its end."""
+    has_end = "finish_reason" in (response.provider_details or {}) or response.usage.total_tokens > 0
+    return response.provider_name is not None and not has_end
 
 
 def model_error_of(failure: StepFailedError, model_name: str) -> ModelAPIError | None:
