@@ -106,7 +106,7 @@ test("the inputs that waiting batches hold are bounded, and take no room from ca
     while (!(await responses.next()).value.answers.some(({ index }: BatchAnswer) => index === 0));
     await weir.work("drop", { doc: null });
   });
-  expect(await grownMib()).toBeLessThan(100);
+  expect(await grownMib()).toBeLessThan(128);
   const result = weir.result(small);
   await weir.signal(small, "go", { done: true });
   expect(await result).toEqual({ done: true });

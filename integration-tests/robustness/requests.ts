@@ -66,7 +66,7 @@ const PLAUSIBLE: [RegExp, string[]][] = [
 ];
 /** Fields without which nearly every request would be refused. */
 const NEEDED =
-  /^(name|names|handler|handlers|steps|definition(_hash)?|items_key|task|tasks|duration|cases|next_step|from_step|max_iterations|kind|answer|tokens?|results|calls|limit|scope|id|roles|namespaces|signal_id|call|key|artifact|last|rights)$/;
+  /^(name|names|handler|handlers|steps|definition(_hash)?|items_key|task|tasks|duration|cases|next_step|from_step|max_iterations|kind|answer|tokens?|results|calls|limit|scope|id|roles|namespaces|signal_id|hello|call|key|artifact|last|rights)$/;
 
 /** Makes requests for any message from its descriptor. The same seed makes the same choices. */
 export class Requests {

@@ -103,7 +103,7 @@ test("addresses take turns, and calls move on from one that is frozen or gone", 
     attemptTimeoutMs: 3000,
   });
   const run = await weir.dispatch(gate, {});
-  for (let i = 0; i < 5; i++) await run.status();
+  for (let i = 0; i < 5; i++) await weir.dispatch(gate, {});
   expect(relays.map(({ calls }) => calls.length)).toEqual([2, 2]);
 
   await replica.kill();

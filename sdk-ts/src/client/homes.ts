@@ -3,7 +3,7 @@ import type * as pb from "../proto.js";
 import { hasEnded } from "./run-info.js";
 const MOST_RUNS = 10_000;
 
-/** Where a client's live runs were dispatched. That replica has them in memory, and any other would have to read them. */
+/** Where a client's live runs were dispatched, or first asked for. That replica has them in memory, and any other would have to read them. */
 export class Homes {
   private readonly byRun = new Map<string, Endpoint>();
 
