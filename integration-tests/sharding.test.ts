@@ -56,7 +56,7 @@ function startUnsharded(database: string) {
       ids.push(fresh.run!.id);
     }
     const printed = await sharding;
-    expect(printed.match(/ is on \w+, \w+\n/g)).toHaveLength(5);
+    expect(printed.match(/ is on \w+, \w+\n/g)).toHaveLength(7);
 
     for (const [n, id] of ids.entries()) {
       const { run } = await weir.signal({ id }, "go", { n });

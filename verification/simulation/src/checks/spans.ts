@@ -32,9 +32,8 @@ function waitsOnlyForRuns(run: Run): boolean {
   if (run.deadlineMs ?? entered?.timeoutAtMs) return false;
   if (!work || !handlers) return !!wait;
   const waits = handlers.waits.valuesArray();
-  const mayLease =
-    work.fresh < work.total && handlers.suspendedCount < (stepOf(run).task?.maxConcurrency ?? 0);
-  const isBusy = work.leases.size + work.retries.size > 0 || mayLease;
+  const hasPlace = handlers.suspendedCount < (stepOf(run).task?.maxConcurrency ?? Infinity);
+  const isBusy = work.leases.size > 0 || (hasPlace && (work.fresh < work.total || work.retries.size > 0));
   return (
     !isBusy &&
     waits.length > 0 &&
