@@ -76,7 +76,7 @@ function startUnsharded(database: string) {
 
   test("two databases can be sharded at once", async () => {
     const outputs = await Promise.all([shard(freshDatabase()), shard(freshDatabase())]);
-    expect(outputs.join("").match(/ is on \w+, \w+\n/g)).toHaveLength(10);
+    expect(outputs.join("").match(/ is on \w+, \w+\n/g)).toHaveLength(14);
   }, 180_000);
 
   test("a collection that is too large to move at once is left to the balancer", async () => {
